@@ -1,0 +1,34 @@
+"""Train a classifier, or move one to a new domain and teach it new classes (CIDA).
+
+Examples:
+  cidatf cida --source=images/studio --output_dir=runs/base
+  cidatf cida --model=runs/base --target=images/store --shots=images/new --output_dir=runs/store
+  cidatf cida --flagfile configs/demo.cfg
+
+Data is a folder, a list file, a .npz or .h5 file, or tfds:NAME. Add @train[:1000] for a part.
+"""
+
+import sys
+from collections.abc import Sequence
+
+import cidatf
+from apps.common import RUN_FLAGS, Flags, integer, names, run_command, text
+from cidatf.config import CidaConfig
+
+FLAGS: Flags = {
+    "target": (text, "Unlabeled images of the new domain."),
+    "shots": (text, "One labeled image or more of each new class; known classes may have some."),
+    "test": (text, "Labeled images, used for the scores only."),
+    **RUN_FLAGS,
+    "shared_classes": (names, "Benchmarks: the classes of --source to keep."),
+    "new_classes": (names, "Benchmarks: the classes whose shots are drawn from --target."),
+    "num_shots": (integer, "Benchmarks: shots to draw for each new class."),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(__doc__, CidaConfig, FLAGS, cidatf.upgrade, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

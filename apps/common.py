@@ -1,0 +1,85 @@
+"""What every command shares: flag parsing, help, and errors as one line and an exit code."""
+
+import dataclasses
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from absl import flags
+
+from cidatf.config import AUGMENTATIONS
+from cidatf.errors import InputError, TrainingError
+
+EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
+
+text, names = flags.DEFINE_string, flags.DEFINE_list
+integer, number, switch = flags.DEFINE_integer, flags.DEFINE_float, flags.DEFINE_boolean
+
+Flags = Mapping[str, tuple[Callable[..., Any], str]]
+
+RUN_FLAGS: Flags = {
+    "source": (text, "Labeled images to train a first model on."),
+    "model": (text, "An earlier run's --output_dir to go on from. It is only read."),
+    "output_dir": (text, "Where the model, metrics and logs go."),
+    "data_dir": (text, "The folder under which relative data paths are looked up."),
+    "recipe": (text, "'tuned', or 'paper' for the method as published."),
+    "seed": (integer, "Fixes every random choice."),
+    "image_size": (integer, "The side that images are resized to. Default: from the source."),
+    "channels": (integer, "1 for grey, 3 for colour. Default: from the source."),
+    "augment": (names, f"'auto', 'none', or some of {','.join(AUGMENTATIONS)}."),
+    "effort": (number, "Scales every stage's number of steps."),
+    "learning_rate": (number, "Replaces the recipe's learning rates."),
+    "export": (switch, "Export a SavedModel."),
+    "export_dir": (text, "Where exports go. Default: savedmodels/<name of the first run>."),
+    "overwrite": (switch, "Replace the run in --output_dir."),
+    "quiet": (switch, "Print only errors."),
+}
+
+
+def run_command(
+    usage: str | None,
+    config: type,
+    described: Flags,
+    job: Callable[..., object],
+    argv: Sequence[str] | None,
+) -> int:
+    """Parses the flags, whose defaults are those of the `config` dataclass, and calls the job."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    defaults = {
+        field.name: None if field.default is dataclasses.MISSING else field.default
+        for field in dataclasses.fields(config)
+    }
+    values = flags.FlagValues()
+    for name, (define, description) in described.items():
+        default = list(defaults[name]) if define is names else defaults[name]
+        define(name, default, description, flag_values=values)
+    if not arguments or {"--help", "-help", "-h"} & set(arguments):
+        print(_help(usage or "", described, defaults))
+        return 0 if arguments else EXIT_BAD_INPUT
+    try:
+        if stray := values(["cidatf", *arguments])[1:]:
+            raise InputError(f"unexpected {stray[0]!r}: flags are written --name=value")
+        job(**values.flag_values_dict())
+    except (flags.Error, InputError) as error:
+        return _fail(error, EXIT_BAD_INPUT)
+    except (TrainingError, OSError) as error:
+        return _fail(error, EXIT_FAILURE)
+    except KeyboardInterrupt:
+        return _fail("interrupted; the same command goes on from here", EXIT_INTERRUPTED)
+    return 0
+
+
+def _fail(error: object, code: int) -> int:
+    print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+    return code
+
+
+def _help(usage: str, described: Flags, defaults: Mapping[str, Any]) -> str:
+    lines = [usage.strip(), "", "Flags:"]
+    lines.append(f"  {'--flagfile':<20}A file of --name=value lines. Later flags override it.")
+    for name, (define, description) in described.items():
+        default = ",".join(defaults[name]) if define is names else defaults[name]
+        spelling = f"--[no]{name}" if default is True else f"--{name}"
+        shown = "" if default in (None, "") or default is False else f" Default: {default}."
+        lines.append(f"  {spelling:<20}{description}{shown}")
+    return "\n".join(lines)

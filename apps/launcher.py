@@ -1,0 +1,23 @@
+"""`cidatf NAME ...`, the installed spelling of `python -m apps.NAME ...`."""
+
+import sys
+
+from apps import cida, predict
+from apps.common import EXIT_BAD_INPUT
+
+COMMANDS = {"cida": cida, "predict": predict}
+
+
+def main() -> int:
+    name, *arguments = sys.argv[1:] or [""]
+    if name in COMMANDS:
+        return COMMANDS[name].main(arguments)
+    asked = name in ("--help", "-h")
+    lines = [f"  {key:<9}{str(app.__doc__).splitlines()[0]}" for key, app in COMMANDS.items()]
+    print(
+        "usage: cidatf COMMAND [--help]\n",
+        *lines,
+        sep="\n",
+        file=sys.stdout if asked else sys.stderr,
+    )
+    return 0 if asked else EXIT_BAD_INPUT

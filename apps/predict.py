@@ -1,0 +1,36 @@
+"""Classify images with a trained model, as path,label,confidence rows.
+
+Example:
+  cidatf predict --model=runs/store --images=images/today --output=labels.csv
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import cidatf
+from apps.common import RUN_FLAGS, Flags, run_command, text
+from cidatf.config import PredictConfig
+
+FLAGS: Flags = {
+    "model": (text, "A run's --output_dir."),
+    "images": (text, "A folder, an image, a list file, a .npz or .h5 file, or tfds:NAME."),
+    "output": (text, "The CSV file to write. Default: standard output."),
+    **{name: RUN_FLAGS[name] for name in ("data_dir", "quiet")},
+}
+
+
+def _predict(**options: Any) -> None:
+    predictions = cidatf.predict(**options)
+    if not options["output"]:
+        sys.stdout.write(predictions.to_csv())
+    elif not options["quiet"]:
+        print(f"Wrote {len(predictions.paths):,} rows to {options['output']}")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(__doc__, PredictConfig, FLAGS, _predict, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,58 @@
+"""The Python API: one function for each job. Options are the flags, by the same names.
+
+Data may be a path, an array of images, a pair (images, labels), or a tf.data.Dataset.
+Bad input raises `InputError` before training starts.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from cidatf.config import CidaConfig, Data, PathLike, PredictConfig, data_flags, is_path
+from cidatf.data.location import locate
+from cidatf.errors import InputError
+from cidatf.results import Predictions, Run
+from cidatf.runtime import start_tensorflow
+
+
+def train(source: Data, output_dir: PathLike, **options: Any) -> Run:
+    """Trains a source model that can later be upgraded without `source`.
+
+    >>> base = cidatf.train("photos/studio", "runs/base")
+    """
+    return upgrade(source=source, output_dir=output_dir, **options)
+
+
+def upgrade(model: PathLike | None = None, **options: Any) -> Run:
+    """Moves a model to an unlabeled `target`, and teaches it the classes of the `shots`.
+
+    With `source` in place of `model`, it trains the source model first.
+
+    >>> cidatf.upgrade("runs/base", target="photos/store", shots="photos/new", output_dir="runs/b")
+    """
+    config = CidaConfig(model=model, **options)
+    _start(config)
+    from cidatf.workflows.upgrade import run_cida
+
+    return run_cida(config)
+
+
+def predict(model: PathLike, images: Data, **options: Any) -> Predictions:
+    """Classifies images, and writes a CSV file if given an `output`.
+
+    >>> cidatf.predict("runs/store", "photos/today").labels
+    """
+    config = PredictConfig(model=model, images=images, **options)
+    _start(config)
+    from cidatf.workflows.predict import run_predict
+
+    return run_predict(config)
+
+
+def _start(config: Any) -> None:
+    """Finds a mistyped path at once, before the seconds that TensorFlow takes to import."""
+    if config.model is not None and not Path(config.model).is_dir():
+        raise InputError(f"--model: {str(config.model)!r} is not a run's folder")
+    for flag, data in data_flags(config):
+        if is_path(data):
+            locate(flag, data, config.data_dir)
+    start_tensorflow()

@@ -1,0 +1,1 @@
+"""Class-Incremental Domain Adaptation (Kundu et al., ECCV 2020)."""

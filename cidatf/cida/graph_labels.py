@@ -1,0 +1,89 @@
+"""The tuned recipe's pseudo-labeller: labels spread from seeds over a neighbour graph."""
+
+import dataclasses
+
+import numpy as np
+
+from cidatf.training.graph import Graph
+
+# A border wider than this share of a class's edges cuts through one cluster.
+_NO_GAP = 0.025
+# What a model trained with label smoothing believes of a class's clearest images.
+_SURE = 0.86
+_LEAST_CONTRAST = 0.27
+
+
+@dataclasses.dataclass(frozen=True)
+class Evidence:
+    """What is known about the N target images before they are labelled.
+
+    Attributes:
+        beliefs: (N, known classes) probabilities given by the parent model.
+        shot_rows: The rows that are shots.
+        shot_labels: Their classes. New classes follow the known ones.
+        num_classes: Known and new classes together.
+    """
+
+    beliefs: np.ndarray
+    shot_rows: np.ndarray
+    shot_labels: np.ndarray
+    num_classes: int
+
+
+def spread_labels(graph: Graph, evidence: Evidence) -> np.ndarray:
+    """Returns (N, classes) scores that sum to one. A class that the target lacks scores zero."""
+    # A known class is seeded where whole neighbourhoods believe in it, any class at its shots.
+    support = (evidence.beliefs + graph.smooth(evidence.beliefs, 5)) / 2
+    support[evidence.shot_rows] = 0
+    count = max(1, graph.size // (10 * evidence.num_classes))
+    surest = np.argsort(-support, axis=0, kind="stable")[:count]
+    seeds = np.zeros((graph.size, evidence.num_classes), np.float32)
+    np.put_along_axis(seeds[:, : support.shape[1]], surest, 1 / count, axis=0)
+    seeds[evidence.shot_rows, evidence.shot_labels] = 1
+    reach = graph.reach(seeds)
+    peaks = np.take_along_axis(support, surest, axis=0).mean(axis=0)
+    while (absent := _absent_class(graph, evidence, reach.argmax(axis=1), peaks)) is not None:
+        reach[:, absent] = 0
+    scores = reach * _plausibility(graph, evidence, reach.argmax(axis=1))
+    scores[evidence.shot_rows] = np.eye(evidence.num_classes)[evidence.shot_labels]
+    return scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-30)
+
+
+def _absent_class(
+    graph: Graph, evidence: Evidence, labels: np.ndarray, peaks: np.ndarray
+) -> int | None:
+    """Finds a known class whose members are only a part of another class's cluster.
+
+    No gap divides the two, the parent is sure of none of the members, and it believes in the
+    class about as much on either side of the border.
+    """
+    borders = graph.borders(labels, evidence.num_classes)
+    widest = borders.max(axis=1)
+    usual = np.quantile(widest[np.unique(labels)], 0.25)
+    for label in np.argsort(peaks, kind="stable"):
+        if label in evidence.shot_labels or widest[label] < _NO_GAP:
+            continue
+        # Where every border is wide, a wide one says little, and the belief must be far lower.
+        bar = _SURE if widest[label] > 4 * usual else peaks.max() / 2
+        beliefs = evidence.beliefs[:, label]
+        across = beliefs[labels == borders[label].argmax()].mean()
+        if peaks[label] < bar and beliefs[labels == label].mean() - across < _LEAST_CONTRAST:
+            return int(label)
+    return None
+
+
+def _plausibility(graph: Graph, evidence: Evidence, labels: np.ndarray) -> np.ndarray:
+    """(N, classes) factors, up to 1, that settle small clusters which no seed reaches clearly.
+
+    A known class yields where the parent believes in it less than it does in that class's
+    median member, and the new classes yield where it believes in any known class that much.
+    """
+    beliefs = graph.smooth(evidence.beliefs, 15)
+    factors = np.ones((graph.size, evidence.num_classes), np.float32)
+    familiar = np.zeros(graph.size)
+    for label in np.unique(labels[labels < beliefs.shape[1]]):
+        typical = np.median(beliefs[labels == label, label]) + 1e-6
+        factors[:, label] = np.clip(beliefs[:, label] / typical, 0.03, 1) ** 2
+        familiar = np.maximum(familiar, beliefs[:, label] / max(typical, _SURE))
+    factors[:, beliefs.shape[1] :] = np.clip((1.05 - familiar) / 0.3, 0.2, 1)[:, None]
+    return factors

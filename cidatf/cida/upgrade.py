@@ -1,0 +1,100 @@
+"""What both recipes of an upgrade share: its networks, proxy-source replay, and its result."""
+
+import dataclasses
+
+import numpy as np
+
+from cidatf.data.preprocessing import distinct
+from cidatf.networks.heads import newest_parts, projection
+from cidatf.networks.layers import apply
+from cidatf.networks.model import Model
+from cidatf.networks.prototypes import Prototypes
+from cidatf.networks.sketches import Sketches
+from cidatf.training.losses import cross_entropy, squared_distance, unknown_cross_entropy
+from cidatf.training.round_robin import Batch, Losses
+from cidatf.training.stages import Session
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """The distinct images of the new domain. Only the shots among them have labels."""
+
+    images: np.ndarray
+    shot_rows: np.ndarray
+    shot_labels: np.ndarray
+    new_classes: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        unlabeled: np.ndarray,
+        shots: np.ndarray,
+        shot_labels: np.ndarray,
+        new_classes: tuple[str, ...],
+    ) -> "Target":
+        pool = np.concatenate([shots, unlabeled])
+        rows, places = distinct(pool)
+        shot_rows, first = np.unique(places[: len(shots)], return_index=True)
+        return cls(pool[rows], shot_rows, shot_labels[first], new_classes)
+
+    def sample(self, count: int, rng: np.random.Generator) -> "Target":
+        """The shots, and `count` images at random."""
+        rows = np.union1d(rng.choice(len(self.images), count, replace=False), self.shot_rows)
+        shot_rows = np.searchsorted(rows, self.shot_rows)
+        return dataclasses.replace(self, images=self.images[rows], shot_rows=shot_rows)
+
+    @property
+    def only_shots(self) -> bool:
+        return len(self.shot_rows) == len(self.images)
+
+
+class Upgrade:
+    """The networks of one upgrade.
+
+    Attributes:
+        encoder: f_t, which starts as the parent's encoder.
+        to_target_space: f_e. It is needed in training only.
+        to_source_space: f_d, through which the parent's frozen head judges known classes.
+        new_head: g_t, with an unknown logit for the sake of later upgrades (section 8).
+    """
+
+    def __init__(self, parent: Model, target: Target, hidden: int, session: Session) -> None:
+        rng = session.rng("upgrade networks")
+        self.parent, self.target, self.session = parent, target, session
+        self.classifier = parent.classifier.extended(target.new_classes, hidden, rng)
+        self.encoder, self.head = self.classifier.encoder, self.classifier.head
+        self.to_source_space, self.new_head = newest_parts(self.head)
+        self.to_target_space = projection(self.classifier.width, "to_target_space", rng)
+        self.num_known = len(parent.classifier.class_names)
+        self.num_classes = len(self.classifier.class_names)
+
+    def proxies(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        features, labels = self.parent.prototypes.sample(count, rng)
+        return {"proxies": features, "proxy_labels": labels}
+
+    def replay(self, batch: Batch, smoothing: float = 0.0) -> Losses:
+        logits = self.head(self.to_target_space(batch["proxies"]))
+        return {"L_r1": cross_entropy(logits, batch["proxy_labels"], smoothing)}
+
+    def reconstruct(self, batch: Batch) -> Losses:
+        round_trip = self.to_source_space(self.to_target_space(batch["proxies"]))
+        return {"L_r2": squared_distance(round_trip, batch["proxies"])}
+
+    def reject(self, batch: Batch) -> Losses:
+        return {"L_n": unknown_cross_entropy(self.head(batch["negatives"]))}
+
+    def prototypes(
+        self, features: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    ) -> Prototypes:
+        """P_t, from pseudo-labeled features, and from proxies for classes the target lacks."""
+        proxies, proxy_labels = self.parent.prototypes.sample(32 * self.num_known, rng)
+        batches = [(features, labels), (apply(self.to_target_space, proxies), proxy_labels)]
+        return Prototypes.estimate(batches, self.num_classes, self.classifier.width)
+
+    def result(self, rows: np.ndarray, labels: np.ndarray) -> Model:
+        """The upgraded model, whose statistics take in these pseudo-labeled target images."""
+        rng = self.session.rng("upgrade result")
+        images = self.target.images[rows]
+        features = apply(self.encoder, images)
+        sketches = self.parent.sketches + Sketches.fit(images, labels, rng)
+        return Model(self.classifier, self.prototypes(features, labels, rng), sketches)

@@ -1,0 +1,1 @@
+"""One `Domain` type, its readers, decoding and augmentation."""

@@ -1,0 +1,80 @@
+"""The one type that every reader yields."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from cidatf.errors import InputError, some
+
+
+@dataclasses.dataclass(frozen=True)
+class Domain:
+    """Images from one place.
+
+    Attributes:
+        origin: Where they came from, as messages should name it.
+        images: uint8 pixels (N, height, width, channels), or an object array of N images,
+            each a path that is decoded on use, or pixels.
+        ids: A string for each image: its path, or its position in an array.
+        labels: A class name for each image, or None.
+    """
+
+    origin: str
+    images: np.ndarray
+    ids: np.ndarray
+    labels: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: np.ndarray | slice) -> "Domain":
+        labels = None if self.labels is None else self.labels[rows]
+        return Domain(self.origin, self.images[rows], self.ids[rows], labels)
+
+    def without_labels(self) -> "Domain":
+        return dataclasses.replace(self, labels=None)
+
+    def required_labels(self) -> np.ndarray:
+        if self.labels is None:
+            raise InputError(
+                f"{self.origin} needs a label for every image: "
+                "use a folder for each class, a list with labels, or a label array"
+            )
+        return self.labels
+
+    def class_names(self) -> list[str]:
+        """The distinct labels: numbers by value, then other names alphabetically."""
+        names = set(self.required_labels().tolist())
+        return sorted(names, key=lambda n: (0, int(n), n) if n.isdecimal() else (1, 0, n))
+
+    def positions(self, class_names: Sequence[str]) -> np.ndarray:
+        """Each label's position in `class_names`, or -1."""
+        position = {name: index for index, name in enumerate(class_names)}
+        return np.array([position.get(name, -1) for name in self.required_labels()], np.int32)
+
+    def only(self, class_names: Collection[str]) -> "Domain":
+        kept = self.take(self.positions(list(class_names)) >= 0)
+        if not len(kept):
+            raise InputError(
+                f"{self.origin} has none of the classes {some(class_names)}; "
+                f"it has {some(self.class_names())}"
+            )
+        return kept
+
+
+def objects(items: Sequence[object]) -> np.ndarray:
+    """A one-dimensional object array, even of items that are arrays of one shape."""
+    return np.fromiter(items, object, len(items))
+
+
+def check_spellings(names: Iterable[str]) -> None:
+    """Refuses names that differ only by case or spacing: they are almost surely one class."""
+    seen: dict[str, str] = {}
+    for name in names:
+        key = "".join(name.casefold().replace("_", " ").split())
+        if seen.setdefault(key, name) != name:
+            raise InputError(
+                f"the classes {seen[key]!r} and {name!r} differ only by case or spacing: "
+                "spell them alike if they are one class, or rename one"
+            )

@@ -1,0 +1,96 @@
+"""Turns whatever a data flag or argument holds into a `Domain`."""
+
+import dataclasses
+import re
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cidatf.config import Data, PathLike, is_path
+from cidatf.data import arrays, datasets, files, lists
+from cidatf.data.domain import Domain, check_spellings, objects
+from cidatf.data.location import Location, locate
+from cidatf.errors import InputError
+
+_LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
+
+
+def read(
+    flag: str,
+    data: Data,
+    *,
+    labeled: bool,
+    data_dir: PathLike | None = None,
+    usual_split: str = "train",
+    seed: int = 0,
+) -> Domain:
+    """Reads the value of `--flag`. Unless `labeled`, no label is looked at."""
+    location = locate(flag, data, data_dir) if is_path(data) else None
+    try:
+        if location:
+            domain = _read_location(location, labeled, usual_split)
+            domain = _select(domain, location, seed)
+        else:
+            domain = _read_memory(flag, data, labeled)
+        if labeled:
+            check_spellings(domain.class_names())
+    except (InputError, OSError) as error:
+        raise InputError(f"--{flag}: {error}") from error
+    domain = dataclasses.replace(domain, origin=f"--{flag}" + (f"={data}" if location else ""))
+    return domain if labeled else domain.without_labels()
+
+
+def _read_memory(flag: str, data: Data, labeled: bool) -> Domain:
+    if hasattr(data, "as_numpy_iterator"):
+        return datasets.from_tf_dataset(flag, data, labeled)
+    images, labels = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
+    return arrays.from_arrays(flag, images, labels if labeled else None)
+
+
+def _read_location(location: Location, labeled: bool, usual_split: str) -> Domain:
+    if location.scheme == "tfds":
+        return datasets.read_tfds(location.name, location.split or usual_split, labeled)
+    if location.scheme == "demo":
+        return datasets.read_demo(location.name, location.split or usual_split)
+    path = Path(location.name)
+    if path.is_dir():
+        return files.read_folder(path / (location.split or ""), labeled)
+    if path.suffix.lower() in arrays.SUFFIXES:
+        return arrays.read_arrays(path, labeled, location.split, usual_split)
+    if location.split:
+        raise InputError(f"{str(path)!r} has no splits, so no {location.split!r}")
+    if path.suffix.lower() in _LIST_SUFFIXES:
+        options = location.options
+        return lists.read_list(path, labeled, options.get("root"), options.get("names"))
+    if files.is_image(path):
+        return Domain(str(path), objects([path]), objects([str(path)]))
+    known = ", ".join(arrays.SUFFIXES + _LIST_SUFFIXES)
+    raise InputError(f"{str(path)!r} is not a folder, an image, or a file of {known}")
+
+
+def _select(domain: Domain, location: Location, seed: int) -> Domain:
+    whole = len(domain)
+    domain = domain.take(location.rows(whole))
+    if not len(domain):
+        raise InputError(f"the slice leaves none of the {whole} images of {domain.origin!r}")
+    sample, angles = location.options.get("sample"), location.options.get("rotate")
+    rng = np.random.default_rng([seed, zlib.crc32(f"{location.split} {angles}".encode())])
+    if sample:
+        if not sample.isdecimal() or not 0 < int(sample) <= len(domain):
+            raise InputError(f"@sample= takes a number from 1 to {len(domain)}, got {sample!r}")
+        domain = domain.take(np.sort(rng.choice(len(domain), int(sample), replace=False)))
+    if angles:
+        if not (match := re.fullmatch(r"(-?\d+):(-?\d+)", angles)):
+            raise InputError(f"@rotate= takes degrees as in 45:90, got {angles!r}")
+        degrees = rng.uniform(*sorted(map(int, match.groups())), len(domain))
+        rotated = [_rotate(*pair) for pair in zip(domain.images, degrees, strict=True)]
+        domain = dataclasses.replace(domain, images=objects(rotated))
+    return domain
+
+
+def _rotate(image: Path | np.ndarray, degrees: float) -> np.ndarray:
+    pixels = files.pixels_of(image)
+    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    return np.asarray(picture.rotate(degrees, Image.Resampling.BILINEAR)).reshape(pixels.shape)

@@ -1,0 +1,18 @@
+"""The errors that users are meant to see."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A flag or file is wrong. The message is one line, and names it."""
+
+
+class TrainingError(RuntimeError):
+    """Training broke down, and no model was saved."""
+
+
+def some(items: Iterable[object], limit: int = 8) -> str:
+    """Lists the first few items for a message."""
+    names = [repr(str(item)) for item in items]
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more

@@ -1,0 +1,1 @@
+"""Encoders, heads, Gaussian prototypes, and the classifier that every method yields."""

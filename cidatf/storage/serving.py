@@ -1,0 +1,78 @@
+"""Exports classifiers as numbered SavedModels for TF Serving."""
+
+import json
+from pathlib import Path
+
+import filelock
+import keras
+import tensorflow as tf
+
+from cidatf.errors import InputError
+from cidatf.networks.classifier import Classifier
+from cidatf.storage.atomic import scratch, write_json
+from cidatf.storage.decoding import decode
+from cidatf.storage.model_folder import Lineage
+
+_OWNER = "lineage.json"
+
+
+class ExportFolder:
+    """A folder that a server watches. It belongs to one lineage of models."""
+
+    def __init__(self, path: Path, lineage: Lineage) -> None:
+        """Checks that the lineage may export here."""
+        self.path, self.lineage = path, lineage
+        if not next(p for p in (path, *path.absolute().parents) if p.exists()).is_dir():
+            raise InputError(f"--export_dir: {str(path)!r} is not a folder")
+        if (path / _OWNER).is_file():
+            foreign = json.loads((path / _OWNER).read_text(encoding="utf-8"))["id"] != lineage.id
+        else:
+            foreign = bool(_versions(path))
+        if foreign:
+            raise InputError(
+                f"--export_dir: {str(path)!r} holds the exports of an unrelated model; "
+                "choose another folder, or pass --noexport"
+            )
+
+    def add(self, classifier: Classifier, role: str = "") -> Path:
+        """Exports as the next version under `role`. A server never sees half of one."""
+        write_json(self.path / _OWNER, {"name": self.lineage.name, "id": self.lineage.id})
+        folder = self.path / role
+        with scratch(folder / "export") as draft:
+            _write_saved_model(classifier, draft)
+            with filelock.FileLock(self.path / ".lock"):
+                return draft.rename(folder / str(max(_versions(folder), default=0) + 1))
+
+
+def _versions(folder: Path) -> list[int]:
+    return [int(child.name) for child in folder.glob("*") if child.name.isdecimal()]
+
+
+def _write_saved_model(classifier: Classifier, folder: Path) -> None:
+    preprocessing = classifier.preprocessing
+
+    def classify(prepared: tf.Tensor) -> dict[str, tf.Tensor]:
+        probabilities = classifier.network(tf.cast(prepared, tf.float32))
+        return {
+            "label": tf.gather(classifier.class_names, tf.argmax(probabilities, axis=1)),
+            "confidence": tf.reduce_max(probabilities, axis=1),
+            "probabilities": probabilities,
+        }
+
+    def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
+        prepared = tf.map_fn(
+            lambda encoded: preprocessing(decode(encoded)[None])[0],
+            image_bytes,
+            fn_output_signature=tf.TensorSpec(preprocessing.shape, tf.uint8),
+        )
+        return classify(prepared)
+
+    def from_pixels(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+        return classify(preprocessing(pixels))
+
+    archive = keras.export.ExportArchive()
+    archive.track(classifier.network)
+    archive.add_endpoint("serving_default", from_files, [tf.TensorSpec([None], tf.string)])
+    archive.add_endpoint("from_pixels", from_pixels, [tf.TensorSpec([None] * 4, tf.uint8)])
+    archive.write_out(str(folder), verbose=False)
+    write_json(folder / "assets" / "class_names.json", classifier.class_names)

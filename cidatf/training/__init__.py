@@ -1,0 +1,1 @@
+"""What the methods share: the round robin, common losses and the neighbour graph."""

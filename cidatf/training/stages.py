@@ -1,0 +1,154 @@
+"""A recipe is a list of stages. This runs one, repeatably and resumably."""
+
+import dataclasses
+import math
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from cidatf.data.augmentation import Augmentation
+from cidatf.errors import TrainingError
+from cidatf.training.round_robin import Batch, RoundRobin, Update
+from cidatf.training.strategy import share_out
+
+History = list[dict[str, float]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """A stage's length. A round is one step of each update."""
+
+    epochs: int
+    rounds: int
+
+    @property
+    def total(self) -> int:
+        return self.epochs * self.rounds
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """Epochs of a round robin.
+
+    Attributes:
+        name: Unique within a run.
+        prepare: Maps (epoch, rng) to that epoch's data: arrays whose rows are dealt evenly to
+            its rounds, and floats to log. It may read the networks, but must keep no state,
+            since a resumed run skips the finished epochs.
+        augment: The augmentation of each array of images that has one.
+    """
+
+    name: str
+    schedule: Schedule
+    prepare: Callable[[int, np.random.Generator], Mapping[str, np.ndarray | float]]
+    updates: Sequence[Update]
+    augment: Mapping[str, Augmentation] = dataclasses.field(default_factory=dict)
+    trainer: type[RoundRobin] = RoundRobin
+
+    @property
+    def state(self) -> list[keras.Variable]:
+        """Every variable that training changes."""
+        owners = [o for update in self.updates for o in (*update.networks, update.optimizer)]
+        return list({id(v): v for owner in owners for v in owner.variables}.values())
+
+
+class Monitor:
+    """Watches training. Workflows override it, to show progress and keep checkpoints."""
+
+    def say(self, message: str) -> None:
+        """Reports a choice made from the data."""
+
+    def restore(self, stage: Stage) -> History:
+        """Sets the stage's variables to their last checkpoint, and returns the epochs done."""
+        return []
+
+    def save(self, stage: Stage, history: History) -> None:
+        """Is called at the end of each epoch."""
+
+    def callbacks(self, stage: Stage, epochs_done: int) -> list[keras.callbacks.Callback]:
+        """Is called as a stage starts."""
+        return []
+
+    def end(self) -> None:
+        """Is called as a stage ends, for whatever reason."""
+
+
+@dataclasses.dataclass
+class Session:
+    """Runs stages with the user's settings. Randomness derives from (seed, stage, epoch, step)."""
+
+    seed: int = 0
+    effort: float = 1.0
+    learning_rate: float | None = None
+    augment: Sequence[str] = ("auto",)
+    monitor: Monitor = dataclasses.field(default_factory=Monitor)
+    histories: dict[str, History] = dataclasses.field(default_factory=dict)
+
+    def rng(self, purpose: str, epoch: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), epoch])
+
+    def schedule(self, rounds: float, least: int, most: int, epochs: int) -> Schedule:
+        """Bounds a number of rounds, scales it by the effort, and splits it into epochs."""
+        total = math.ceil(min(max(rounds, least), most) * self.effort)
+        # An epoch's images are in memory at once, so a long stage gets more epochs.
+        epochs = max(min(epochs, math.ceil(total / 8)), math.ceil(total / 400))
+        return Schedule(epochs, math.ceil(total / epochs))
+
+    def adam(
+        self, rate: float, decay_over: Schedule | None = None, **options: float
+    ) -> keras.Optimizer:
+        """Adam at the recipe's rate unless the user gave one, constant or decaying to near 0."""
+        rate = self.learning_rate or rate
+        if decay_over is None:
+            return keras.optimizers.Adam(rate, **options)
+        decay = keras.optimizers.schedules.CosineDecay(rate, decay_over.total, alpha=0.01)
+        return keras.optimizers.Adam(decay, **options)
+
+    def run(self, stage: Stage) -> None:
+        history = self.histories[stage.name] = self.monitor.restore(stage)
+        try:
+            self._fit(stage, history, self.monitor.callbacks(stage, len(history)))
+        finally:
+            self.monitor.end()
+
+    def _fit(
+        self, stage: Stage, history: History, callbacks: list[keras.callbacks.Callback]
+    ) -> None:
+        trainer = stage.trainer(stage.updates)
+        augment = tf.function(lambda batch, seed: _augmented(batch, stage.augment, seed))
+        rounds = stage.schedule.rounds
+        for epoch in range(len(history), stage.schedule.epochs):
+            rng = self.rng(stage.name, epoch)
+            data = stage.prepare(epoch, rng)
+            arrays = {
+                name: values.reshape(rounds, -1, *values.shape[1:])
+                for name, values in data.items()
+                if isinstance(values, np.ndarray)
+            }
+            seeds = rng.integers(2**31, size=(rounds, 2))
+            batches = tf.data.Dataset.from_tensor_slices((arrays, seeds)).map(augment).prefetch(2)
+            losses = trainer.fit(
+                share_out(batches),
+                initial_epoch=epoch,
+                epochs=epoch + 1,
+                steps_per_epoch=rounds,
+                callbacks=callbacks,
+                shuffle=False,
+                verbose=0,
+            ).history
+            if not all(np.isfinite(variable.numpy()).all() for variable in stage.state):
+                raise TrainingError("a weight overflowed, so no model was saved")
+            notes = {name: value for name, value in data.items() if isinstance(value, float)}
+            history.append({name: float(values[0]) for name, values in losses.items()} | notes)
+            self.monitor.save(stage, history)
+
+
+def _augmented(batch: Batch, augment: Mapping[str, Augmentation], seed: tf.Tensor) -> Batch:
+    """Runs before a batch is shared out, so each replica sees other draws."""
+    result = {n: tf.cast(v, tf.float32) if v.dtype == tf.uint8 else v for n, v in batch.items()}
+    for index, (name, augmentation) in enumerate(augment.items()):
+        result[name] = augmentation(batch[name], seed + index)
+    return result

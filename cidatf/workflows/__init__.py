@@ -1,0 +1,1 @@
+"""Whole jobs: read, train, score, save."""

@@ -1,0 +1,73 @@
+"""Progress bars, TensorBoard logs and checkpoints for a run's stages."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from cidatf.storage.atomic import replacing
+from cidatf.training.stages import History, Monitor, Stage
+
+
+class _Tick(keras.callbacks.Callback):
+    def __init__(self, bar: tqdm) -> None:
+        super().__init__()
+        self.bar = bar
+
+    def on_train_batch_end(self, batch: int, logs: dict[str, float] | None = None) -> None:
+        self.bar.update()
+
+
+class RunMonitor(Monitor):
+    def __init__(self, checkpoints: Path, logs: Path, quiet: bool) -> None:
+        self.checkpoints, self.logs, self.quiet = checkpoints, logs, quiet
+
+    def say(self, message: str) -> None:
+        if not self.quiet:
+            print(message, flush=True)
+
+    def restore(self, stage: Stage) -> History:
+        if not self._checkpoint(stage).is_file():
+            return []
+        with np.load(self._checkpoint(stage)) as archive:
+            for index, variable in enumerate(stage.state):
+                variable.assign(archive[f"arr_{index}"])
+            return json.loads(str(archive["history"]))
+
+    def callbacks(self, stage: Stage, epochs_done: int) -> list[keras.callbacks.Callback]:
+        self._bar = tqdm(
+            desc=f"{stage.name:<22}",
+            total=stage.schedule.total,
+            initial=epochs_done * stage.schedule.rounds,
+            bar_format="{desc} {percentage:3.0f}%|{bar:20}| {elapsed} done, {remaining} left",
+            # A log file gets a line now and then, not a flood.
+            mininterval=0.2 if sys.stderr.isatty() else 30,
+            maxinterval=60,
+            smoothing=0.02,
+            disable=self.quiet or epochs_done == stage.schedule.epochs,
+        )
+        return [_Tick(self._bar)]
+
+    def save(self, stage: Stage, history: History) -> None:
+        with replacing(self._checkpoint(stage)) as draft:
+            np.savez(draft, *[v.numpy() for v in stage.state], history=json.dumps(history))
+        writer = tf.summary.create_file_writer(str(self.logs))
+        with writer.as_default(step=len(history)):
+            for name, value in history[-1].items():
+                tf.summary.scalar(f"{_slug(stage)}/{name}", value)
+        writer.close()
+
+    def end(self) -> None:
+        self._bar.close()
+
+    def _checkpoint(self, stage: Stage) -> Path:
+        return self.checkpoints / f"{_slug(stage)}.npz"
+
+
+def _slug(stage: Stage) -> str:
+    return re.sub(r"\W+", "_", stage.name)

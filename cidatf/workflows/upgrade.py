@@ -1,0 +1,88 @@
+"""The CIDA job: train a source model, upgrade a model, or both."""
+
+from typing import Any
+
+from cidatf.cida import paper, tuned
+from cidatf.cida.source import train_source
+from cidatf.config import CidaConfig
+from cidatf.evaluation.scores import accuracies, predicted_names
+from cidatf.networks.classifier import Classifier
+from cidatf.networks.model import Model
+from cidatf.results import Run
+from cidatf.storage.model_folder import ModelFolder
+from cidatf.workflows.inputs import Source
+from cidatf.workflows.runs import Job
+from cidatf.workflows.upgrade_inputs import UpgradeData, read_source
+
+_UPGRADES = {"paper": paper.upgrade, "tuned": tuned.upgrade}
+
+
+def run_cida(config: CidaConfig) -> Run:
+    origin = read_source(config) if config.model is None else ModelFolder(config.model)
+    data = UpgradeData.read(config, origin.architecture)
+    job = Job(config, "cida", origin, [data.unlabeled, data.shots, data.test])
+
+    def work() -> dict[str, Any]:
+        metrics: dict[str, Any] = {"method": "cida", "recipe": config.recipe, "seed": config.seed}
+        if isinstance(origin, Source):
+            parent = _train(job, origin)
+            metrics["source"] = job.check_source(origin, parent.classifier)
+        else:
+            parent = origin.model()
+        model = _upgrade(job, parent, data) if config.upgrades else parent
+        classifier = job.save(model).classifier()
+        metrics |= {"classes": list(data.class_names), "new_classes": list(data.new_classes)}
+        if data.shots:
+            metrics["shots"] = data.shots.ids.tolist()
+        if test := data.test:
+            metrics["test"] = {"images": len(test), "images_of_other_classes": data.unscored}
+            for moment, scored in (("before", parent.classifier), ("after", classifier)):
+                predicted, truth = predicted_names(scored, test.images), test.required_labels()
+                scores = accuracies(predicted, truth, data.class_names, data.new_classes)
+                metrics["test"][moment] = scores
+        return metrics | {"export": job.export(classifier)}
+
+    run = job.run(work)
+    job.say(_summary(run, config.upgrades))
+    return run
+
+
+def _train(job: Job, source: Source) -> Model:
+    job.say(source.describe())
+    classifier = Classifier(source.architecture, job.session.rng("source networks"))
+    return train_source(
+        classifier, source.train.images, source.labels, job.config.recipe, job.session
+    )
+
+
+def _upgrade(job: Job, parent: Model, data: UpgradeData) -> Model:
+    target = data.target()
+    job.say(
+        f"Target: {len(target.images):,} distinct images, {len(target.shot_rows)} of them shots; "
+        f"{len(data.new_classes)} new classes."
+    )
+    return _UPGRADES[job.config.recipe](parent, target, job.session)
+
+
+def _summary(run: Run, upgraded: bool) -> str:
+    lines = [""]
+    if test := run.metrics.get("test"):
+        moments = ("before", "after") if upgraded else ("after",)
+        title = f"Accuracy on {test['images']:,} test images"
+        lines.append(f"{title:<32}" + ("  before   after" if upgraded else ""))
+        rows = {
+            "all": "all classes (ALL)",
+            "shared": "known classes",
+            "private": "new classes (PRIV)",
+        }
+        for group, name in rows.items():
+            if test["after"][group] is not None:
+                lines.append(f"  {name:<30}" + "".join(f"{test[m][group]:8.1%}" for m in moments))
+        if others := test["images_of_other_classes"]:
+            lines.append(f"  not scored: {others:,} images of classes that the model lacks")
+        lines.append("")
+    lines.append(f"Model    {run.output_dir / 'model'}")
+    lines.append(f"Metrics  {run.output_dir / 'metrics.json'}")
+    if run.metrics["export"]:
+        lines.append(f"Export   {run.metrics['export']}")
+    return "\n".join(lines)

@@ -1,0 +1,100 @@
+import csv
+import json
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import apps.cida
+from apps.launcher import COMMANDS
+from tests.support import ROOT, digits, python, same_arrays, slanted, weights, write_folder
+
+
+def test_train_upgrade_predict_and_repeat():
+    write_folder("studio", digits("01", each=40))
+    write_folder("store", slanted(digits("016", each=30)), flat=True)
+    write_folder("new", slanted(digits("6", each=1)))
+    write_folder("today", slanted(digits("016", "test", each=10)))
+    trained = python("-m", "apps.cida", "--source=studio", "--output_dir=runs/base", "--effort=.3")
+    assert "held-out source images" in trained.stdout
+    assert all(line.endswith(" left") for line in trained.stderr.splitlines() if line)
+    upgraded = python(
+        *("-m", "apps.cida", "--model=runs/base", "--target=store", "--shots=new"),
+        *("--test=today", "--output_dir=runs/store", "--effort=.3"),
+    )
+    assert "new classes (PRIV)" in upgraded.stdout
+    assert "savedmodels/base/2" in upgraded.stdout
+    assert list(Path("runs/store/logs").glob("events.*"))
+    python("-m", "apps.predict", "--model=runs/store", "--images=today", "--output=labels.csv")
+    rows = list(csv.DictReader(Path("labels.csv").read_text().splitlines()))
+    right = sum(Path(row["path"]).parent.name == row["label"] for row in rows) / 30
+    assert list(rows[0]) == ["path", "label", "confidence"]
+    assert right == json.loads(Path("runs/store/metrics.json").read_text())["test"]["after"]["all"]
+    assert right > 0.85
+    again = ["--flagfile", "runs/store/flags.cfg", "--output_dir=again", "--noexport"]
+    assert apps.cida.main(again) == 0
+    assert same_arrays(weights("runs/store"), weights("again"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--source=nowhere", "--source: 'nowhere' does not exist"),
+        ("--source=empty", "--source: 'empty' holds no image"),
+        ("--source=good --target=broken", "broken/bad.jpg"),
+        ("--source=good --test=other", "--test=other has none of the classes '0', '1'"),
+        ("--source=other", "needs two classes or more"),
+        ("--source=good --shared_classes=0,9", "--shared_classes: --source=good has no class '9'"),
+        ("--source=good --target=other --new_classes=7 --num_shots=5", "--num_shots"),
+        ("--source=good --shots=twice", "one image in two classes"),
+        ("--source=good --recipe=best", "--recipe must be one of"),
+        ("--source=good --seed=one", "--seed=one"),
+        ("--source=good --sead=1", "Did you mean: seed"),
+        ("--source=good good", "unexpected 'good'"),
+        ("--source=good --export_dir=broken/bad.jpg", "--export_dir"),
+        ("--model=good --target=good", "--model: 'good' holds no model"),
+        ("--target=good", "either --source"),
+        ("--flagfile=nowhere.cfg", "nowhere.cfg"),
+    ],
+)
+def test_bad_input_gets_one_line_before_training(flags, message, capsys):
+    write_folder("good", digits("01", each=3))
+    write_folder("other", digits("7", each=3))
+    write_folder("twice", (digits("7", each=1)[0].repeat(2, axis=0), "ab"))
+    write_folder("broken", digits("0", each=3))
+    Path("broken/bad.jpg").write_text("not an image")
+    Path("empty").mkdir()
+    assert apps.cida.main([*flags.split(), "--output_dir=run"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_and_path_errors_import_no_tensorflow(name):
+    done = python("-X", "importtime", "-m", f"apps.{name}", "--help")
+    assert f"cidatf {name} --" in done.stdout
+    assert "tensorflow" not in done.stderr
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert [flag for flag in COMMANDS[name].FLAGS if f"`--{flag}`" not in reference] == []
+
+
+def test_a_wheel_runs_outside_the_checkout():
+    ignored = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
+    shutil.copytree(ROOT, "checkout", ignore=ignored)
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir=dist", "checkout")
+    shutil.rmtree("checkout")
+    (wheel,) = Path("dist").glob("*.whl")
+    python("-m", "venv", "--without-pip", "env")
+    python("-m", "pip", "--python=env/bin/python", "install", "--no-deps", wheel)
+    # The new environment borrows this one's dependencies, but not its editable install.
+    (site,) = Path("env").glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    flags = ["--flagfile", ROOT / "configs" / "demo.cfg", "--effort=0.02"]
+    for command in (["env/bin/cidatf", "cida"], ["env/bin/python", "-m", "apps.cida"]):
+        done = subprocess.run([*command, *flags], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert "all classes (ALL)" in done.stdout
+    assert Path("savedmodels/demo/1/saved_model.pb").is_file()

@@ -1,0 +1,96 @@
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from cidatf import TrainingError
+from cidatf.cida.paper import PaperUpgrade
+from cidatf.cida.upgrade import Target
+from cidatf.storage.model_folder import ModelFolder
+from cidatf.training.round_robin import RoundRobin, Update
+from cidatf.training.stages import Schedule, Session, Stage
+from tests.support import ROOT, digits, python
+
+
+def scalar_network():
+    layer = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+    return keras.Sequential([keras.Input((1,)), layer])
+
+
+def run(updates, rounds=3):
+    data = {"x": np.ones((rounds, 1), np.float32)}
+    Session().run(Stage("test", Schedule(2, rounds), lambda epoch, rng: data, updates))
+
+
+def test_updates_alternate_and_each_step_runs_only_its_own_loss():
+    network, calls = scalar_network(), tf.Variable([0, 0])
+
+    def pull(index, goal):
+        def losses(batch):
+            calls.assign_add(np.eye(2, dtype=np.int32)[index])
+            return {f"to_{goal}": tf.reduce_sum((network(batch["x"]) - goal) ** 2)}
+
+        return losses
+
+    run(
+        [
+            Update(pull(0, 0), [network], keras.optimizers.SGD(0.1)),
+            Update(pull(1, 4), [network], keras.optimizers.SGD(0.1), {"to_4": 2.0}),
+        ]
+    )
+    weight = 1.0
+    for _ in range(6):
+        weight -= 0.1 * 2 * weight
+        weight -= 0.1 * 4 * (weight - 4)
+    assert network.get_weights()[0].item() == pytest.approx(weight, 1e-5)
+    assert calls.numpy().tolist() == [6, 6]
+
+
+def test_a_non_finite_loss_stops_training():
+    network = scalar_network()
+    update = Update(
+        lambda b: {"ratio": tf.reduce_sum(network(b["x"])) / 0}, [network], keras.optimizers.SGD()
+    )
+    with pytest.raises(TrainingError, match="ratio became inf"):
+        run([update])
+
+
+def test_the_papers_five_losses_train_what_algorithm_4_says(base):
+    target = Target.of(digits("0123", each=10)[0], digits("3", each=1)[0], np.array([3]), ("3",))
+    job = PaperUpgrade(ModelFolder(base).model(), target, Session(effort=0.01))
+    stage = job.stage()
+    data = stage.prepare(0, np.random.default_rng(0))
+    batch = {k: tf.constant(v) for k, v in data.items() if isinstance(v, np.ndarray)}
+    batch["confident"] = tf.cast(batch["confident"], tf.float32)
+    parts = {
+        "f_t": job.encoder,
+        "f_e": job.to_target_space,
+        "f_d": job.to_source_space,
+        "g_t": job.new_head,
+        "g_s": job.head.get_layer("head0"),
+    }
+
+    def snapshot():
+        return {n: np.concatenate([w.ravel() for w in p.get_weights()]) for n, p in parts.items()}
+
+    trainer, changed = RoundRobin(stage.updates), {}
+    for turn in range(5):
+        trainer.turn, before = turn, snapshot()
+        loss, *_ = trainer.train_step(batch)
+        changed[loss] = {n for n, after in snapshot().items() if (after != before[n]).any()}
+    assert changed == {
+        "L_r1": {"f_e", "f_d", "g_t"},
+        "L_r2": {"f_e", "f_d"},
+        "L_c": {"f_t", "g_t"},
+        "L_a1": {"f_t"},
+        "L_a2": {"f_e", "f_t"},
+    }
+    assert len({id(update.optimizer) for update in stage.updates}) == 5
+
+
+def test_two_devices_train_as_one_does():
+    differences = json.loads(python(ROOT / "tests" / "two_devices.py").stdout)
+    assert differences["moved"] > 1e-2
+    assert differences["between_devices"] < 1e-4
