@@ -1,13 +1,14 @@
 """What every command shares: flag parsing, help, and errors as one line and an exit code."""
 
 import dataclasses
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from absl import flags
 
-from cidatf.config import AUGMENTATIONS
+from cidatf.config import AUGMENTATIONS, BACKBONES
 from cidatf.errors import InputError, TrainingError
 
 EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
@@ -24,6 +25,7 @@ RUN_FLAGS: Flags = {
     "data_dir": (text, "The folder under which relative data paths are looked up."),
     "recipe": (text, "'tuned', or 'paper' for the method as published."),
     "seed": (integer, "Fixes every random choice."),
+    "backbone": (text, f"The network: {', '.join(BACKBONES)}."),
     "image_size": (integer, "The side that images are resized to. Default: from the source."),
     "channels": (integer, "1 for grey, 3 for colour. Default: from the source."),
     "augment": (names, f"'auto', 'none', or some of {','.join(AUGMENTATIONS)}."),
@@ -45,10 +47,11 @@ def run_command(
 ) -> int:
     """Parses the flags, whose defaults are those of the `config` dataclass, and calls the job."""
     arguments = list(sys.argv[1:] if argv is None else argv)
-    defaults = {
+    defaults: dict[str, Any] = {
         field.name: None if field.default is dataclasses.MISSING else field.default
         for field in dataclasses.fields(config)
     }
+    required = {f.name for f in dataclasses.fields(config) if f.default is dataclasses.MISSING}
     values = flags.FlagValues()
     for name, (define, description) in described.items():
         default = list(defaults[name]) if define is names else defaults[name]
@@ -57,9 +60,16 @@ def run_command(
         print(_help(usage or "", described, defaults))
         return 0 if arguments else EXIT_BAD_INPUT
     try:
+        _check_flagfiles(values, arguments)
         if stray := values(["cidatf", *arguments])[1:]:
             raise InputError(f"unexpected {stray[0]!r}: flags are written --name=value")
-        job(**values.flag_values_dict())
+        job(
+            **{
+                name: values[name].value
+                for name in described
+                if values[name].present or name in required
+            }
+        )
     except (flags.Error, InputError) as error:
         return _fail(error, EXIT_BAD_INPUT)
     except (TrainingError, OSError) as error:
@@ -67,6 +77,17 @@ def run_command(
     except KeyboardInterrupt:
         return _fail("interrupted; the same command goes on from here", EXIT_INTERRUPTED)
     return 0
+
+
+def _check_flagfiles(values: flags.FlagValues, arguments: list[str]) -> None:
+    """Refuses what a shell would strip, since in a flagfile it would become part of the value."""
+    try:
+        lines = values.read_flags_from_files(arguments)
+    except UnicodeDecodeError as error:
+        raise InputError(f"--flagfile: save it as UTF-8 text ({error})") from error
+    for line in lines:
+        if line not in arguments and re.search(r"""^[^=]*=(["'])[^,]*\1$|\s#\s""", line):
+            raise InputError(f"--flagfile: remove the quotes or the comment from {line!r}")
 
 
 def _fail(error: object, code: int) -> int:

@@ -2,10 +2,10 @@
 
 import sys
 
-from apps import cida, predict
+from apps import cida, export, f2l, predict, tune
 from apps.common import EXIT_BAD_INPUT
 
-COMMANDS = {"cida": cida, "predict": predict}
+COMMANDS = {"cida": cida, "f2l": f2l, "tune": tune, "predict": predict, "export": export}
 
 
 def main() -> int:

@@ -9,22 +9,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import cidatf
-from apps.common import RUN_FLAGS, Flags, run_command, text
+from apps.common import RUN_FLAGS, Flags, run_command, switch, text
 from cidatf.config import PredictConfig
 
 FLAGS: Flags = {
     "model": (text, "A run's --output_dir."),
     "images": (text, "A folder, an image, a list file, a .npz or .h5 file, or tfds:NAME."),
     "output": (text, "The CSV file to write. Default: standard output."),
+    "specialist": (switch, "Of an F2L run, ask the specialist and not the generalist."),
     **{name: RUN_FLAGS[name] for name in ("data_dir", "quiet")},
 }
 
 
 def _predict(**options: Any) -> None:
     predictions = cidatf.predict(**options)
-    if not options["output"]:
+    if not options.get("output"):
         sys.stdout.write(predictions.to_csv())
-    elif not options["quiet"]:
+    elif not options.get("quiet"):
         print(f"Wrote {len(predictions.paths):,} rows to {options['output']}")
 
 

@@ -47,35 +47,33 @@ def _flags(task: Task, data_dir: Path) -> list[str]:
     return [f"--data_dir={data_dir}", f"--recipe={task.recipe}", f"--shared_classes={shared}"]
 
 
-def _thinned(task: Task, data_dir: Path, path: Path, seed: int) -> Path:
-    domain = read("target", task.target, labeled=True, data_dir=data_dir)
-    shares = [task.kept.get(label, 1) for label in domain.required_labels()]
-    domain = domain.take(np.random.default_rng(seed).random(len(domain)) < shares)
-    np.savez(path, x=domain.images, y=domain.required_labels().astype(int))
-    return path.resolve()
-
-
 def main() -> None:
     options = harness.arguments(__doc__, TASKS, [101, 102, 103, 104, 105])
     data_dir, output_dir = options.data_dir, options.output_dir
 
     def train(name: str) -> None:
         task = TASKS[name]
-        flags = [*_flags(task, data_dir), f"--source={task.source}@train{task.subset and '[:4000]'}"]
+        flags = [
+            *_flags(task, data_dir),
+            f"--source={task.source}@train{task.subset and '[:4000]'}",
+        ]
         harness.run("cida", _source_run(task, output_dir), [*flags, "--seed=100"])
 
     def measure(name: str, seed: int) -> dict[str, Any]:
         task, folder = TASKS[name], output_dir / f"{name}_{seed}"
         target = f"{task.target}@train{task.subset}"
         if task.kept:
-            target = str(_thinned(task, data_dir, folder.with_suffix(".npz"), seed))
+            whole = read("target", target, labeled=True, data_dir=data_dir)
+            target = str(harness.thinned(whole, task.kept, folder, seed))
         new = ",".join(digit for digit in "0123456789" if digit not in task.shared)
         flags = [f"--model={_source_run(task, output_dir)}", f"--target={target}"]
         flags += [f"--test={task.target}@test", f"--new_classes={new}", f"--seed={seed}"]
         return harness.run("cida", folder, _flags(task, data_dir) + flags) | {"folder": folder}
 
     def on_source(task: Task, run: Path) -> float:
-        test = read("test", f"{task.source}@test", labeled=True, data_dir=data_dir).only(task.shared)
+        test = read("test", f"{task.source}@test", labeled=True, data_dir=data_dir).only(
+            task.shared
+        )
         return float(np.mean(cidatf.predict(run, test.images, quiet=True).labels == test.labels))
 
     sources = {_source_run(TASKS[name], output_dir): name for name in options.tasks}

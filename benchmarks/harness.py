@@ -6,18 +6,22 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cidatf.data.domain import Domain
+
 CONFIGS = Path(__file__).resolve().parent.parent / "configs"
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
 
 
-def arguments(description: str | None, tasks: Iterable[str], seeds: list[int]) -> argparse.Namespace:
+def arguments(
+    description: str | None, tasks: Iterable[str], seeds: list[int]
+) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data_dir", type=Path, required=True)
     parser.add_argument("--output_dir", type=Path, default=Path("runs/benchmarks"))
@@ -43,6 +47,15 @@ def run(app: str, folder: Path, flags: Sequence[str]) -> dict[str, Any]:
         seconds = time.monotonic() - started
         cost.write_text(json.dumps({"wall_seconds": seconds, "peak_gb": usage.ru_maxrss / 2**20}))
     return json.loads((folder / "metrics.json").read_text()) | json.loads(cost.read_text())
+
+
+def thinned(domain: Domain, kept: Mapping[str, float], folder: Path, seed: int) -> Path:
+    """Writes, beside a run's folder, the digits with only a random share of some classes."""
+    shares = [kept.get(label, 1) for label in domain.required_labels()]
+    domain = domain.take(np.random.default_rng(seed).random(len(domain)) < shares)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    np.savez(folder.with_suffix(".npz"), x=domain.images, y=domain.required_labels().astype(int))
+    return folder.with_suffix(".npz").resolve()
 
 
 def side_by_side(

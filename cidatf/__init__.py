@@ -3,8 +3,19 @@
 The names in `__all__` are the public API. Everything in the subpackages is internal.
 """
 
-from cidatf.api import predict, train, upgrade
+from cidatf.api import export, follow, predict, train, tune, upgrade
 from cidatf.errors import InputError, TrainingError
 from cidatf.results import Predictions, Run
 
-__all__ = ["InputError", "Predictions", "Run", "TrainingError", "predict", "train", "upgrade"]
+__all__ = [
+    "InputError",
+    "Predictions",
+    "Run",
+    "TrainingError",
+    "export",
+    "follow",
+    "predict",
+    "train",
+    "tune",
+    "upgrade",
+]

@@ -7,11 +7,22 @@ Bad input raises `InputError` before training starts.
 from pathlib import Path
 from typing import Any
 
-from cidatf.config import CidaConfig, Data, PathLike, PredictConfig, data_flags, is_path
+from cidatf.config import (
+    CidaConfig,
+    Data,
+    ExportConfig,
+    FollowConfig,
+    PathLike,
+    PredictConfig,
+    TuneConfig,
+    data_flags,
+    is_path,
+)
 from cidatf.data.location import locate
 from cidatf.errors import InputError
 from cidatf.results import Predictions, Run
 from cidatf.runtime import start_tensorflow
+from cidatf.storage.run_folder import stored_settings
 
 
 def train(source: Data, output_dir: PathLike, **options: Any) -> Run:
@@ -34,6 +45,46 @@ def upgrade(model: PathLike | None = None, **options: Any) -> Run:
     from cidatf.workflows.upgrade import run_cida
 
     return run_cida(config)
+
+
+def follow(model: PathLike | None = None, **options: Any) -> Run:
+    """Follows the unlabeled `targets` in order, from a `source` or from an earlier run.
+
+    Settings that are not given are those of the F2L run that it continues.
+
+    >>> cidatf.follow(source="images/noon", targets=["images/dusk"], output_dir="runs/day")
+    >>> cidatf.follow("runs/day", targets=["images/fog"], output_dir="runs/fog")
+    """
+    config = FollowConfig(model=model, **(stored_settings(model) if model else {}) | options)
+    _start(config)
+    from cidatf.workflows.follow import run_follow
+
+    return run_follow(config)
+
+
+def tune(model: PathLike | None = None, **options: Any) -> Run:
+    """Searches Bobu's λ, with the options of `follow`. `metrics["best_lambda"]` is its choice.
+
+    >>> cidatf.tune(source="images/noon", targets=["images/dusk"], output_dir="runs/search")
+    """
+    inherited: dict[str, Any] = (stored_settings(model) if model else {}) | {"method": "bobu"}
+    config = TuneConfig(model=model, **inherited | options)
+    _start(config)
+    from cidatf.workflows.tune import run_tune
+
+    return run_tune(config)
+
+
+def export(model: PathLike, **options: Any) -> list[Path]:
+    """Exports a finished run again, and returns the new SavedModels' folders.
+
+    >>> cidatf.export("runs/day", export_dir="/srv/models/day")
+    """
+    config = ExportConfig(model=model, **options)
+    _start(config)
+    from cidatf.workflows.export import run_export
+
+    return run_export(config)
 
 
 def predict(model: PathLike, images: Data, **options: Any) -> Predictions:

@@ -57,6 +57,7 @@ def test_train_upgrade_predict_and_repeat():
         ("--model=good --target=good", "--model: 'good' holds no model"),
         ("--target=good", "either --source"),
         ("--flagfile=nowhere.cfg", "nowhere.cfg"),
+        ("--flagfile=quoted.cfg", "remove the quotes"),
     ],
 )
 def test_bad_input_gets_one_line_before_training(flags, message, capsys):
@@ -66,6 +67,7 @@ def test_bad_input_gets_one_line_before_training(flags, message, capsys):
     write_folder("broken", digits("0", each=3))
     Path("broken/bad.jpg").write_text("not an image")
     Path("empty").mkdir()
+    Path("quoted.cfg").write_text('--source=good\n--export_dir="served"\n')
     assert apps.cida.main([*flags.split(), "--output_dir=run"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line

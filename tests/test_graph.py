@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from cidatf.cida.graph_labels import Evidence, spread_labels
 from cidatf.training.graph import Graph, embed, nearest
+from cidatf.training.graph_labels import Evidence, spread_labels
 
 
 def clusters(sizes, width=8):

@@ -45,7 +45,7 @@ def test_folders_ignore_what_operating_systems_leave(pets):
         "cat/a b.png cat\ncat/c,d.PNG cat\ndog/é.png dog\n",
         "cat/a b.png 7\ncat/c,d.PNG 7\ndog/é.png 3",
         'path,label\ncat/a b.png,cat\n"cat/c,d.PNG",cat\ndog/é.png,dog\n',
-        "\ufeffPets;;\r\n\r\nLabel;PATH\r\ncat;cat\\a b.png\r\n;\r\ncat;cat/c,d.PNG\r\ndog;dog/é.png",
+        "\ufeffA;\r\n\r\nLabel;PATH\r\ncat;cat\\a b.png\r\n;\r\ncat;cat/c,d.PNG\r\ndog;dog/é.png",
         "My list\ncat/a b.png\tcat\n\ncat/c,d.PNG\t cat \ndog/é.png\tdog\n",
         '"cat/a b.png", "cat"\n"cat/c,d.PNG", "cat"\n"dog/é.png", "dog"\n',
     ],
@@ -153,6 +153,7 @@ def test_tfds_gives_class_names(tmp_path, monkeypatch):
         ("pets@[1;2]", "cannot read '@"),
         ("missing.csv", "line 2: 'bird.png' does not exist"),
         ("unlabeled.csv", "line 1: .* has no label"),
+        ("scores.csv", "line 2: .* has no label"),
         ("cased.csv", "'Cat' and 'cat' differ only by case"),
         ("utf16.csv", "not UTF-8"),
         ("broken.npz", "cannot read 'broken.npz'"),
@@ -163,6 +164,7 @@ def test_tfds_gives_class_names(tmp_path, monkeypatch):
 def test_bad_data_is_named(pets, data, message):
     Path("missing.csv").write_text("pets/dog/é.png,dog\nbird.png,bird\n")
     Path("unlabeled.csv").write_text("pets/dog/é.png\n")
+    Path("scores.csv").write_text("path,confidence\npets/dog/é.png,0.9\n")
     Path("cased.csv").write_text("pets/dog/é.png,Cat\npets/dog/é.png,cat\n")
     Path("utf16.csv").write_text("pets/dog/é.png,dog\n", encoding="utf-16")
     Path("broken.npz").write_text("text")

@@ -1,16 +1,27 @@
+import base64
+import contextlib
 import io
 import json
+import re
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf import text_format
 from PIL import Image
+from tensorflow_serving.apis import prediction_log_pb2
+from tensorflow_serving.config import model_server_config_pb2
 
 import cidatf
 from cidatf.data import files
 from cidatf.storage.decoding import decode
-from tests.support import QUICK, ROOT, digits, python, slanted
+from tests.support import QUICK, ROOT, digits, python, slanted, write_folder
 
 EXPORTING = QUICK | {"export": True}
 
@@ -65,3 +76,73 @@ def test_an_export_never_enters_another_lineage(export):
     with pytest.raises(cidatf.InputError, match="unrelated model"):
         cidatf.train(digits("01", each=5), "run", export_dir=folder, **EXPORTING)
     assert not Path("run").exists()
+
+
+def test_saved_model_cli_gives_the_labels_that_predict_gives(export):
+    run, saved_model = export
+    expected = cidatf.predict(run, write_folder("images", digits("012", each=1)))
+    np.save("files.npy", [Path(path).read_bytes() for path in expected.paths])
+    python(
+        *("-m", "tensorflow.python.tools.saved_model_cli", "run", f"--dir={saved_model}"),
+        *("--tag_set=serve", "--signature_def=serving_default"),
+        *("--inputs=image_bytes=files.npy", "--outdir=answer"),
+    )
+    labels = np.load("answer/label.npy", allow_pickle=True)
+    assert [label.decode() for label in labels] == expected.labels == ["0", "1", "2"]
+
+
+def test_the_warm_up_requests_are_answered(export):
+    signatures = tf.saved_model.load(export[1]).signatures
+    records = tf.data.TFRecordDataset(export[1] / "assets.extra" / "tf_serving_warmup_requests")
+    answered = set()
+    for record in records.as_numpy_iterator():
+        request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
+        inputs = {name: tf.constant(tf.make_ndarray(t)) for name, t in request.inputs.items()}
+        assert (
+            signatures[request.model_spec.signature_name](**inputs)["probabilities"].shape[1] == 4
+        )
+        answered.add(request.model_spec.signature_name)
+    assert answered == {"serving_default", "from_pixels"}
+
+
+def test_the_model_configs_parse():
+    page = (ROOT / "savedmodels" / "README.md").read_text()
+    (pinned,) = re.findall(r"```protobuf\n(.*?)```", page, re.DOTALL)
+    shipped = (ROOT / "savedmodels" / "models.config").read_text()
+    shipped, pinned = (
+        text_format.Parse(
+            text, model_server_config_pb2.ModelServerConfig()
+        ).model_config_list.config
+        for text in (shipped, pinned)
+    )
+    assert [model.base_path for model in shipped] == ["/models/generalist", "/models/specialist"]
+    assert pinned[0].model_version_policy.specific.versions == [2]
+
+
+@pytest.mark.skipif(not shutil.which("tensorflow_model_server"), reason="TF Serving is not on PATH")
+def test_the_real_server(export):
+    run, saved_model = export
+    expected = cidatf.predict(run, write_folder("images", digits("012", each=1)))
+    with (
+        socket.create_server(("127.0.0.1", 0)) as rest,
+        socket.create_server(("127.0.0.1", 0)) as rpc,
+    ):
+        rest_port, rpc_port = rest.getsockname()[1], rpc.getsockname()[1]
+    flags = [f"--rest_api_port={rest_port}", f"--port={rpc_port}", "--model_name=digits"]
+    files = [{"b64": base64.b64encode(Path(p).read_bytes()).decode()} for p in expected.paths]
+    url = f"http://127.0.0.1:{rest_port}/v1/models/digits:predict"
+    command = ["tensorflow_model_server", *flags, f"--model_base_path={saved_model.parent}"]
+    answers = []
+    with subprocess.Popen(command) as server:
+        try:
+            for _ in range(60):
+                with contextlib.suppress(OSError):
+                    reply = urllib.request.urlopen(
+                        url, json.dumps({"instances": files}).encode(), 10
+                    )
+                    answers = json.load(reply)["predictions"]
+                    break
+                time.sleep(1)
+        finally:
+            server.kill()
+    assert [answer["label"] for answer in answers] == expected.labels

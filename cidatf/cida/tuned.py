@@ -3,15 +3,16 @@
 import numpy as np
 import tensorflow as tf
 
-from cidatf.cida.graph_labels import Evidence, spread_labels
 from cidatf.cida.upgrade import Target, Upgrade
-from cidatf.data.augmentation import Augmentation, polarity_differs
+from cidatf.data.augmentation import Augmentation
 from cidatf.errors import some
 from cidatf.networks.classifier import Classifier
 from cidatf.networks.layers import apply
 from cidatf.networks.model import Model
 from cidatf.training import sampling
 from cidatf.training.graph import Graph, neighbour_count
+from cidatf.training.graph_labels import Evidence, spread_labels
+from cidatf.training.inversion import learn_inversion
 from cidatf.training.losses import cross_entropy, squared_distance
 from cidatf.training.round_robin import Batch, Losses, Update
 from cidatf.training.scout import scout
@@ -40,13 +41,21 @@ class TunedUpgrade(Upgrade):
         target = self.target
         if target.only_shots:
             return target.shot_rows, target.shot_labels
-        judge = self._judge()
+        judge = self.parent.classifier.copy()
+        self.augmentation = learn_inversion(
+            "learn inversion", judge, self.parent.sketches, target.images, self.session
+        )
         neighbours = neighbour_count(len(target.images), self.num_classes)
         points = scout(
             "explore target", judge, target.images, neighbours, self.augmentation, self.session
         )
-        beliefs = judge.probabilities(target.images)
-        evidence = Evidence(beliefs, target.shot_rows, target.shot_labels, self.num_classes)
+        evidence = Evidence(
+            judge.probabilities(target.images),
+            target.shot_rows,
+            target.shot_labels,
+            self.num_classes,
+            self._guess_new_classes(judge),
+        )
         scores = spread_labels(Graph(points, neighbours), evidence)
         labels = scores.argmax(axis=1).astype(np.int32)
         if absent := [n for c, n in enumerate(self.classifier.class_names) if c not in labels]:
@@ -55,25 +64,28 @@ class TunedUpgrade(Upgrade):
         rows = np.union1d(rows, target.shot_rows)
         return rows, labels[rows]
 
-    def _judge(self) -> Classifier:
-        """The parent or, if the target swaps light and dark, a copy taught to read both."""
-        parent, session = self.parent, self.session
-        if not len(parent.sketches):
-            return parent.classifier
-        images, labels = parent.sketches.sample(5000, session.rng("familiar images"))
-        invert = polarity_differs(images, self.target.images)
-        self.augmentation = Augmentation.named(session.augment, invert=invert)
-        if not (invert and "invert" in self.augmentation.names):
-            return parent.classifier
-        session.monitor.say("The target swaps light and dark: augmenting with invert.")
-        judge, schedule = parent.classifier.copy(), session.schedule(600, 600, 600, epochs=2)
-        optimizer = session.adam(_RATE, schedule)
+    def _guess_new_classes(self, judge: Classifier) -> np.ndarray | None:
+        """Asks a throwaway network, trained briefly on the shots and the sketches."""
+        target, sketches, session = self.target, self.parent.sketches, self.session
+        if not target.new_classes or not len(sketches):
+            return None
+        rng = session.rng("guesser")
+        guesser = judge.extended(target.new_classes, 0, rng)
+        images, labels = sketches.sample(5000, rng)
+        schedule = session.schedule(15 * self.num_classes, 100, 1000, epochs=1)
         session.run(
             supervised_stage(
-                "learn inversion", judge, images, labels, schedule, optimizer, self.augmentation
+                "learn shots",
+                guesser,
+                np.concatenate([images, target.images[target.shot_rows]]),
+                np.concatenate([labels, target.shot_labels]),
+                schedule,
+                session.adam(_RATE, schedule),
+                self.augmentation,
+                batch_size=96,
             )
         )
-        return judge
+        return guesser.probabilities(target.images)[:, self.num_known :]
 
     def classify(self, batch: Batch) -> Losses:
         images = [batch[name] for name in ("confident", "sketches") if name in batch]

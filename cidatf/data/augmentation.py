@@ -18,10 +18,12 @@ class Augmentation:
         names: The changes that are switched on.
         zoom: The largest change of scale, as a logarithm. It is wide for labeled images, which
             must stand for unseen domains, and narrow within one domain.
+        share: How much of each batch is changed.
     """
 
     names: tuple[str, ...]
     zoom: float = 0.3
+    share: float = 1.0
 
     @classmethod
     def named(cls, names: Sequence[str], *, invert: bool = False) -> "Augmentation":
@@ -38,6 +40,10 @@ class Augmentation:
         images = tf.cast(pixels, tf.float32)
         if not self.names:
             return images
+        count = max(1, round(self.share * images.shape[0]))
+        return tf.concat([self._change(images[:count], seed), images[count:]], axis=0)
+
+    def _change(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         seeds = tf.random.experimental.stateless_split(seed, 3)
         # Changes act on the departure from the background, so no black border is drawn in.
         corners = tf.stack([images[:, y, x] for y in (0, -1) for x in (0, -1)])

@@ -63,12 +63,14 @@ def _entries(path: Path) -> tuple[list[tuple[int, str, str]], bool]:
     for start, line in enumerate(lines):
         if line.lstrip().startswith("#"):
             continue
-        for separator in _SEPARATORS + " ":
+        for separator in _SEPARATORS:
             header = [re.sub(r'[\s_"]', "", cell).lower() for cell in line.split(separator)]
             image = [header.index(name) for name in _PATH_COLUMNS if name in header]
             label = [header.index(name) for name in _LABEL_COLUMNS if name in header]
-            if image and label and separator != " ":
+            if image and label:
                 return list(_rows(lines, start + 1, separator, image[0], label[0])), True
+            if image and "confidence" in header:
+                return list(_rows(lines, start + 1, separator, image[0], len(header))), True
         if match := _FIRST_ENTRY.search(line):
             if match[1]:
                 return list(_rows(lines, start, match[1], 0, 1)), False
@@ -79,7 +81,9 @@ def _entries(path: Path) -> tuple[list[tuple[int, str, str]], bool]:
 def _rows(
     lines: list[str], start: int, separator: str, image: int, label: int
 ) -> Iterator[tuple[int, str, str]]:
-    rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    rows = csv.reader(
+        (f"{line}\n" for line in lines[start:]), delimiter=separator, skipinitialspace=True
+    )
     for row in rows:
         cells = [_from_cell(cell) for cell in row] + [""] * (1 + max(image, label))
         if any(cells):
@@ -106,7 +110,7 @@ def _named_by_file(labels: list[str], names_file: Path) -> list[str]:
     for label in labels:
         if label not in names:
             raise InputError(
-                f"{str(names_file)!r} names the labels 0 to {len(names) - 1}, not {label!r}"
+                f"{str(names_file)!r} has {len(names)} names, counted from 0: none for {label!r}"
             )
     return [names[label] for label in labels]
 

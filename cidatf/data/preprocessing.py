@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -53,7 +54,7 @@ class Preprocessing:
         try:
             decoded = map(pixels_of, domain.images)
             for shape, alike in itertools.groupby(decoded, key=np.shape):
-                count = max(1, _CHUNK_BYTES // max(np.prod(shape), np.prod(self.shape)))
+                count = max(1, _CHUNK_BYTES // max(math.prod(shape), math.prod(self.shape)))
                 while chunk := list(itertools.islice(alike, count)):
                     yield self(np.stack(chunk)).numpy()
         except InputError as error:

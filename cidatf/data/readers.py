@@ -84,7 +84,8 @@ def _select(domain: Domain, location: Location, seed: int) -> Domain:
     if angles:
         if not (match := re.fullmatch(r"(-?\d+):(-?\d+)", angles)):
             raise InputError(f"@rotate= takes degrees as in 45:90, got {angles!r}")
-        degrees = rng.uniform(*sorted(map(int, match.groups())), len(domain))
+        least, most = sorted(map(int, match.groups()))
+        degrees = rng.uniform(least, most, len(domain))
         rotated = [_rotate(*pair) for pair in zip(domain.images, degrees, strict=True)]
         domain = dataclasses.replace(domain, images=objects(rotated))
     return domain

@@ -1,5 +1,6 @@
 """Feature extractors (f_s, f_t) for small images. They take pixels in 0..255."""
 
+import functools
 from collections.abc import Callable
 
 import keras
@@ -31,11 +32,13 @@ def _convolve(
     return batch_norm(f"{name}_norm")(convolution(x))
 
 
-def _small(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
+def _strided(
+    x: keras.KerasTensor, rng: np.random.Generator, widths: tuple[int, ...]
+) -> keras.KerasTensor:
     """Strided convolutions down to at most 5x5, then 128 features."""
     depth = 0
     while depth < 3 or x.shape[1] > 5:
-        width = min(16 * 2**depth, 64)
+        width = widths[min(depth, 2)]
         x = _convolve(x, f"conv{depth}", rng, width, 3 if depth else 5, 2, "same")
         x = keras.layers.ReLU()(x)
         depth += 1
@@ -51,8 +54,26 @@ def _cida_digits(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasT
     return keras.layers.LeakyReLU()(batch_norm("features_norm")(x))
 
 
+def _lenet5(
+    x: keras.KerasTensor, rng: np.random.Generator, projection: int = 0
+) -> keras.KerasTensor:
+    """F2L's appendix A.1, with BatchNorm and dropout."""
+    for depth, (width, padding) in enumerate([(6, "same"), (16, "valid")]):
+        x = keras.layers.ReLU()(_convolve(x, f"conv{depth}", rng, width, 5, 1, padding))
+        x = keras.layers.MaxPool2D()(x)
+    x = keras.layers.Flatten(name=_TRUNK)(x)
+    for depth, width in enumerate((120, 84)):
+        x = keras.layers.Dropout(0.3, seed=int(rng.integers(2**30)))(x)
+        x = batch_norm(f"dense{depth}_norm")(dense(width, f"dense{depth}", rng, use_bias=False)(x))
+        x = keras.layers.ReLU()(x)
+    return dense(projection, "projection", rng)(x) if projection else x
+
+
 ENCODERS: dict[str, Callable[[keras.KerasTensor, np.random.Generator], keras.KerasTensor]] = {
-    "small": _small,
+    "small": functools.partial(_strided, widths=(16, 32, 64)),
+    "wide": functools.partial(_strided, widths=(16, 48, 96)),
+    "lenet5": _lenet5,
+    "lenet5_projection": functools.partial(_lenet5, projection=256),
     "cida_digits": _cida_digits,
 }
 

@@ -1,5 +1,8 @@
 """Layers that start alike for one seed, and behave alike on any number of devices."""
 
+import functools
+from collections.abc import Callable
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -14,16 +17,22 @@ def dense(width: int, name: str, rng: np.random.Generator, **options: object) ->
 
 
 class _BatchNorm(keras.layers.BatchNormalization):
-    """Trains on feature maps with TensorFlow's fused kernel, which makes a step 15% faster."""
+    """Normalises feature maps with TensorFlow's fused kernel, which makes a step 15% faster."""
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        if not training or self.synchronized or len(inputs.shape) != 4:
+        if len(inputs.shape) != 4 or (training and self.synchronized):
             return super().call(inputs, training=training)
+        moving = self.moving_mean, self.moving_variance
         outputs, *moments = tf.compat.v1.nn.fused_batch_norm(
-            inputs, self.gamma.value, self.beta.value, epsilon=self.epsilon
+            inputs,
+            self.gamma.value,
+            self.beta.value,
+            *(() if training else (variable.value for variable in moving)),
+            epsilon=self.epsilon,
+            is_training=bool(training),
         )
-        for moving, moment in zip((self.moving_mean, self.moving_variance), moments, strict=True):
-            moving.assign(self.momentum * moving + (1 - self.momentum) * moment)
+        for variable, moment in zip(moving, moments, strict=True) if training else ():
+            variable.assign(self.momentum * variable + (1 - self.momentum) * moment)
         return outputs
 
 
@@ -32,7 +41,13 @@ def batch_norm(name: str) -> keras.Layer:
     return _BatchNorm(momentum=0.9, synchronized=tf.distribute.has_strategy(), name=name)
 
 
+@functools.lru_cache(maxsize=8)
+def _traced(model: keras.Model) -> Callable[[np.ndarray], tf.Tensor]:
+    signature = [tf.TensorSpec(model.input.shape, tf.float32)]
+    return tf.function(lambda inputs: model(inputs), input_signature=signature, autograph=False)
+
+
 def apply(model: keras.Model, inputs: np.ndarray, batch_size: int = 256) -> np.ndarray:
     """Runs a model in inference mode."""
     batches = (inputs[start : start + batch_size] for start in range(0, len(inputs), batch_size))
-    return np.concatenate([model(batch.astype(np.float32)).numpy() for batch in batches])
+    return np.concatenate([_traced(model)(batch.astype(np.float32)).numpy() for batch in batches])

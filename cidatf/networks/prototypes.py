@@ -10,6 +10,8 @@ import numpy as np
 import scipy.stats
 import tensorflow as tf
 
+from cidatf.networks.layers import apply
+
 _SHRINKAGE = 0.1
 _POOLED_PRIOR = 2
 _REJECTION_ROUNDS = 8
@@ -148,4 +150,4 @@ def feature_batches(
 ) -> Iterable[tuple[np.ndarray, np.ndarray]]:
     for start in range(0, len(images), batch_size):
         rows = slice(start, start + batch_size)
-        yield encoder(images[rows].astype(np.float32)).numpy(), labels[rows]
+        yield apply(encoder, images[rows]), labels[rows]

@@ -64,6 +64,10 @@ class Sketches:
         pairs = zip(dataclasses.astuple(self), dataclasses.astuple(other), strict=True)
         return Sketches(*map(np.concatenate, pairs))
 
+    def only(self, classes: np.ndarray) -> "Sketches":
+        rows = np.isin(self.labels, classes)
+        return Sketches(self.labels[rows], self.shares[rows], self.means[rows], self.axes[rows])
+
     def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draws `count` uint8 sketches and their labels, evenly over the classes."""
         odds = self.shares / np.bincount(self.labels, self.shares)[self.labels]

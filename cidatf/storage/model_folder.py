@@ -16,9 +16,9 @@ from cidatf.networks.model import Model
 from cidatf.networks.prototypes import Prototypes
 from cidatf.networks.sketches import Sketches
 from cidatf.storage.atomic import replacing, write_json
+from cidatf.storage.run_folder import MANIFEST, model_path
 
 FORMAT_VERSION = 1
-_MANIFEST = "manifest.json"
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -60,18 +60,18 @@ def save_model(
             "lineage": dataclasses.asdict(lineage),
             "sha256": {name: _digest(draft / f"{name}.npz") for name in parts},
         }
-        write_json(draft / _MANIFEST, manifest)
+        write_json(draft / MANIFEST, manifest)
 
 
 class ModelFolder:
     """A saved model, checked to be whole. `path` is a run's folder, or the `model` in it."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path) if Path(path, _MANIFEST).is_file() else Path(path, "model")
-        if not (self.path / _MANIFEST).is_file():
-            raise InputError(f"--model: {str(path)!r} holds no model/{_MANIFEST}")
+        self.path = model_path(path)
+        if not (self.path / MANIFEST).is_file():
+            raise InputError(f"--model: {str(path)!r} holds no model/{MANIFEST}")
         try:
-            manifest = json.loads((self.path / _MANIFEST).read_text(encoding="utf-8"))
+            manifest = json.loads((self.path / MANIFEST).read_text(encoding="utf-8"))
             if manifest["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     f"it has format version {manifest['format_version']}, and this cidatf "
@@ -86,7 +86,7 @@ class ModelFolder:
         except (InputError, OSError) as error:
             raise InputError(f"--model: cannot load {str(self.path)!r}: {error}") from error
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"--model: {str(self.path / _MANIFEST)!r} is damaged") from error
+            raise InputError(f"--model: {str(self.path / MANIFEST)!r} is damaged") from error
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         with np.load(self.path / f"{name}.npz") as archive:

@@ -9,10 +9,26 @@ from typing import Any
 
 import filelock
 
+from cidatf.config import PathLike
 from cidatf.errors import InputError
 from cidatf.storage.atomic import write_json, write_text
 
+MANIFEST = "manifest.json"
 _LOCK = ".lock"
+
+
+def model_path(run: PathLike) -> Path:
+    """`--model` names a run's folder, or the `model` folder in it."""
+    return Path(run) if Path(run, MANIFEST).is_file() else Path(run, "model")
+
+
+def stored_settings(run: PathLike) -> dict[str, Any]:
+    """The settings that a model hands on. A damaged one has none, and is refused on loading."""
+    try:
+        manifest = json.loads((model_path(run) / MANIFEST).read_text(encoding="utf-8"))
+        return dict(manifest["lineage"]["runs"][-1]["settings"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
 
 
 class RunFolder:
@@ -47,7 +63,8 @@ class RunFolder:
         """The metrics, if this very run has finished here."""
         with contextlib.suppress(OSError, ValueError):
             metrics = json.loads(self._metrics.read_text(encoding="utf-8"))
-            if metrics.get("fingerprint") == self.fingerprint and self.model.is_dir():
+            is_whole = self.model.is_dir() or metrics.get("method") == "tune"
+            if metrics.get("fingerprint") == self.fingerprint and is_whole:
                 return metrics
         return None
 

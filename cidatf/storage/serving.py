@@ -6,6 +6,7 @@ from pathlib import Path
 import filelock
 import keras
 import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
 
 from cidatf.errors import InputError
 from cidatf.networks.classifier import Classifier
@@ -76,3 +77,25 @@ def _write_saved_model(classifier: Classifier, folder: Path) -> None:
     archive.add_endpoint("from_pixels", from_pixels, [tf.TensorSpec([None] * 4, tf.uint8)])
     archive.write_out(str(folder), verbose=False)
     write_json(folder / "assets" / "class_names.json", classifier.class_names)
+    _write_warm_up(preprocessing.shape, folder / "assets.extra" / "tf_serving_warmup_requests")
+
+
+def _write_warm_up(shape: tuple[int, int, int], path: Path) -> None:
+    """Requests that the server answers before it goes live. They hold no user's image."""
+    blank = tf.zeros((1, *shape), tf.uint8)
+    requests = [
+        (
+            "serving_default",
+            "image_bytes",
+            [tf.io.encode_jpeg(blank[0]), tf.io.encode_png(blank[0])],
+        ),
+        ("from_pixels", "pixels", blank),
+    ]
+    path.parent.mkdir()
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for signature, name, value in requests:
+            log = prediction_log_pb2.PredictionLog()
+            log.predict_log.request.model_spec.signature_name = signature
+            tensor = tf.make_tensor_proto(tf.convert_to_tensor(value).numpy())
+            log.predict_log.request.inputs[name].CopyFrom(tensor)
+            writer.write(log.SerializeToString())

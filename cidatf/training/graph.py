@@ -42,11 +42,11 @@ class Graph:
 
     def __init__(self, points: np.ndarray, neighbours: int) -> None:
         self.size = len(points)
-        rows, distances = nearest(points, neighbours)
+        self.neighbours, distances = nearest(points, neighbours)
         strengths = np.exp(-4 * distances / distances.max(axis=1, keepdims=True))
         starts = np.repeat(np.arange(self.size), neighbours)
         edges = scipy.sparse.csr_array(
-            (strengths.ravel(), (starts, rows.ravel())), shape=(self.size, self.size)
+            (strengths.ravel(), (starts, self.neighbours.ravel())), shape=(self.size, self.size)
         )
         self.weights = (edges + edges.T) / 2
         self.degrees = self.weights.sum(axis=1)

@@ -40,7 +40,8 @@ class Update:
 
     def total(self, losses: Losses) -> tf.Tensor:
         """This replica's part of the sum: Keras adds up the replicas' gradients."""
-        terms = [self.weights.get(name, 1.0) * loss for name, loss in losses.items()]
+        weights = dict.fromkeys(losses, 1.0) | dict(self.weights)
+        terms = [weights[name] * loss for name, loss in losses.items() if weights[name]]
         return tf.add_n(terms) / replicas()
 
 
@@ -51,6 +52,8 @@ class RoundRobin(keras.Model):
     be applied inside `tf.switch_case`.
     """
 
+    train_function: Callable[[Any], dict[str, float]] | None
+
     def __init__(self, updates: Sequence[Update]) -> None:
         super().__init__()
         self.updates = tuple(updates)
@@ -58,6 +61,10 @@ class RoundRobin(keras.Model):
         self._sums: dict[str, float] = {}
         self._rounds = 0
         self.compile(optimizer=None, jit_compile=False)
+
+    @property
+    def turns(self) -> int:
+        return len(self.updates)
 
     def train_step(self, data: Batch) -> Losses:
         update = self.updates[self.turn]
@@ -75,8 +82,9 @@ class RoundRobin(keras.Model):
 
         @tf.function(autograph=False)
         def one_round(batches: Any) -> Losses:
-            batch, losses = next(batches), {}
-            for turn in range(len(self.updates)):
+            batch = next(batches)
+            losses: Losses = {}
+            for turn in range(self.turns):
                 self.turn = turn
                 losses |= strategy.run(self.train_step, args=(batch,))
             return {n: strategy.experimental_local_results(v)[0] for n, v in losses.items()}

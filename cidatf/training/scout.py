@@ -36,14 +36,15 @@ def scout(
 
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         points = embed(apply(encoder if epoch else trunk_of(encoder), images))
-        near, _ = nearest(points, max(1, neighbours // 2))
+        near, _ = nearest(points, neighbours)
         rows = sampling.shuffled(len(images), schedule.rounds * batch_size, rng)
         partners = near[rows, rng.integers(near.shape[1], size=len(rows))]
         return {"images": images[rows], "partners": images[partners]}
 
     def match(batch: Batch) -> Losses:
         features = encoder(tf.concat([batch["images"], batch["partners"]], 0), training=True)
-        return {"contrastive": contrastive(*tf.split(features, 2), _TEMPERATURE)}
+        own, partners = tf.split(features, 2)
+        return {"contrastive": contrastive(own, partners, _TEMPERATURE)}
 
     update = Update(match, [encoder], session.adam(3e-3, schedule))
     views = dict.fromkeys(("images", "partners"), augmentation.mild())

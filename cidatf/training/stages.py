@@ -118,7 +118,9 @@ class Session:
         self, stage: Stage, history: History, callbacks: list[keras.callbacks.Callback]
     ) -> None:
         trainer = stage.trainer(stage.updates)
-        augment = tf.function(lambda batch, seed: _augmented(batch, stage.augment, seed))
+        augment = tf.function(
+            lambda batch, seed: _augmented(batch, stage.augment, seed), autograph=False
+        )
         rounds = stage.schedule.rounds
         for epoch in range(len(history), stage.schedule.epochs):
             rng = self.rng(stage.name, epoch)

@@ -10,10 +10,12 @@ from cidatf.data import readers
 from cidatf.results import Predictions
 from cidatf.storage.atomic import write_text
 from cidatf.storage.model_folder import ModelFolder
+from cidatf.workflows.sequence_state import specialist_of
 
 
 def run_predict(config: PredictConfig) -> Predictions:
-    classifier = ModelFolder(config.model).classifier()
+    model = ModelFolder(config.model)
+    classifier = specialist_of(model) if config.specialist else model.classifier()
     domain = readers.read("images", config.images, labeled=False, data_dir=config.data_dir)
     parts = []
     with tqdm(total=len(domain), unit=" images", disable=config.quiet, delay=2) as bar:

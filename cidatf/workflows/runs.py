@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cidatf.config import DATA_FLAGS, PathLike, RunConfig, is_path
+from cidatf.config import DATA_FLAGS, SET_BY_SEARCH, PathLike, RunConfig, TuneConfig, is_path
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, TrainingError
 from cidatf.evaluation.scores import predicted_names
@@ -108,6 +108,10 @@ class Job:
         return receipt.read_text(encoding="utf-8")
 
 
+def places(run: Run) -> list[str]:
+    return [f"Model    {run.output_dir / 'model'}", f"Metrics  {run.output_dir / 'metrics.json'}"]
+
+
 def _hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -119,11 +123,12 @@ def _content(domain: Domain | None) -> Any:
     return [hashlib.sha256(domain.images.tobytes()).hexdigest(), labels]
 
 
-def flagfile(config: Any) -> str:
+def flagfile(config: RunConfig) -> str:
     """The flags that repeat a run."""
     lines = []
+    unwritten = ("overwrite", "quiet", *(SET_BY_SEARCH if isinstance(config, TuneConfig) else ()))
     for name, value in vars(config).items():
-        if value is None or name in ("overwrite", "quiet"):
+        if value is None or name in unwritten:
             continue
         several = isinstance(value, Sequence) and not isinstance(value, str)
         items = list(value) if several else [value]

@@ -11,7 +11,7 @@ from cidatf.networks.model import Model
 from cidatf.results import Run
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows.inputs import Source
-from cidatf.workflows.runs import Job
+from cidatf.workflows.runs import Job, places
 from cidatf.workflows.upgrade_inputs import UpgradeData, read_source
 
 _UPGRADES = {"paper": paper.upgrade, "tuned": tuned.upgrade}
@@ -81,8 +81,7 @@ def _summary(run: Run, upgraded: bool) -> str:
         if others := test["images_of_other_classes"]:
             lines.append(f"  not scored: {others:,} images of classes that the model lacks")
         lines.append("")
-    lines.append(f"Model    {run.output_dir / 'model'}")
-    lines.append(f"Metrics  {run.output_dir / 'metrics.json'}")
+    lines += places(run)
     if run.metrics["export"]:
         lines.append(f"Export   {run.metrics['export']}")
     return "\n".join(lines)

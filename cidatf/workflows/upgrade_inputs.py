@@ -23,9 +23,9 @@ def read_source(config: CidaConfig) -> Source:
     domain = domain.only(shared)
     if config.recipe == "paper":
         preprocessing = Preprocessing(config.image_size or 32, config.channels or 3)
-        return Source.of(domain, preprocessing, "cida_digits", 32, config.seed)
+        return Source.of(domain, preprocessing, config.backbone_or("cida_digits"), 32, config.seed)
     preprocessing = Preprocessing.suited_to(domain, config.image_size, config.channels)
-    return Source.of(domain, preprocessing, "small", 0, config.seed)
+    return Source.of(domain, preprocessing, config.backbone_or("small"), 0, config.seed)
 
 
 def _require_classes(flag: str, wanted: Sequence[str], names: list[str], origin: str) -> None:

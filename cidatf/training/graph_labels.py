@@ -1,4 +1,4 @@
-"""The tuned recipe's pseudo-labeller: labels spread from seeds over a neighbour graph."""
+"""The tuned recipes' pseudo-labeller: labels spread from seeds over a neighbour graph."""
 
 import dataclasses
 
@@ -22,31 +22,63 @@ class Evidence:
         shot_rows: The rows that are shots.
         shot_labels: Their classes. New classes follow the known ones.
         num_classes: Known and new classes together.
+        guesses: (N, new classes) probabilities given by a network that has seen the shots.
     """
 
     beliefs: np.ndarray
     shot_rows: np.ndarray
     shot_labels: np.ndarray
     num_classes: int
+    guesses: np.ndarray | None = None
+
+    @classmethod
+    def without_shots(cls, beliefs: np.ndarray) -> "Evidence":
+        return cls(beliefs, np.zeros(0, int), np.zeros(0, int), beliefs.shape[1])
+
+    def discounted_beliefs(self) -> np.ndarray:
+        """The beliefs, less the share that the guesses give to new classes."""
+        if self.guesses is None:
+            return self.beliefs
+        return self.beliefs * (1 - self.guesses.sum(axis=1, keepdims=True))
 
 
 def spread_labels(graph: Graph, evidence: Evidence) -> np.ndarray:
     """Returns (N, classes) scores that sum to one. A class that the target lacks scores zero."""
-    # A known class is seeded where whole neighbourhoods believe in it, any class at its shots.
-    support = (evidence.beliefs + graph.smooth(evidence.beliefs, 5)) / 2
-    support[evidence.shot_rows] = 0
+    num_known = evidence.beliefs.shape[1]
     count = max(1, graph.size // (10 * evidence.num_classes))
-    surest = np.argsort(-support, axis=0, kind="stable")[:count]
     seeds = np.zeros((graph.size, evidence.num_classes), np.float32)
-    np.put_along_axis(seeds[:, : support.shape[1]], surest, 1 / count, axis=0)
+    peaks = _sow(seeds[:, :num_known], graph, evidence.beliefs, evidence.shot_rows, count)
+    if evidence.guesses is not None:
+        # An atypical shot may lie in another class's cluster, where its lookalikes do not.
+        # A new class may be rare, so it gets fewer seeds, and none in a small graph.
+        _sow(seeds[:, num_known:], graph, evidence.guesses, evidence.shot_rows, count // 5)
     seeds[evidence.shot_rows, evidence.shot_labels] = 1
     reach = graph.reach(seeds)
-    peaks = np.take_along_axis(support, surest, axis=0).mean(axis=0)
     while (absent := _absent_class(graph, evidence, reach.argmax(axis=1), peaks)) is not None:
         reach[:, absent] = 0
     scores = reach * _plausibility(graph, evidence, reach.argmax(axis=1))
+    if evidence.guesses is not None:
+        # With a few images a class there are no clusters, and the networks must decide.
+        known = evidence.discounted_beliefs()
+        say = min(10 * evidence.num_classes / graph.size, 3)
+        scores = (scores + 1e-3 * reach.max(axis=1, keepdims=True)) * reach.any(axis=0)
+        scores *= np.maximum(np.hstack([known, evidence.guesses]), 1e-3) ** say
     scores[evidence.shot_rows] = np.eye(evidence.num_classes)[evidence.shot_labels]
     return scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-30)
+
+
+def _sow(
+    seeds: np.ndarray, graph: Graph, beliefs: np.ndarray, shot_rows: np.ndarray, count: int
+) -> np.ndarray:
+    """Marks the `count` images whose neighbourhoods believe most in each class, in place.
+
+    Returns the mean belief there.
+    """
+    support = 0.1 * beliefs + 0.9 * graph.smooth(beliefs, 5)
+    support[shot_rows] = 0
+    surest = np.argsort(-support, axis=0, kind="stable")[:count]
+    np.put_along_axis(seeds, surest, 1, axis=0)
+    return np.take_along_axis(support, surest, axis=0).sum(axis=0) / max(count, 1)
 
 
 def _absent_class(
@@ -65,7 +97,9 @@ def _absent_class(
             continue
         # Where every border is wide, a wide one says little, and the belief must be far lower.
         bar = _SURE if widest[label] > 4 * usual else peaks.max() / 2
-        beliefs = evidence.beliefs[:, label]
+        # The guesses take in too much to count, unless the border is unmistakably no gap.
+        is_split = widest[label] > 4 * _NO_GAP
+        beliefs = (evidence.discounted_beliefs() if is_split else evidence.beliefs)[:, label]
         across = beliefs[labels == borders[label].argmax()].mean()
         if peaks[label] < bar and beliefs[labels == label].mean() - across < _LEAST_CONTRAST:
             return int(label)

@@ -1,0 +1,27 @@
+"""Export a finished run again, as the next SavedModel version.
+
+Example:
+  cidatf export --model=runs/day --export_dir=savedmodels/day
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import cidatf
+from apps.common import RUN_FLAGS, Flags, run_command, text
+from cidatf.config import ExportConfig
+
+FLAGS: Flags = {"model": (text, "A run's --output_dir."), "export_dir": RUN_FLAGS["export_dir"]}
+
+
+def _export(**options: Any) -> None:
+    print(*cidatf.export(**options), sep="\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(__doc__, ExportConfig, FLAGS, _export, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

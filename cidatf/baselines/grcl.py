@@ -1,0 +1,95 @@
+"""Gradient-regularised contrastive learning (Tang et al. 2021; F2L's Equation 4)."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from cidatf.f2l.alignment import BATCH, Adaptation
+from cidatf.networks.layers import apply
+from cidatf.training import sampling
+from cidatf.training.losses import cross_entropy
+from cidatf.training.round_robin import Batch, Losses, RoundRobin, Update
+from cidatf.training.stages import Stage
+from cidatf.training.strategy import replicas, whole_batch
+
+_TEMPERATURE = 0.07
+_NEGATIVES = 512
+_BANK_PART = 5000
+_CONSTRAINTS = ("source", "replay")
+
+
+def project(gradient: tf.Tensor, constraints: tf.Tensor) -> tf.Tensor:
+    """The vector nearest `gradient` (P,) with no negative product with `constraints` (2, P).
+
+    The answer is gradient + constraintsᵀ v, where v ≥ 0 minimises its length. With two
+    constraints, trying each set of active ones solves that exactly.
+    """
+    rows, vector = tf.cast(constraints, tf.float64), tf.cast(gradient, tf.float64)
+    gram, products = tf.matmul(rows, rows, transpose_b=True), tf.linalg.matvec(rows, vector)
+    active = tf.constant([[0, 0], [1, 0], [0, 1], [1, 1]], tf.float64)
+    systems = gram * active[:, :, None] * active[:, None, :]
+    amounts = tf.maximum(tf.linalg.matvec(tf.linalg.pinv(systems), -products * active), 0)
+    growth = tf.reduce_sum(amounts * (amounts @ gram + 2 * products), axis=1)
+    best = tf.gather(amounts, tf.argmin(growth))
+    return tf.cast(vector + tf.linalg.matvec(rows, best, transpose_a=True), gradient.dtype)
+
+
+class Grcl(RoundRobin):
+    """Steps along the contrastive gradient, bent so that neither constraint's loss rises."""
+
+    def train_step(self, data: Batch) -> Losses:
+        (update,) = self.updates
+        with tf.GradientTape(persistent=True) as tape:
+            losses = update.losses(data)
+
+        def flat_gradient(name: str) -> tf.Tensor:
+            parts = tape.gradient(losses[name], update.variables)
+            flat = tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
+            return tf.reduce_mean(whole_batch(flat[None]), axis=0)
+
+        constraints = tf.stack([flat_gradient(name) for name in _CONSTRAINTS])
+        step = project(flat_gradient("contrastive"), constraints) / replicas()
+        shapes = [variable.shape for variable in update.variables]
+        parts = tf.split(step, [int(np.prod(shape)) for shape in shapes])
+        update.optimizer.apply(list(map(tf.reshape, parts, shapes)), update.variables)
+        return losses
+
+
+def grcl_stage(job: Adaptation, source_images: np.ndarray, source_labels: np.ndarray) -> Stage:
+    """Each augmented image must pick its own entry from a bank of all domains' features."""
+    classifier, schedule = job.classifier, job.schedule(4, 100, 400, epochs=8)
+    memory, _ = job.state.memory.split()
+    earlier = memory.take(memory.domains > 0)
+    # Before the first target there is nothing to remember but the source.
+    remembered = (
+        (earlier.images, earlier.labels) if len(earlier) else (source_images, source_labels)
+    )
+
+    def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        parts = (source_images, earlier.images, job.images)
+        images = np.concatenate([part[rng.permutation(len(part))[:_BANK_PART]] for part in parts])
+        bank = tf.math.l2_normalize(apply(classifier.encoder, images), axis=1).numpy()
+        rows = sampling.shuffled(len(images), schedule.rounds * BATCH, rng)
+        negatives = sampling.shuffled(len(images), schedule.rounds * _NEGATIVES, rng)
+        data = {"images": images[rows], "keys": bank[rows], "negatives": bank[negatives]}
+        labeled = ((source_images, source_labels), remembered)
+        for name, (pixels, labels) in zip(_CONSTRAINTS, labeled, strict=True):
+            rows = sampling.shuffled(len(labels), schedule.rounds * BATCH // 2, rng)
+            data |= {name: pixels[rows], f"{name}_labels": labels[rows]}
+        return data
+
+    def losses(batch: Batch) -> Losses:
+        queries = tf.math.l2_normalize(classifier.encoder(batch["images"], training=True), axis=1)
+        own = tf.reduce_sum(queries * batch["keys"], axis=1, keepdims=True)
+        others = tf.matmul(queries, whole_batch(batch["negatives"]), transpose_b=True)
+        logits = tf.ensure_shape(tf.concat([own, others], axis=1), [None, 1 + _NEGATIVES])
+        first = tf.zeros(tf.shape(logits)[:1], tf.int32)
+        return {"contrastive": cross_entropy(logits / _TEMPERATURE, first)} | {
+            name: cross_entropy(classifier.logits(batch[name]), batch[f"{name}_labels"])
+            for name in _CONSTRAINTS
+        }
+
+    # Adam would rescale each coordinate, and so undo the projection.
+    optimizer = keras.optimizers.SGD(job.session.learning_rate or 0.01)
+    update = Update(losses, [classifier.encoder], optimizer)
+    return Stage(job.name, schedule, prepare, [update], {"images": job.augmentation}, Grcl)

@@ -1,0 +1,39 @@
+"""ADDA (Tzeng et al. 2017): a discriminator, and the model that trains it against an encoder."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from cidatf.networks.classifier import Classifier
+from cidatf.networks.layers import batch_norm, dense
+from cidatf.training.round_robin import Batch, Losses, RoundRobin
+
+
+def build_discriminator(classifier: Classifier, rng: np.random.Generator) -> keras.Model:
+    """Appendix A.1: two wide normalised layers go with the projection, else three of 120."""
+    wide = classifier.architecture.encoder == "lenet5_projection"
+    features = x = keras.Input((classifier.width,))
+    for depth, width in enumerate((1024, 1024) if wide else (120, 120, 120)):
+        x = dense(width, f"hidden{depth}", rng)(x)
+        x = keras.layers.ReLU()(batch_norm(f"hidden{depth}_norm")(x) if wide else x)
+    return keras.Model(features, dense(1, "is_source", rng)(x), name="discriminator")
+
+
+class Adda(RoundRobin):
+    """Both players step at once, from one forward pass. Their updates weigh the same losses."""
+
+    @property
+    def turns(self) -> int:
+        return 1
+
+    def train_step(self, data: Batch) -> Losses:
+        with tf.GradientTape(persistent=True) as tape:
+            losses = self.updates[0].losses(data)
+            totals = [update.total(losses) for update in self.updates]
+        gradients = [
+            tape.gradient(total, update.variables)
+            for total, update in zip(totals, self.updates, strict=True)
+        ]
+        for gradient, update in zip(gradients, self.updates, strict=True):
+            update.optimizer.apply(gradient, update.variables)
+        return losses

@@ -1,0 +1,56 @@
+"""The rehearsal memory (M_t): pseudo-labeled images of every domain so far."""
+
+import dataclasses
+
+import numpy as np
+
+_HELD_OUT_EVERY = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Memory:
+    """Prepared images, their labels, and the index of the domain that each came from.
+
+    Within a domain the rows are in random order, so any run of them is a fair sample.
+    """
+
+    images: np.ndarray
+    labels: np.ndarray
+    domains: np.ndarray
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...]) -> "Memory":
+        return cls(np.zeros((0, *shape), np.uint8), np.zeros(0, np.int32), np.zeros(0, np.int32))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray) -> "Memory":
+        return Memory(self.images[rows], self.labels[rows], self.domains[rows])
+
+    def updated(
+        self,
+        images: np.ndarray,
+        labels: np.ndarray,
+        domain: int,
+        size: int,
+        cap: int,
+        rng: np.random.Generator,
+    ) -> "Memory":
+        """Equation 6: adds `size` images at random. Past `cap`, the largest domains give way."""
+        rows = rng.permutation(len(images))[:size]
+        grown = Memory(
+            np.concatenate([self.images, images[rows]]),
+            np.concatenate([self.labels, labels[rows]], dtype=np.int32),
+            np.concatenate([self.domains, np.full(len(rows), domain, np.int32)]),
+        )
+        return grown.take(np.sort(np.argsort(grown._ranks(), kind="stable")[:cap]))
+
+    def split(self) -> tuple["Memory", "Memory"]:
+        """The rows to replay, and a tenth of each domain's that measures forgetting."""
+        held_out = self._ranks() % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
+        return self.take(~held_out), self.take(held_out)
+
+    def _ranks(self) -> np.ndarray:
+        """Each row's position within its domain."""
+        return np.arange(len(self)) - np.searchsorted(self.domains, self.domains)

@@ -1,0 +1,143 @@
+"""The F2L job: follow a sequence of domains, from a source or from an earlier run."""
+
+from typing import Any
+
+import numpy as np
+
+from cidatf.baselines.sequence_methods import method_of
+from cidatf.config import INHERITED, FollowConfig
+from cidatf.data.domain import Domain
+from cidatf.evaluation.scores import predicted_names
+from cidatf.evaluation.sequence import neighbour_agreement, summarise
+from cidatf.f2l.follow import Follower
+from cidatf.f2l.state import State
+from cidatf.networks.classifier import Classifier
+from cidatf.results import Run
+from cidatf.workflows import sequence_state
+from cidatf.workflows.follow_inputs import SequenceData
+from cidatf.workflows.inputs import Source
+from cidatf.workflows.runs import Job, places
+
+ROLES = ("generalist", "specialist")
+
+
+def run_follow(config: FollowConfig) -> Run:
+    data = SequenceData.read(config)
+    job = Job(config, "f2l", data.origin, [data.source, *data.targets, *data.tests])
+    run = job.run(lambda: _follow(config, data, job))
+    job.say(_summary(run))
+    return run
+
+
+def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any]:
+    follower = Follower(method_of(config, data.labeled_source(config.seed)), config, job.session)
+    origin = data.origin
+    metrics: dict[str, Any] = {
+        "method": config.method,
+        "recipe": config.recipe,
+        "seed": config.seed,
+    }
+    domains: list[dict[str, Any]] = []
+    if isinstance(origin, Source):
+        job.say(origin.describe())
+        classifier = Classifier(origin.architecture, job.session.rng("source networks"))
+        state = follower.from_source(classifier, origin.train.images, origin.labels)
+        metrics["source"] = job.check_source(origin, classifier)
+    elif sequence_state.is_sequence(origin):
+        state = sequence_state.load_state(origin)
+        domains = origin.lineage.runs[-1]["domains"][:-1]
+    else:
+        state = follower.from_model(origin.model())
+    inherited = job.lineage.runs[-2]["domains"][-1] if state.domains > 1 else {}
+    domains.append(_merge(inherited, _accuracies(state, data.tests)))
+    exports = [] if data.targets else [_export(job, state)]
+    for target in data.targets:
+        job.say(f"Domain {state.domains}: {len(target):,} distinct images, {target.origin}.")
+        names = state.specialist.class_names
+        oracle = target.positions(names) if config.supervised else None
+        state = follower.step(state, target.images, oracle)
+        domains.append(_label_free(config, state, target) | _accuracies(state, data.tests))
+        exports.append(_export(job, state))
+    job.lineage.runs[-1] |= {
+        "settings": {name: getattr(config, name) for name in INHERITED},
+        "domains": domains,
+    }
+    job.save(state.model, sequence_state.extras_of(state))
+    metrics |= {"classes": list(state.specialist.class_names), "memory_images": len(state.memory)}
+    metrics["label_free"] = {
+        name: [domain.get(name) for domain in domains] for name in ("plasticity", "stability")
+    }
+    if any(data.tests):
+        matrices = {
+            role: [(domain[role] + [None] * len(domains))[: len(domains)] for domain in domains]
+            for role in ROLES
+        }
+        metrics["test"] = {
+            role: {"matrix": matrix, **summarise(matrix, matrices["specialist"])}
+            for role, matrix in matrices.items()
+        }
+    return metrics | {"exports": [paths for paths in exports if paths]}
+
+
+def _classifiers(state: State) -> dict[str, Classifier]:
+    return dict(zip(ROLES, (state.model.classifier, state.specialist), strict=True))
+
+
+def _export(job: Job, state: State) -> dict[str, str]:
+    paths = {r: job.export(c, r, str(state.domains)) for r, c in _classifiers(state).items()}
+    return {role: path for role, path in paths.items() if path}
+
+
+def _accuracies(state: State, tests: list[Domain | None]) -> dict[str, list[float | None]]:
+    """A row of each accuracy matrix."""
+
+    def row(classifier: Classifier) -> list[float | None]:
+        return [
+            float((predicted_names(classifier, test.images) == test.labels).mean())
+            if test
+            else None
+            for test in tests
+        ]
+
+    rows = {classifier: row(classifier) for classifier in set(_classifiers(state).values())}
+    return {role: rows[classifier] for role, classifier in _classifiers(state).items()}
+
+
+def _merge(stored: dict[str, Any], rows: dict[str, list[float | None]]) -> dict[str, Any]:
+    """Keeps what an earlier run measured on the tests that this run was not given."""
+    for role, row in rows.items():
+        for column, accuracy in enumerate(stored.get(role, [])[: len(row)]):
+            row[column] = accuracy if row[column] is None else row[column]
+    return stored | rows
+
+
+def _label_free(config: FollowConfig, state: State, target: Domain) -> dict[str, float]:
+    served = state.model.classifier
+    scores = {"plasticity": neighbour_agreement(served, target.images)}
+    _, held_out = state.memory.split()
+    held_out = held_out.take(held_out.domains < state.domains - 1)
+    # A generalist trains on the whole memory, so only these methods have unseen rows.
+    if config.method in ("bobu", "grcl") and len(held_out):
+        predicted = served.probabilities(held_out.images).argmax(axis=1)
+        scores["stability"] = float(np.mean(predicted == held_out.labels))
+    return scores
+
+
+def _summary(run: Run) -> str:
+    def cells(values: list[float | None]) -> str:
+        return "".join("      -" if value is None else f"{value:7.3f}" for value in values)
+
+    lines, metrics = [""], run.metrics
+    distinct_roles = ROLES if metrics["method"] in ("f2l", "supervised_generalist") else ROLES[:1]
+    for role in distinct_roles if "test" in metrics else ():
+        scores = dict(metrics["test"][role])
+        matrix = scores.pop("matrix")
+        title = f"{metrics['method']} {role}" if len(distinct_roles) > 1 else metrics["method"]
+        lines.append(f"Accuracy of {title}")
+        lines.append(f"{'on':>10}" + "".join(f"{f'D{j}':>7}" for j in range(len(matrix))))
+        lines += [f"{f'after D{i}':>10}{cells(row)}" for i, row in enumerate(matrix)]
+        lines += ["  " + "  ".join(f"{n} {cells([v]).strip()}" for n, v in scores.items()), ""]
+    lines += places(run)
+    for role, path in metrics["exports"][-1].items() if metrics["exports"] else ():
+        lines.append(f"Export   {path} ({role})")
+    return "\n".join(lines)

@@ -1,0 +1,44 @@
+"""An F2L state as the named arrays of a model folder, and back."""
+
+from cidatf.errors import InputError
+from cidatf.f2l.memory import Memory
+from cidatf.f2l.state import State
+from cidatf.networks.classifier import Classifier
+from cidatf.storage.model_folder import Arrays, ModelFolder, arrays_of
+
+
+def extras_of(state: State) -> dict[str, Arrays]:
+    return {
+        "specialist": state.specialist.weights(),
+        "memory": arrays_of(state.memory),
+        "source": {"features": state.source_features, "labels": state.source_labels},
+        "discriminator": {str(index): array for index, array in enumerate(state.discriminator)},
+    }
+
+
+def is_sequence(folder: ModelFolder) -> bool:
+    return folder.lineage.runs[-1]["method"] == "f2l"
+
+
+def domains_seen(folder: ModelFolder) -> int:
+    """A CIDA model counts as one domain, the source of the sequence that starts from it."""
+    return len(folder.lineage.runs[-1]["domains"]) if is_sequence(folder) else 1
+
+
+def specialist_of(folder: ModelFolder) -> Classifier:
+    if not is_sequence(folder):
+        raise InputError(f"--specialist: {str(folder.path)!r} is a CIDA model, which has none")
+    return folder.classifier("specialist")
+
+
+def load_state(folder: ModelFolder) -> State:
+    source = folder.arrays("source")
+    return State(
+        folder.model(),
+        specialist_of(folder),
+        Memory(**folder.arrays("memory")),
+        source["features"],
+        source["labels"],
+        list(folder.arrays("discriminator").values()),
+        domains_seen(folder),
+    )
