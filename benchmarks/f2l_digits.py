@@ -23,8 +23,8 @@ TASKS = {
     "rotated_memory_500": [_ROTATED, _FEWER_TESTS, "--memory_size=500"],
     "rotated_paper": [_ROTATED, _FEWER_TESTS, "--recipe=paper"],
     "three_digits": [_THREE],
-    "skewed": [_THREE, "--tests=mnist.npz@test,usps.h5@test"],
-    "partial": [_THREE, "--tests=mnist.npz@test,usps.h5@test"],
+    "skewed": [_THREE, "--channels=1", "--tests=mnist.npz@test,usps.h5@test"],
+    "partial": [_THREE, "--channels=1", "--tests=mnist.npz@test,usps.h5@test"],
 }
 # The share of each USPS digit that stays in the only target. All ten are tested.
 KEPT = {"skewed": [1, 0.1] * 5, "partial": [0, 1, 1, 0, 1, 1, 1, 0, 1, 1]}

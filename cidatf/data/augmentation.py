@@ -93,25 +93,18 @@ def _retone(figure: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
 
 
 def _invert(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """Redraws images between two random tones, either the brighter, on a blotchy ground."""
-    count, shape = tf.shape(images)[0], images.shape
-    seeds = tf.random.experimental.stateless_split(seed, 2)
-    flip, contrast, level, clutter = tf.unstack(
-        tf.random.stateless_uniform([4, count, 1, 1, 1], seeds[0])
-    )
-    contrast = 0.3 + 0.7 * contrast
-    blotches = tf.random.stateless_uniform([count, 7, 7, shape[3]], seeds[1], -1, 1)
-    images = tf.where(flip < 0.5, 255 - images, images) * contrast + 255 * level * (1 - contrast)
-    images += 90 * clutter * contrast * tf.image.resize(blotches, shape[1:3])
-    return tf.clip_by_value(images, 0, 255)
+    """Swaps light and dark in each channel of each image, or not, at random."""
+    flips = tf.random.stateless_uniform([tf.shape(images)[0], 1, 1, images.shape[3]], seed)
+    return tf.where(flips < 0.5, 255 - images, images)
 
 
 def polarity_differs(familiar: np.ndarray, target: np.ndarray) -> bool:
-    """Whether many images are dark on light in one set, and light on dark in the other."""
+    """Whether much of the target is dark on light, or light on dark, as few familiar images are."""
 
     def dark_on_light(images: np.ndarray) -> float:
         sample = images[:: max(1, len(images) // 2000)]
         flat = sample.reshape(len(sample), -1)
         return float(np.mean(np.median(flat, axis=1) > flat.mean(axis=1)))
 
-    return abs(dark_on_light(familiar) - dark_on_light(target)) > 0.2
+    known, met = dark_on_light(familiar), dark_on_light(target)
+    return (known < 0.1 and met > 0.25) or (known > 0.9 and met < 0.75)

@@ -122,6 +122,9 @@ def _mutual_information(job: Adaptation) -> Stage:
         real = count * num_present // (num_present + len(missing))
         rows = rng.choice(len(images), real, p=odds / odds.sum())
         near = graph.neighbours[:, :_NEIGHBOURS]
+        if "invert" in job.augmentation.names:
+            # On mixed grounds, neighbours share their ground more surely than their class.
+            near = np.arange(len(images))[:, None]
         pairs = np.stack([images[rows], images[near[rows, rng.integers(near.shape[1], size=real)]]])
         if len(missing):
             stand_ins, _ = sketches.only(missing).sample(count - real, rng)

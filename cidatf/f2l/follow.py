@@ -90,8 +90,10 @@ class Follower:
         memory = self._remember(state.memory, images, labels, domain)
 
         if self.method.distils:
-            # Going on from the last generalist adds up the training of all steps.
-            generalist = (specialist if self.config.recipe == "paper" else generalist).copy()
+            # Going on from the last generalist adds up the training of all steps, but only
+            # the specialist has learnt to read inverted images.
+            restarts = self.config.recipe == "paper" or "invert" in augmentation.names
+            generalist = (specialist if restarts else generalist).copy()
             self._distil(f"domain {domain} generalist", generalist, memory, augmentation)
         else:
             generalist = specialist
@@ -122,7 +124,11 @@ class Follower:
         schedule = self.session.schedule(6 * len(memory) / BATCH, 400, 1400, epochs=3)
         # Augmentation stretches a small memory, but keeps a large one from being fitted.
         share = _AUGMENTED_A_CLASS * len(generalist.class_names) / len(memory)
-        augmentation = dataclasses.replace(augmentation, share=min(share, 1))
+        if memory.has_gaps():
+            # A class that one domain lacks is known there only through its augmented images.
+            augmentation = Augmentation(augmentation.names)
+        else:
+            augmentation = dataclasses.replace(augmentation, share=min(share, 1))
         if self.config.recipe == "tuned":
             # The newest domain counts twice, since the generalist has already seen the others.
             newest = np.flatnonzero(memory.domains == memory.domains[-1])

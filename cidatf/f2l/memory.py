@@ -51,6 +51,11 @@ class Memory:
         held_out = self._ranks() % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
         return self.take(~held_out), self.take(held_out)
 
+    def has_gaps(self) -> bool:
+        """Whether some domain lacks a class that another has."""
+        pairs = np.unique([self.domains, self.labels], axis=1)
+        return pairs.shape[1] < len(np.unique(self.domains)) * len(np.unique(self.labels))
+
     def _ranks(self) -> np.ndarray:
         """Each row's position within its domain."""
         return np.arange(len(self)) - np.searchsorted(self.domains, self.domains)

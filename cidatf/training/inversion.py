@@ -23,7 +23,9 @@ def learn_inversion(
     augmentation = Augmentation.named(session.augment, invert=differs)
     if differs and "invert" in augmentation.names:
         session.monitor.say("The target swaps light and dark: augmenting with invert.")
-        schedule = session.schedule(800, 800, 800, epochs=2)
+        images = _on_grounds(np.concatenate([images] * 4), target, session.rng(f"{name} grounds"))
+        labels = np.concatenate([labels] * 4)
+        schedule = session.schedule(1000, 1000, 1000, epochs=2)
         optimizer = session.adam(3e-3, schedule)
         session.run(
             supervised_stage(
@@ -38,3 +40,17 @@ def learn_inversion(
             )
         )
     return augmentation
+
+
+def _on_grounds(sketches: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Redraws sketches in a contrasting ink, on grounds cut from the target's own images."""
+    side = target.shape[1]
+    # A target image's strip along one edge, mirrored out to a square, holds little of its subject.
+    strips = np.rot90(target[rng.integers(len(target), size=len(sketches))], axes=(1, 2))
+    grounds = np.pad(
+        strips[:, : side // 4], [(0, 0), (0, side - side // 4), (0, 0), (0, 0)], "reflect"
+    )
+    grounds[::2] = grounds[::2].transpose(0, 2, 1, 3).copy()
+    backgrounds = np.median(sketches, axis=(1, 2), keepdims=True).astype(np.float32)
+    coverage = np.abs(sketches - backgrounds) / 255
+    return (grounds + coverage * (255 - 2 * grounds.astype(np.float32))).astype(np.uint8)

@@ -45,11 +45,10 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
         metrics["source"] = job.check_source(origin, classifier)
     elif sequence_state.is_sequence(origin):
         state = sequence_state.load_state(origin)
-        domains = origin.lineage.runs[-1]["domains"][:-1]
+        domains = list(origin.lineage.runs[-1]["domains"])
     else:
         state = follower.from_model(origin.model())
-    inherited = job.lineage.runs[-2]["domains"][-1] if state.domains > 1 else {}
-    domains.append(_merge(inherited, _accuracies(state, data.tests)))
+    domains.append(_merge(domains.pop() if domains else {}, _accuracies(state, data.tests)))
     exports = [] if data.targets else [_export(job, state)]
     for target in data.targets:
         job.say(f"Domain {state.domains}: {len(target):,} distinct images, {target.origin}.")

@@ -118,7 +118,7 @@ def _search(config: TuneConfig, folder: Path, score: Callable[[float], float]) -
         def run_trial(self, trial: Any) -> dict[str, float]:
             return {config.objective: score(float(f"{trial.hyperparameters['lambda']:.3g}"))}
 
-        def _try_run_and_update_trial(self, trial: Any) -> None:
+        def _try_run_and_update_trial(self, trial: Any, **_: Any) -> None:
             """Lets errors through. KerasTuner would print them and go on to the next trial."""
             self._run_and_update_trial(trial)
             trial.status = "COMPLETED"
