@@ -51,7 +51,7 @@ def read_tfds(name: str, split: str, labeled: bool) -> Domain:
         )
     except Exception as error:  # TFDS's errors have no common base.
         raise InputError(f"cannot load {origin}: {str(error).splitlines()[0]}") from error
-    names = getattr(info.features.get("label"), "names", None)
+    names = getattr(dict(info.features.items()).get("label"), "names", None)
     return from_tf_dataset(origin, dataset, labeled, names)
 
 
