@@ -27,7 +27,7 @@ TASKS = {
     "partial": [_THREE, "--channels=1", "--tests=mnist.npz@test,usps.h5@test"],
 }
 # The share of each USPS digit that stays in the only target. All ten are tested.
-KEPT = {"skewed": [1, 0.1] * 5, "partial": [0, 1, 1, 0, 1, 1, 1, 0, 1, 1]}
+KEPT: dict[str, list[float]] = {"skewed": [1, 0.1] * 5, "partial": [0, 1, 1, 0, 1, 1, 1, 0, 1, 1]}
 
 
 def main() -> None:

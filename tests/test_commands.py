@@ -90,7 +90,7 @@ def test_a_wheel_runs_outside_the_checkout():
     shutil.rmtree("checkout")
     (wheel,) = Path("dist").glob("*.whl")
     python("-m", "venv", "--without-pip", "env")
-    python("-m", "pip", "--python=env/bin/python", "install", "--no-deps", wheel)
+    python("-m", "pip", "--python=env/bin/python", "install", "--no-deps", "-I", wheel)
     # The new environment borrows this one's dependencies, but not its editable install.
     (site,) = Path("env").glob("lib/*/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))

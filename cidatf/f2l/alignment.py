@@ -118,7 +118,7 @@ def _mutual_information(job: Adaptation) -> Stage:
         sizes = np.bincount(labels, minlength=num_classes)
         odds = 1 / np.maximum(sizes, sizes.max() / _MOST_OVERSAMPLING)[labels]
         missing = np.intersect1d(np.flatnonzero(sizes == 0), sketches.labels)
-        count, num_present = schedule.rounds * BATCH, np.count_nonzero(sizes)
+        count, num_present = schedule.rounds * BATCH, int(np.count_nonzero(sizes))
         real = count * num_present // (num_present + len(missing))
         rows = rng.choice(len(images), real, p=odds / odds.sum())
         near = graph.neighbours[:, :_NEIGHBOURS]
