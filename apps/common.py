@@ -56,10 +56,10 @@ def run_command(
     for name, (define, description) in described.items():
         default = list(defaults[name]) if define is names else defaults[name]
         define(name, default, description, flag_values=values)
-    if not arguments or {"--help", "-help", "-h"} & set(arguments):
-        print(_help(usage or "", described, defaults))
-        return 0 if arguments else EXIT_BAD_INPUT
     try:
+        if not arguments or {"--help", "-help", "-h"} & set(arguments):
+            print(_help(usage or "", described, defaults))
+            return 0 if arguments else EXIT_BAD_INPUT
         _check_flagfiles(values, arguments)
         if stray := values(["cidatf", *arguments])[1:]:
             raise InputError(f"unexpected {stray[0]!r}: flags are written --name=value")

@@ -94,6 +94,12 @@ def test_a_target_of_thirty_images_and_its_repeats(base):
     assert same_arrays(weights("once"), weights("tenfold"))
 
 
+def test_a_target_of_one_image(base):
+    run = cidatf.upgrade(base, target=digits("1", each=1)[0], output_dir="run", **QUICK)
+    assert run.metrics["classes"] == ["0", "1", "2"]
+    assert accuracy("run", digits("012", "test")) > 0.8
+
+
 def test_shots_with_no_target_and_shots_of_known_classes(base):
     run = cidatf.upgrade(base, shots=digits("16", each=3), output_dir="run", **LEARN)
     assert run.metrics["new_classes"] == ["6"]

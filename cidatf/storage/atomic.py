@@ -27,9 +27,13 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields where to write a file or folder, which replaces `path` once it is complete."""
     with scratch(path) as draft, scratch(path) as old:
         yield draft
-        if draft.is_dir() and path.is_dir():
-            path.rename(old)
-        draft.replace(path)
+        try:
+            if draft.is_dir() and path.is_dir():
+                path.rename(old)
+            draft.replace(path)
+        finally:
+            if old.exists() and not path.exists():
+                old.rename(path)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -79,10 +79,10 @@ class UpgradeData:
     def target(self) -> Target:
         given = self.unlabeled or self.shots
         assert given is not None
-        shots = self.shots or dataclasses.replace(given, labels=given.ids).take(slice(0))
-        return Target.of(
-            given.images, shots.images, shots.positions(self.class_names), self.new_classes
-        )
+        if self.shots is None:
+            return Target.of(given.images, given.images[:0], np.zeros(0, np.int32), ())
+        labels = self.shots.positions(self.class_names)
+        return Target.of(given.images, self.shots.images, labels, self.new_classes)
 
 
 def _draw_shots(target: Domain, config: CidaConfig) -> Domain:
