@@ -25,7 +25,6 @@ class Task:
     kept: Mapping[str, float] = dataclasses.field(default_factory=dict)
     recipe: str = "tuned"
     subset: str = ""
-    learning_rate: str = ""
 
 
 TASKS = {
@@ -35,21 +34,16 @@ TASKS = {
     "missing_0_and_1": Task(kept={"0": 0, "1": 0}),
     "odd_digits_shared": Task(shared="13579"),
     "paper_mnist_to_usps": Task(recipe="paper", subset="[:1500]"),
-    "paper_faster_rate": Task(recipe="paper", subset="[:1500]", learning_rate="1e-3"),
 }
 
 
 def _source_run(task: Task, output_dir: Path) -> Path:
-    return (
-        output_dir
-        / f"source_{task.recipe}_{Path(task.source).stem}_{task.shared}{task.learning_rate}"
-    )
+    return output_dir / f"source_{task.recipe}_{Path(task.source).stem}_{task.shared}"
 
 
 def _flags(task: Task, data_dir: Path) -> list[str]:
     shared = ",".join(task.shared)
-    flags = [f"--data_dir={data_dir}", f"--recipe={task.recipe}", f"--shared_classes={shared}"]
-    return flags + ([f"--learning_rate={task.learning_rate}"] if task.learning_rate else [])
+    return [f"--data_dir={data_dir}", f"--recipe={task.recipe}", f"--shared_classes={shared}"]
 
 
 def main() -> None:
