@@ -20,7 +20,6 @@ FLAGS: Flags = {
     "shots": (text, "One labeled image or more of each new class; known classes may have some."),
     "test": (text, "Labeled images, used for the scores only."),
     **RUN_FLAGS,
-    "shared_classes": (names, "Benchmarks: the classes of --source to keep."),
     "new_classes": (names, "Benchmarks: the classes whose shots are drawn from --target."),
     "num_shots": (integer, "Benchmarks: shots to draw for each new class."),
 }

@@ -1,4 +1,4 @@
-"""What every command shares: flag parsing, help, and errors as one line and an exit code."""
+"""What every command shares: flag parsing, help, and errors as a message and an exit code."""
 
 import dataclasses
 import re
@@ -8,33 +8,55 @@ from typing import Any
 
 from absl import flags
 
-from cidatf.config import AUGMENTATIONS, BACKBONES
+from cidatf.config import AUGMENTATIONS, FROM_SCRATCH, PRETRAINED, SCALINGS
 from cidatf.errors import InputError, TrainingError
+from cidatf.results import Run
 
-EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
+EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_FAILED_VERDICT, EXIT_INTERRUPTED = 1, 2, 3, 130
 
 text, names = flags.DEFINE_string, flags.DEFINE_list
 integer, number, switch = flags.DEFINE_integer, flags.DEFINE_float, flags.DEFINE_boolean
 
 Flags = Mapping[str, tuple[Callable[..., Any], str]]
 
+READING_FLAGS: Flags = {
+    "data_dir": (text, "The folder under which relative data paths are looked up."),
+    "data_hint": (text, "For flagfiles: what to tell a user whose data is missing."),
+    "cache_dir": (text, "Where backbones and their features are kept. Default: ~/.cache/cidatf."),
+    "aliases": (names, "Other spellings of classes, as OTHER=NAME pairs."),
+    "skip_bad_images": (switch, "Name unreadable images and go on without them."),
+    "quiet": (switch, "Print only errors and warnings."),
+}
+IMAGE_FLAGS: Flags = {
+    n: READING_FLAGS[n] for n in READING_FLAGS if n not in ("aliases", "data_hint")
+}
+
 RUN_FLAGS: Flags = {
     "source": (text, "Labeled images to train a first model on."),
     "model": (text, "An earlier run's --output_dir to go on from. It is only read."),
     "output_dir": (text, "Where the model, metrics and logs go."),
-    "data_dir": (text, "The folder under which relative data paths are looked up."),
     "recipe": (text, "'tuned', or 'paper' for the method as published."),
     "seed": (integer, "Fixes every random choice."),
-    "backbone": (text, f"The network: {', '.join(BACKBONES)}."),
+    "backbone": (
+        text,
+        f"{', '.join([*PRETRAINED, *FROM_SCRATCH])}, a keras-hub preset or a .keras file.",
+    ),
+    "finetune": (switch, "Train the pretrained backbone too. Slow without a GPU."),
+    "feature_layer": (text, "The backbone's layer that gives the features. Default: its output."),
+    "scaling": (text, f"The pixel values that the backbone expects: {', '.join(SCALINGS)}."),
     "image_size": (integer, "The side that images are resized to. Default: from the source."),
     "channels": (integer, "1 for grey, 3 for colour. Default: from the source."),
     "augment": (names, f"'auto', 'none', or some of {','.join(AUGMENTATIONS)}."),
     "effort": (number, "Scales every stage's number of steps."),
     "learning_rate": (number, "Replaces the recipe's learning rates."),
+    "precision": (text, "'float32', or 'mixed_bfloat16' for recent GPUs."),
     "export": (switch, "Export a SavedModel."),
     "export_dir": (text, "Where exports go. Default: savedmodels/<name of the first run>."),
     "overwrite": (switch, "Replace the run in --output_dir."),
-    "quiet": (switch, "Print only errors."),
+    "shared_classes": (names, "Benchmarks: the known classes to keep in labeled data."),
+    "force": (switch, "Export, and go on, even after a failed verdict."),
+    "report": (switch, "Write report.html."),
+    **READING_FLAGS,
 }
 
 
@@ -63,7 +85,7 @@ def run_command(
         _check_flagfiles(values, arguments)
         if stray := values(["cidatf", *arguments])[1:]:
             raise InputError(f"unexpected {stray[0]!r}: flags are written --name=value")
-        job(
+        result = job(
             **{
                 name: values[name].value
                 for name in described
@@ -76,6 +98,12 @@ def run_command(
         return _fail(error, EXIT_FAILURE)
     except KeyboardInterrupt:
         return _fail("interrupted; the same command goes on from here", EXIT_INTERRUPTED)
+    if isinstance(result, Run) and result.verdict == "failed" and not values["force"].value:
+        reason = result.metrics["verdict"]["reasons"][0]
+        return _fail(
+            f"the verdict is 'failed', so the result was not exported. {reason}",
+            EXIT_FAILED_VERDICT,
+        )
     return 0
 
 
@@ -91,7 +119,7 @@ def _check_flagfiles(values: flags.FlagValues, arguments: list[str]) -> None:
 
 
 def _fail(error: object, code: int) -> int:
-    print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+    print("error:", error, file=sys.stderr)
     return code
 
 

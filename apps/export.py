@@ -9,10 +9,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import cidatf
-from apps.common import RUN_FLAGS, Flags, run_command, text
+from apps.common import RUN_FLAGS, Flags, run_command, switch, text
 from cidatf.config import ExportConfig
 
-FLAGS: Flags = {"model": (text, "A run's --output_dir."), "export_dir": RUN_FLAGS["export_dir"]}
+FLAGS: Flags = {
+    "model": (text, "A run's --output_dir."),
+    "export_dir": RUN_FLAGS["export_dir"],
+    "force": (switch, "Export even after a failed verdict."),
+}
 
 
 def _export(**options: Any) -> None:

@@ -2,10 +2,18 @@
 
 import sys
 
-from apps import cida, export, f2l, predict, tune
+from apps import cida, discover, evaluate, export, f2l, predict, tune
 from apps.common import EXIT_BAD_INPUT
 
-COMMANDS = {"cida": cida, "f2l": f2l, "tune": tune, "predict": predict, "export": export}
+COMMANDS = {
+    "cida": cida,
+    "f2l": f2l,
+    "tune": tune,
+    "predict": predict,
+    "discover": discover,
+    "evaluate": evaluate,
+    "export": export,
+}
 
 
 def main() -> int:
@@ -13,7 +21,7 @@ def main() -> int:
     if name in COMMANDS:
         return COMMANDS[name].main(arguments)
     asked = name in ("--help", "-h")
-    lines = [f"  {key:<9}{str(app.__doc__).splitlines()[0]}" for key, app in COMMANDS.items()]
+    lines = [f"  {key:<10}{str(app.__doc__).splitlines()[0]}" for key, app in COMMANDS.items()]
     print(
         "usage: cidatf COMMAND [--help]\n",
         *lines,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import cidatf
-from apps.common import RUN_FLAGS, Flags, run_command, switch, text
+from apps.common import IMAGE_FLAGS, Flags, integer, run_command, switch, text
 from cidatf.config import PredictConfig
 
 FLAGS: Flags = {
@@ -17,14 +17,15 @@ FLAGS: Flags = {
     "images": (text, "A folder, an image, a list file, a .npz or .h5 file, or tfds:NAME."),
     "output": (text, "The CSV file to write. Default: standard output."),
     "specialist": (switch, "Of an F2L run, ask the specialist and not the generalist."),
-    **{name: RUN_FLAGS[name] for name in ("data_dir", "quiet")},
+    "top_k": (integer, "How many of the likeliest classes to give."),
+    **IMAGE_FLAGS,
 }
 
 
 def _predict(**options: Any) -> None:
     predictions = cidatf.predict(**options)
     if not options.get("output"):
-        sys.stdout.write(predictions.to_csv())
+        sys.stdout.write(predictions.to_csv(options.get("top_k", 1)))
     elif not options.get("quiet"):
         print(f"Wrote {len(predictions.paths):,} rows to {options['output']}")
 

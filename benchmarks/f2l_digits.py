@@ -15,13 +15,16 @@ _ROTATED, _THREE = (
     f"--flagfile={harness.CONFIGS / n}.cfg" for n in ("rotated_mnist", "three_digits")
 )
 _FEWER_TESTS = "--tests=" + ",".join(
-    f"mnist.npz@test@sample=2500@rotate={start}:{start + 45}" for start in range(0, 315, 45)
+    f"mnist.npz@test@sample=2000@rotate={start}:{start + 45}" for start in range(0, 315, 45)
 )
 TASKS = {
     "rotated": [_ROTATED],
     "rotated_no_rotation": [_ROTATED, _FEWER_TESTS, "--augment=zoom,shear,shift,tone"],
     "rotated_memory_500": [_ROTATED, _FEWER_TESTS, "--memory_size=500"],
     "rotated_paper": [_ROTATED, _FEWER_TESTS, "--recipe=paper"],
+    "rotated_paper_from_generalist": [
+        *(_ROTATED, _FEWER_TESTS, "--recipe=paper", "--specialist_init=generalist")
+    ],
     "three_digits": [_THREE],
     "skewed": [_THREE, "--channels=1", "--tests=mnist.npz@test,usps.h5@test"],
     "partial": [_THREE, "--channels=1", "--tests=mnist.npz@test,usps.h5@test"],
@@ -31,7 +34,7 @@ KEPT: dict[str, list[float]] = {"skewed": [1, 0.1] * 5, "partial": [0, 1, 1, 0, 
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, TASKS, [101, 102, 103])
+    options = harness.arguments(__doc__, TASKS, [202, 203, 204])
 
     def measure(name: str, seed: int) -> dict[str, Any]:
         folder: Path = options.output_dir / f"{name}_{seed}"

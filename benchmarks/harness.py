@@ -40,7 +40,8 @@ def run(app: str, folder: Path, flags: Sequence[str]) -> dict[str, Any]:
     if not cost.is_file():
         command = [sys.executable, "-m", f"apps.{app}", *flags]
         started = time.monotonic()
-        process = subprocess.Popen([*command, f"--output_dir={folder}", "--quiet", "--noexport"])
+        manners = ["--quiet", "--noexport", "--noreport", "--force"]
+        process = subprocess.Popen([*command, f"--output_dir={folder}", *manners])
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise SystemExit(f"{folder} failed")

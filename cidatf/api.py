@@ -4,16 +4,20 @@ Data may be a path, an array of images, a pair (images, labels), or a tf.data.Da
 Bad input raises `InputError` before training starts.
 """
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
 from cidatf.config import (
     CidaConfig,
     Data,
+    DiscoverConfig,
+    EvaluateConfig,
     ExportConfig,
     FollowConfig,
     PathLike,
     PredictConfig,
+    RunConfig,
     TuneConfig,
     data_flags,
     is_path,
@@ -99,11 +103,46 @@ def predict(model: PathLike, images: Data, **options: Any) -> Predictions:
     return run_predict(config)
 
 
+def evaluate(model: PathLike, test: Data, **options: Any) -> dict[str, Any]:
+    """Scores a model, and the one that it came from, on labeled images.
+
+    >>> cidatf.evaluate("runs/store", "photos/checked")["model"]["accuracy"]
+    """
+    config = EvaluateConfig(model=model, test=test, **options)
+    _start(config)
+    from cidatf.workflows.evaluate import run_evaluate
+
+    return run_evaluate(config)
+
+
+def discover(
+    model: PathLike, images: Data, output_dir: PathLike, **options: Any
+) -> dict[str, list[str]]:
+    """Groups the images of no known class. Returns each group's paths, the most typical first.
+
+    >>> cidatf.discover("runs/base", "photos/store", "runs/found", groups=10)
+    """
+    config = DiscoverConfig(model=model, images=images, output_dir=output_dir, **options)
+    _start(config)
+    from cidatf.workflows.discover import run_discover
+
+    return run_discover(config)
+
+
 def _start(config: Any) -> None:
     """Finds a mistyped path at once, before the seconds that TensorFlow takes to import."""
     if config.model is not None and not Path(config.model).is_dir():
         raise InputError(f"--model: {str(config.model)!r} is not a run's folder")
     for flag, data in data_flags(config):
         if is_path(data):
-            locate(flag, data, config.data_dir)
+            try:
+                locate(flag, data, config.data_dir)
+            except InputError as error:
+                hint = textwrap.wrap(config.data_hint or "", 100, break_on_hyphens=False)
+                raise InputError("\n".join([str(error), *hint])) from None
     start_tensorflow()
+    if isinstance(config, RunConfig):
+        from cidatf.training.strategy import choose_strategy
+
+        # Workers can be joined only before TensorFlow has run anything.
+        choose_strategy()

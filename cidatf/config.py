@@ -15,7 +15,14 @@ Data = Any
 PathLike = str | os.PathLike[str]
 
 RECIPES = ("tuned", "paper")
-BACKBONES = ("auto", "small", "wide", "cida_digits", "lenet5", "lenet5_projection")
+FROM_SCRATCH = ("small", "wide", "cida_digits", "lenet5", "lenet5_projection")
+PRETRAINED = {
+    "resnet18": "hf://timm/resnet18.a1_in1k",
+    "resnet50": "hf://timm/resnet50.a1_in1k",
+    "dinov2": "hf://facebook/dinov2-small",
+}
+PRECISIONS = ("float32", "mixed_bfloat16")
+SCALINGS = ("imagenet", "0..1", "-1..1", "0..255")
 METHODS = (
     "f2l",
     "bobu",
@@ -25,7 +32,7 @@ METHODS = (
     "supervised_specialist",
     "supervised_generalist",
 )
-ALIGNMENTS = ("auto", "adda", "grl", "mmd", "coral", "mutual_information")
+ALIGNMENTS = ("auto", "adda", "grl", "mmd", "coral", "mutual_information", "class_means")
 TUNERS = ("grid", "random", "bayesian")
 OBJECTIVES = ("label_free", "oracle")
 # What an F2L run takes over from the F2L run that it continues, unless it is given anew.
@@ -43,8 +50,17 @@ INHERITED = (
     "memory_cap",
 )
 SET_BY_SEARCH = ("method", "bobu_lambda", "export", "export_dir")
-AUGMENTATIONS = ("rotate", "zoom", "shear", "shift", "tone", "invert")
-SMALLEST_IMAGE, LARGEST_IMAGE = 16, 128
+AUGMENTATIONS = ("rotate", "zoom", "shear", "shift", "tone", "invert", "flip", "jitter")
+SMALLEST_IMAGE, LARGEST_IMAGE = 16, 1024
+# What only a first model can be given, and the value that leaves each unsaid.
+OF_FIRST_MODEL = {
+    "backbone": "auto",
+    "image_size": None,
+    "channels": None,
+    "feature_layer": None,
+    "scaling": None,
+    "finetune": False,
+}
 DATA_FLAGS = ("source", "target", "shots", "test", "images", "targets", "tests")
 
 
@@ -70,41 +86,78 @@ def _one_of(flag: str, value: object, choices: Collection[object]) -> None:
     _require(value in choices, f"--{flag} must be one of {some(choices)}, got {value!r}")
 
 
+def _as_names(config: object, flag: str) -> None:
+    names = getattr(config, flag)
+    _require(not isinstance(names, str), f"{flag} takes a list of names, got {names!r}")
+    object.__setattr__(config, flag, tuple(dict.fromkeys(map(str, names))))
+
+
 def _at_least(flag: str, value: float | None, least: float) -> None:
     if value is not None:
         _require(least <= value < math.inf, f"--{flag} must be at least {least}, got {value}")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RunConfig:
-    """What every training run takes. docs/reference.md describes each field."""
+class ReadingConfig:
+    """What every job that reads images takes. docs/reference.md describes each field."""
+
+    data_dir: PathLike | None = None
+    data_hint: str | None = None
+    cache_dir: PathLike | None = None
+    aliases: Sequence[str] = ()
+    skip_bad_images: bool = False
+    quiet: bool = False
+
+    @property
+    def renames(self) -> dict[str, str]:
+        pairs = (alias.partition("=") for alias in self.aliases)
+        return {other.strip(): name.strip() for other, _, name in pairs}
+
+    def __post_init__(self) -> None:
+        renames = self.renames
+        _require(
+            len(renames) == len(self.aliases) and all([*renames, *renames.values()]),
+            "--aliases takes a list of OTHER=NAME pairs, with each OTHER once",
+        )
+        chained = sorted(set(renames) & set(renames.values()))
+        _require(not chained, f"--aliases: {some(chained)} cannot be on both sides")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunConfig(ReadingConfig):
+    """What every training run takes."""
 
     output_dir: PathLike
     source: Data = None
     model: PathLike | None = None
-    data_dir: PathLike | None = None
     recipe: str = "tuned"
     seed: int = 0
     backbone: str = "auto"
     image_size: int | None = None
     channels: int | None = None
+    feature_layer: str | None = None
+    scaling: str | None = None
+    finetune: bool = False
     augment: Sequence[str] = ("auto",)
     effort: float = 1.0
     learning_rate: float | None = None
+    precision: str = "float32"
     export: bool = True
     export_dir: PathLike | None = None
     overwrite: bool = False
-    quiet: bool = False
+    shared_classes: Sequence[str] = ()
+    force: bool = False
+    report: bool = True
 
     @property
     def rereads_source(self) -> bool:
         """Whether the method needs the source data even when it goes on from a model."""
         return False
 
-    def backbone_or(self, recipes_own: str) -> str:
-        return recipes_own if self.backbone == "auto" else self.backbone
-
     def __post_init__(self) -> None:
+        super().__post_init__()
+        _as_names(self, "shared_classes")
+        object.__setattr__(self, "backbone", os.fspath(self.backbone))
         _require(bool(self.output_dir), "--output_dir is required")
         _require(
             self.source is not None
@@ -114,8 +167,14 @@ class RunConfig:
             if self.rereads_source
             else "give either --source, to train a first model, or --model, to go on from a run",
         )
-        _one_of("backbone", self.backbone, BACKBONES)
+        _require(
+            not self.backbone.lower().endswith(".keras") or Path(self.backbone).is_file(),
+            f"--backbone: {self.backbone!r} does not exist",
+        )
+        if self.scaling is not None:
+            _one_of("scaling", self.scaling, SCALINGS)
         _one_of("recipe", self.recipe, RECIPES)
+        _one_of("precision", self.precision, PRECISIONS)
         _at_least("seed", self.seed, 0)
         _at_least("effort", self.effort, 0.001)
         _at_least("learning_rate", self.learning_rate, 1e-9)
@@ -128,11 +187,11 @@ class RunConfig:
             self.image_size is None or SMALLEST_IMAGE <= self.image_size <= LARGEST_IMAGE,
             f"--image_size must be {SMALLEST_IMAGE} to {LARGEST_IMAGE}, got {self.image_size}",
         )
-        _require(
-            self.model is None
-            or (self.backbone, self.image_size, self.channels) == ("auto", None, None),
-            "--backbone, --image_size and --channels go with --source: a --model keeps its own",
-        )
+        for flag, unsaid in OF_FIRST_MODEL.items():
+            _require(
+                self.model is None or getattr(self, flag) == unsaid,
+                f"--{flag} goes with --source: a --model keeps its own",
+            )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -142,7 +201,6 @@ class CidaConfig(RunConfig):
     target: Data = None
     shots: Data = None
     test: Data = None
-    shared_classes: Sequence[str] = ()
     new_classes: Sequence[str] = ()
     num_shots: int = 1
 
@@ -152,10 +210,7 @@ class CidaConfig(RunConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for flag in ("shared_classes", "new_classes"):
-            names = getattr(self, flag)
-            _require(not isinstance(names, str), f"{flag} takes a list of names, got {names!r}")
-            object.__setattr__(self, flag, tuple(dict.fromkeys(map(str, names))))
+        _as_names(self, "new_classes")
         _require(self.model is None or self.upgrades, "--model needs --target, --shots or both")
         _at_least("num_shots", self.num_shots, 1)
         _require(
@@ -187,10 +242,15 @@ class FollowConfig(RunConfig):
     def supervised(self) -> bool:
         return self.method.startswith("supervised")
 
-    @property
-    def chosen_alignment(self) -> str:
-        recipes_own = "adda" if self.recipe == "paper" else "mutual_information"
-        return recipes_own if self.alignment == "auto" else self.alignment
+    def chosen_alignment(self, pretrained: bool) -> str:
+        _require(
+            pretrained or self.alignment != "class_means",
+            "--alignment=class_means needs a pretrained backbone",
+        )
+        if self.alignment != "auto":
+            return self.alignment
+        tuned = "class_means" if pretrained else "mutual_information"
+        return "adda" if self.recipe == "paper" else tuned
 
     def __post_init__(self) -> None:
         _one_of("method", self.method, METHODS)
@@ -240,25 +300,66 @@ class TuneConfig(FollowConfig):
 class ExportConfig:
     model: PathLike
     export_dir: PathLike | None = None
+    force: bool = False
 
     def __post_init__(self) -> None:
         _require(bool(self.model), "--model is required")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictConfig:
+class PredictConfig(ReadingConfig):
     model: PathLike
     images: Data
     specialist: bool = False
+    top_k: int = 1
     output: PathLike | None = None
-    data_dir: PathLike | None = None
-    quiet: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _require(bool(self.model), "--model is required")
         _require(self.images is not None, "--images is required")
-        if self.output:
-            output = Path(self.output)
-            _require(not output.is_dir(), f"--output: {str(output)!r} is a folder, not a file")
-            images = Path(self.data_dir or "", self.images) if is_path(self.images) else Path()
-            _require(output.resolve() != images.resolve(), "--output would replace --images")
+        _at_least("top_k", self.top_k, 1)
+        _check_output(self.output, self.data_dir, "images", self.images)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EvaluateConfig(ReadingConfig):
+    model: PathLike
+    test: Data
+    output: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require(bool(self.model), "--model is required")
+        _require(self.test is not None, "--test is required")
+        _check_output(self.output, self.data_dir, "test", self.test)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DiscoverConfig(ReadingConfig):
+    model: PathLike
+    images: Data
+    output_dir: PathLike
+    groups: int | None = None
+    overwrite: bool = False
+    seed: int = 0
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for flag in ("model", "output_dir"):
+            _require(bool(getattr(self, flag)), f"--{flag} is required")
+        _require(self.images is not None, "--images is required")
+        _require(not Path(self.output_dir).is_file(), "--output_dir is a file, not a folder")
+        _at_least("groups", self.groups, 1)
+        _at_least("seed", self.seed, 0)
+        _at_least("effort", self.effort, 0.001)
+
+
+def _check_output(
+    output: PathLike | None, data_dir: PathLike | None, flag: str, data: Data
+) -> None:
+    if output:
+        _require(not Path(output).is_dir(), f"--output: {str(output)!r} is a folder, not a file")
+        read = Path(data_dir or "", data) if is_path(data) else Path()
+        _require(Path(output).resolve() != read.resolve(), f"--output would replace --{flag}")

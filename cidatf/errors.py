@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """A flag or file is wrong. The message is one line, and names it."""
+    """A flag or file is wrong. The message's first line names it."""
 
 
 class TrainingError(RuntimeError):

@@ -18,14 +18,24 @@ class Run:
     output_dir: Path
     metrics: dict[str, Any]
 
+    @property
+    def verdict(self) -> str | None:
+        """Either "ok", "doubtful" or "failed"; None for a search."""
+        return self.metrics.get("verdict", {}).get("level")
+
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
-    """A row for each image, in the input's order; `probabilities` has a column for each class."""
+    """A row for each image, in the input's order; `probabilities` has a column for each class.
+
+    `unknown` runs from 0 to 1, and is high for an image of no known class.
+    """
 
     paths: list[str]
     class_names: tuple[str, ...]
     probabilities: np.ndarray
+    unknown: np.ndarray
+    unknown_threshold: float
 
     @property
     def labels(self) -> list[str]:
@@ -35,11 +45,23 @@ class Predictions:
     def confidences(self) -> np.ndarray:
         return self.probabilities.max(axis=1)
 
-    def to_csv(self) -> str:
-        """`path,label,confidence` rows, in which no text can run as a spreadsheet formula."""
+    @property
+    def is_unknown(self) -> np.ndarray:
+        return self.unknown > self.unknown_threshold
+
+    def to_csv(self, top_k: int = 1) -> str:
+        """Rows in which no text can run as a spreadsheet formula. Runners-up come last."""
+        ranked = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :top_k]
+        header = ["path", "label", "confidence", "unknown", "is_unknown"]
+        for rank in range(2, ranked.shape[1] + 1):
+            header += [f"label_{rank}", f"confidence_{rank}"]
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(["path", "label", "confidence"])
-        for path, label, confidence in zip(self.paths, self.labels, self.confidences, strict=True):
-            writer.writerow([as_cell(path), as_cell(label), f"{confidence:.4f}"])
+        writer.writerow(header)
+        for row, (path, flagged) in enumerate(zip(self.paths, self.is_unknown, strict=True)):
+            cells = [as_cell(path)]
+            for index in ranked[row]:
+                cells += [as_cell(self.class_names[index]), f"{self.probabilities[row, index]:.4f}"]
+            cells[3:3] = [f"{self.unknown[row]:.4f}", str(int(flagged))]
+            writer.writerow(cells)
         return text.getvalue()

@@ -12,7 +12,8 @@ import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 
 import cidatf  # noqa: E402
-from tests.support import digits  # noqa: E402
+from tests.support import QUICK, digits  # noqa: E402
+from tests.textures import backbone, textures  # noqa: E402
 
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
@@ -21,10 +22,20 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
 @pytest.fixture(scope="session")
 def base(tmp_path_factory):
     """A source model of the digits 0 to 2."""
     folder = tmp_path_factory.mktemp("runs") / "base"
-    return cidatf.train(digits("012"), folder, effort=0.4, export=False, quiet=True).output_dir
+    return cidatf.train(digits("012"), folder, **QUICK | {"effort": 0.4}).output_dir
+
+
+@pytest.fixture(scope="session")
+def photo_base(tmp_path_factory):
+    """A source model of the textures 0 to 3, on a frozen backbone."""
+    folder = tmp_path_factory.mktemp("runs")
+    backbone().save(folder / "own.keras")
+    options = QUICK | {"backbone": folder / "own.keras", "cache_dir": folder, "effort": 0.2}
+    return cidatf.train(textures(range(4), 20), folder / "photos", **options).output_dir

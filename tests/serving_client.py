@@ -11,4 +11,5 @@ serve = tf.saved_model.load(export).signatures["serving_default"]
 answer = serve(image_bytes=tf.constant([Path(path).read_bytes() for path in paths]))
 assert "cidatf" not in sys.modules
 labels = [label.decode() for label in answer["label"].numpy()]
-print(json.dumps({"labels": labels, "probabilities": answer["probabilities"].numpy().tolist()}))
+numbers = {name: answer[name].numpy().tolist() for name in ("probabilities", "unknown")}
+print(json.dumps({"labels": labels, **numbers}))

@@ -12,7 +12,7 @@ from PIL import Image
 from cidatf.data.datasets import read_demo
 
 ROOT = Path(__file__).parent.parent
-QUICK = {"effort": 0.02, "export": False, "quiet": True}
+QUICK = {"effort": 0.02, "export": False, "quiet": True, "report": False, "force": True}
 
 _read_demo = functools.cache(read_demo)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import apps.cida
+import cidatf
 from apps.launcher import COMMANDS
 from tests.support import ROOT, digits, python, same_arrays, slanted, weights, write_folder
 
@@ -30,7 +31,7 @@ def test_train_upgrade_predict_and_repeat():
     python("-m", "apps.predict", "--model=runs/store", "--images=today", "--output=labels.csv")
     rows = list(csv.DictReader(Path("labels.csv").read_text().splitlines()))
     right = sum(Path(row["path"]).parent.name == row["label"] for row in rows) / 30
-    assert list(rows[0]) == ["path", "label", "confidence"]
+    assert list(rows[0]) == ["path", "label", "confidence", "unknown", "is_unknown"]
     assert right == json.loads(Path("runs/store/metrics.json").read_text())["test"]["after"]["all"]
     assert right > 0.85
     again = ["--flagfile", "runs/store/flags.cfg", "--output_dir=again", "--noexport"]
@@ -43,7 +44,7 @@ def test_train_upgrade_predict_and_repeat():
     [
         ("--source=nowhere", "--source: 'nowhere' does not exist"),
         ("--source=empty", "--source: 'empty' holds no image"),
-        ("--source=good --target=broken", "broken/bad.jpg"),
+        ("--source=good --aliases=0", "OTHER=NAME"),
         ("--source=good --test=other", "--test=other has none of the classes '0', '1'"),
         ("--source=other", "needs two classes or more"),
         ("--source=good --shared_classes=0,9", "--shared_classes: --source=good has no class '9'"),
@@ -74,6 +75,24 @@ def test_bad_input_gets_one_line_before_training(flags, message, capsys):
     assert not Path("run").exists()
 
 
+def test_broken_images_are_named_together_or_skipped(base, capsys):
+    write_folder("target", digits("01", each=3))
+    write_folder("shots", digits("7", each=2))
+    Path("target/text.jpg").write_text("not an image")
+    Path("shots/7/0001.png").write_bytes(Path("shots/7/0001.png").read_bytes()[:100])
+    flags = [f"--model={base}", "--target=target", "--shots=shots", "--output_dir=run"]
+    assert apps.cida.main(flags) == 2
+    first, *named = capsys.readouterr().err.splitlines()
+    assert "2 images of --target=target and --shots=shots" in first
+    assert [line.split("'")[1] for line in named] == ["target/text.jpg", "shots/7/0001.png"]
+    assert not Path("run").exists()
+    predictions = cidatf.predict(base, "target", skip_bad_images=True)
+    assert len(predictions.paths) == 6 and "text.jpg" in capsys.readouterr().err
+    Path("shots/7/0000.png").unlink()
+    assert apps.cida.main([*flags, "--skip_bad_images"]) == 2
+    assert "--shots=shots has no readable image" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_and_path_errors_import_no_tensorflow(name):
     done = python("-X", "importtime", "-m", f"apps.{name}", "--help")
@@ -94,7 +113,7 @@ def test_a_wheel_runs_outside_the_checkout():
     # The new environment borrows this one's dependencies, but not its editable install.
     (site,) = Path("env").glob("lib/*/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    flags = ["--flagfile", ROOT / "configs" / "demo.cfg", "--effort=0.02"]
+    flags = ["--flagfile", ROOT / "configs" / "demo.cfg", "--effort=0.02", "--force"]
     for command in (["env/bin/cidatf", "cida"], ["env/bin/python", "-m", "apps.cida"]):
         done = subprocess.run([*command, *flags], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

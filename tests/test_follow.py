@@ -13,6 +13,7 @@ import cidatf
 from tests.support import QUICK, digits, same_arrays, weights, write_folder
 
 SMALL = QUICK | {"backbone": "small"}
+MANNERS = {name: value for name, value in QUICK.items() if name != "effort"}
 
 
 def turned(degrees, split="train", classes="0234", each=None):
@@ -37,7 +38,7 @@ def source(tmp_path_factory):
 
 
 def follow(source, name, **options):
-    return cidatf.follow(source, output_dir=name, export=False, quiet=True, **options).metrics
+    return cidatf.follow(source, output_dir=name, **MANNERS, **options).metrics
 
 
 def test_the_specialist_forgets_and_the_generalist_does_not(source):
@@ -67,11 +68,12 @@ def test_domains_arriving_later_give_what_one_run_gives(flags):
         np.save(f"d{index}.npy", images)
     for index, (images, labels) in enumerate(TESTS[:3]):
         np.savez(f"t{index}.npz", x=images, y=labels.astype(int))
-    first = [*flags.split(), "--source=d0", "--effort=0.02", "--noexport"]
+    manners = ["--noexport", "--noreport", "--force"]
+    first = [*flags.split(), "--source=d0", "--effort=0.02", *manners]
     tests = "--tests=t0.npz,t1.npz,t2.npz"
     assert not apps.f2l.main([*first, "--targets=d1.npy,d2.npy", tests, "--output_dir=whole"])
     assert not apps.f2l.main([*first, "--targets=d1.npy", tests[:-7], "--output_dir=early"])
-    later = ["--model=early", "--targets=d2.npy", tests, "--output_dir=late", "--noexport"]
+    later = ["--model=early", "--targets=d2.npy", tests, "--output_dir=late", *manners]
     Path("d1.npy").unlink()
     if "grcl" in flags:
         assert apps.f2l.main(later) == 2
@@ -105,7 +107,7 @@ def test_a_discrepancy_falls_and_the_head_stays_frozen(source, alignment):
     (history,) = follow(source, "run", targets=TARGETS[1:2], **options)["losses"].values()
     assert history[-1][alignment] < history[0][alignment]
     before, after = weights(source), weights("run")
-    assert {n for n in before if (before[n] == after[n]).all()} == {
+    assert {n for n in before if (before[n] == after[n]).all() and "novelty" not in n} == {
         n for n in before if "level" in n
     }
 
@@ -144,8 +146,8 @@ def test_f2l_and_cida_take_each_others_models(base):
 
 
 def test_each_domain_is_exported_and_a_run_can_be_exported_again(source, capsys):
-    cidatf.follow(source, targets=FEW[:2], output_dir="run", effort=0.02, quiet=True)
-    assert not apps.export.main(["--model=run"])
+    cidatf.follow(source, targets=FEW[:2], output_dir="run", **QUICK | {"export": True})
+    assert not apps.export.main(["--model=run", "--force"])
     assert "savedmodels/source/specialist/3" in capsys.readouterr().out
     for role in ("generalist", "specialist"):
         assert sorted(p.name for p in Path("savedmodels/source", role).iterdir()) == list("123")

@@ -1,18 +1,23 @@
+import bz2
 import re
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+import scipy.io
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from cidatf import InputError, Predictions
+from cidatf.config import CidaConfig
 from cidatf.data import files
-from cidatf.data.preprocessing import Preprocessing, distinct
+from cidatf.data.photos import distinct
+from cidatf.data.preprocessing import Preprocessing
 from cidatf.data.readers import read
+from cidatf.workflows.inputs import first_architecture
 from tests.support import digits, write_folder
 
 
@@ -66,7 +71,7 @@ def test_lists_take_a_root_and_class_names(pets):
 
 @pytest.mark.parametrize("name", ["=1+1", "-1", "'=x", "a,b", 'say "hi"', "@home", "<script>"])
 def test_predictions_read_back_with_their_class_names(pets, name):
-    text = Predictions(["pets/cat/c,d.PNG"], (name,), np.ones((1, 1))).to_csv()
+    text = Predictions(["pets/cat/c,d.PNG"], (name,), np.ones((1, 1)), np.zeros(1), 0.5).to_csv()
     assert not re.search(r'(^|,)"?[=+@-]', text, re.MULTILINE)
     Path("labels.csv").write_text(text)
     assert rows_of("labels.csv") == [("c,d.PNG", name)]
@@ -186,6 +191,62 @@ def test_image_modes_give_the_same_pixels():
     np.testing.assert_array_equal(prepared[..., 0], np.broadcast_to(grey, (7, 28, 28)))
 
 
+def test_heic_webp_and_a_wrong_extension():
+    wide = Image.fromarray(digits("3", each=1)[0][0, ..., 0]).resize((96, 64)).convert("RGB")
+    for name, kind in (("a.HEIC", "HEIF"), ("b.webp", "WEBP"), ("c.jpg", "PNG")):
+        wide.save(name, kind, quality=100)
+        assert np.abs(files.decode(Path(name)) - np.asarray(wide, int)).mean() < 2
+
+
+def test_the_digit_sets_own_formats():
+    colour = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
+    grey, labels = colour[..., :1], np.array([0, 9, 3, 1])
+    column, one_hot = labels[:, None], np.eye(10)[labels]
+    cell = np.empty((2, 2), object)
+    cell[0, 0], cell[0, 1] = grey.transpose(0, 3, 1, 2) / 255, column
+    cell[1, 0], cell[1, 1] = cell[0, 0][:2], column[:2]
+    layouts = {
+        "svhn": ({"X": np.moveaxis(colour, 0, 3), "y": np.where(column, column, 10)}, colour),
+        "mnist": (
+            {"train_32": grey[..., 0], "train_28": grey[:, 4:], "label_train": one_hot},
+            grey,
+        ),
+        "mnistm": ({"train": colour, "test": colour[:2], "label_train": one_hot}, colour),
+        "syn": ({"train_data": colour, "train_label": labels}, colour),
+        "usps": ({"dataset": cell}, grey),
+    }
+    for name, (arrays, _) in layouts.items():
+        scipy.io.savemat(f"{name}.mat", arrays)
+    lines = (
+        f"{label + 1} " + " ".join(f"{i}:{v / 127.5 - 1:.6f}" for i, v in enumerate(image.flat, 1))
+        for image, label in zip(grey, labels, strict=True)
+    )
+    Path("usps.bz2").write_bytes(bz2.compress("\n".join(lines).encode()))
+    expected = {f"{name}.mat": images for name, (_, images) in layouts.items()}
+    for file, images in (expected | {"usps.bz2": grey}).items():
+        domain = read("source", file, labeled=True)
+        np.testing.assert_array_equal(domain.images, images, file)
+        assert domain.labels.tolist() == ["0", "9", "3", "1"]
+    assert len(read("test", "usps.mat", labeled=True, usual_split="test")) == 2
+
+
+def test_offices_images_level_and_other_spellings(pets):
+    Path("office").mkdir()
+    Path("pets").rename("office/images")
+    assert rows_of("office") == rows_of("office/images") == PETS
+    assert {label for _, label in rows_of("office", renames={"dog": "cat"})} == {"cat"}
+
+
+def test_parts_share_no_image():
+    np.save("x.npy", np.zeros((50, 4, 4), np.uint8))
+    seen, held, other = (
+        set(read("test", f"x.npy@part={part}", labeled=False, seed=seed).ids)
+        for part, seed in (("0:70", 1), ("70:100", 1), ("70:100", 2))
+    )
+    assert (len(seen), len(held), len(seen | held)) == (35, 15, 50)
+    assert held != other
+
+
 def test_a_huge_image_is_refused_before_it_is_decoded():
     Image.new("1", (9000, 9000)).save("huge.png")
     with pytest.raises(InputError, match="more than 64,000,000 pixels"):
@@ -193,10 +254,11 @@ def test_a_huge_image_is_refused_before_it_is_decoded():
 
 
 def test_size_and_channels_follow_the_source():
+    config = CidaConfig(source="given", output_dir="run")
     colour = (np.random.default_rng(0).integers(256, size=(2, 50, 40, 3), dtype=np.uint8), "ab")
     for data, expected in ((digits("0", each=2), (28, 28, 1)), (colour, (50, 50, 3))):
         domain = read("source", write_folder(f"f{expected[0]}", data), labeled=True)
-        assert Preprocessing.suited_to(domain, None, None).shape == expected
+        assert first_architecture(config, "cida", domain).preprocessing.shape == expected
 
 
 @given(st.lists(st.integers(0, 255), min_size=1, max_size=30), st.randoms())

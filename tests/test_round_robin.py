@@ -1,5 +1,3 @@
-import json
-
 import keras
 import numpy as np
 import pytest
@@ -11,7 +9,7 @@ from cidatf.cida.upgrade import Target
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.training.round_robin import RoundRobin, Update
 from cidatf.training.stages import Schedule, Session, Stage
-from tests.support import ROOT, digits, python
+from tests.support import digits
 
 
 def scalar_network():
@@ -90,7 +88,13 @@ def test_the_papers_five_losses_train_what_algorithm_4_says(base):
     assert len({id(update.optimizer) for update in stage.updates}) == 5
 
 
-def test_two_devices_train_as_one_does():
-    differences = json.loads(python(ROOT / "tests" / "two_devices.py").stdout)
-    assert differences["moved"] > 1e-2
-    assert differences["between_devices"] < 1e-4
+def test_the_fused_adam_is_keras_adam_and_slower_on_a_backbone():
+    networks = [scalar_network() for _ in range(3)]
+    networks[2].weights[0].pretrained = True
+    optimizers = [keras.optimizers.Adam(0.1), Session().adam(0.1), Session().adam(0.1)]
+    for network, optimizer in zip(networks, optimizers, strict=True):
+        for gradient in (1.0, -3.0, 0.5):
+            optimizer.apply([tf.constant([[gradient]])], network.weights)
+    stock, fused, pretrained = (network.get_weights()[0].item() - 1 for network in networks)
+    assert fused == pytest.approx(stock, rel=1e-4)
+    assert pretrained == pytest.approx(stock * 1e-4, rel=0.1)

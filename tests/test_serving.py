@@ -1,6 +1,7 @@
 import base64
 import contextlib
 import io
+import itertools
 import json
 import re
 import shutil
@@ -20,6 +21,7 @@ from tensorflow_serving.config import model_server_config_pb2
 
 import cidatf
 from cidatf.data import files
+from cidatf.storage import decoding
 from cidatf.storage.decoding import decode
 from tests.support import QUICK, ROOT, digits, python, slanted, write_folder
 
@@ -59,16 +61,45 @@ def test_the_pixels_signature(export):
         np.testing.assert_allclose(serve(pixels=tf.constant(images))["confidence"], expected, 1e-4)
 
 
-@pytest.mark.parametrize("endian", "<>")
-@pytest.mark.parametrize("orientation", range(9))
-def test_served_photos_stand_upright(orientation, endian):
-    exif, encoded = Image.Exif(), io.BytesIO()
-    exif.endian = endian
-    exif.update({0x010F: "camera"} | ({0x0112: orientation} if orientation else {}))
-    Image.fromarray(slanted(digits("2", each=1))[0][0]).save(encoded, "JPEG", exif=exif)
-    Path("photo.jpg").write_bytes(encoded.getvalue())
-    served = tf.function(decode)(tf.constant(encoded.getvalue()))
-    np.testing.assert_allclose(served, files.decode(Path("photo.jpg")), atol=1)
+TRACED_DECODE = tf.function(decode, input_signature=[tf.TensorSpec([], tf.string)])
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_served_photos_stand_upright(kind):
+    picture = Image.fromarray(slanted(digits("2", each=1))[0][0])
+    for orientation, endian in itertools.product(range(9), "<>"):
+        exif = Image.Exif()
+        exif.endian = endian
+        exif.update({0x010F: "camera"} | ({0x0112: orientation} if orientation else {}))
+        picture.save("photo", kind, exif=exif, lossless=True)
+        served = TRACED_DECODE(Path("photo").read_bytes())
+        np.testing.assert_allclose(served[..., :3], files.decode(Path("photo")), atol=1)
+        assert served.shape[0] == (40 if orientation > 4 else 36)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        *((kind, {}) for kind in ("JPEG", "PNG", "GIF", "BMP", "WEBP")),
+        ("WEBP", {"lossless": True}),
+        ("WEBP", {"exif": b"II*"}),
+    ],
+)
+def test_the_export_refuses_by_the_header_an_image_past_the_limit(kind, options, monkeypatch):
+    monkeypatch.setattr(decoding, "MAX_PIXELS", 300 * 200)
+    within, past = io.BytesIO(), io.BytesIO()
+    Image.new("RGB", (300, 200)).save(within, kind, **options)
+    Image.new("RGB", (300, 201)).save(past, kind, **options)
+    assert decode(tf.constant(within.getvalue())).shape[:2] == (200, 300)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="more than 60,000 pixels"):
+        decode(tf.constant(past.getvalue()))
+
+
+def test_the_pixel_limit_survives_the_export(export):
+    Image.new("1", (9000, 9000)).save("huge.png")
+    serve = tf.saved_model.load(export[1]).signatures["serving_default"]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="more than 64,000,000 pixels"):
+        serve(image_bytes=tf.constant([Path("huge.png").read_bytes()]))
 
 
 def test_an_export_never_enters_another_lineage(export):

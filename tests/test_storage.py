@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 from pathlib import Path
@@ -6,11 +7,13 @@ import filelock
 import numpy as np
 import pytest
 
+import apps.cida
 import cidatf
 from cidatf import InputError
 from cidatf.storage.atomic import replacing
+from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows.monitor import RunMonitor
-from tests.support import QUICK, digits, same_arrays, weights
+from tests.support import QUICK, digits, same_arrays, weights, write_folder
 
 
 def test_an_existing_run_is_kept_unless_overwritten(capsys):
@@ -63,6 +66,24 @@ def test_a_run_interrupted_in_every_stage_ends_with_the_same_weights(monkeypatch
     assert len(saves) == len(set(saves))
     assert same_arrays(weights("whole"), weights("pieces"))
     assert pieces.metrics["losses"] == whole.metrics["losses"]
+
+
+def test_a_full_disk_damages_no_earlier_model(monkeypatch, capsys):
+    write_folder("source", digits("01", each=5))
+    cidatf.train("source", "run", **QUICK)
+    first, savez = weights("run"), np.savez
+
+    def until_full(path, *arrays, **named):
+        if path.name == "prototypes.npz":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        savez(path, *arrays, **named)
+
+    monkeypatch.setattr(np, "savez", until_full)
+    flags = ["--source=source", "--output_dir=run", "--effort=0.01", "--overwrite"]
+    assert apps.cida.main(flags) == 1
+    assert "No space left" in capsys.readouterr().err
+    assert same_arrays(first, weights("run"))
+    assert ModelFolder("run").digests
 
 
 def test_a_failed_write_leaves_the_old_folder():

@@ -18,7 +18,7 @@ def test_an_interrupted_search_resumes_and_its_flagfile_repeats_the_best_trial(m
     for name, data in (("d0", turned(0, each=30)), ("d1", turned(50, each=20))):
         write_folder(name, data)
     flags = ["--source=d0", "--targets=d1", "--backbone=small", "--effort=0.05", "--trials=2"]
-    flags.append("--output_dir=search")
+    flags += ["--output_dir=search", "--force", "--noreport"]
     run_follow = tune.run_follow
 
     def stop_at_the_last(config):

@@ -1,71 +1,121 @@
-"""Prints how far training on two logical CPUs ends from training on one.
+"""Takes one step of every stage on one device, then on two logical CPUs, and prints the gaps.
 
 It is a program of its own, because devices are fixed when TensorFlow starts.
 """
 
+import dataclasses
 import json
+import types
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-import cidatf
+from cidatf.baselines.sequence_methods import method_of
+from cidatf.cida import paper, tuned
+from cidatf.cida.source import train_source
+from cidatf.cida.upgrade import Target
+from cidatf.config import FollowConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.preprocessing import Preprocessing
+from cidatf.f2l.follow import Follower
 from cidatf.networks.classifier import Architecture, Classifier
+from cidatf.networks.extraction import extract
 from cidatf.networks.heads import Level
-from cidatf.training.losses import contrastive, cross_entropy
 from cidatf.training.round_robin import Update
 from cidatf.training.stages import Schedule, Session, Stage
-from tests.support import QUICK, digits
+from tests.textures import backbone, textures
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
-ARCHITECTURE = Architecture(("0", "1"), Preprocessing(28, 1), "small", (Level(2),))
+ARCHITECTURE = Architecture(("0", "1"), Preprocessing(16, 1), "small", (Level(2),))
+# On a flat background a rounding error flips whole regions across a ReLU's corner.
+IMAGES = np.random.default_rng(0).integers(256, size=(24, 16, 16, 1), dtype=np.uint8)
+LABELS = np.arange(24, dtype=np.int32) % 2
+records, gaps = [], {}
 
 
-def trained_weights():
-    """BatchNorm, a loss over the whole batch, augmentation, and batches of an odd size."""
-    classifier = Classifier(ARCHITECTURE)
-    # On a flat background a rounding error flips whole regions across a ReLU's corner.
-    images = np.random.default_rng(0).integers(256, size=(21, 28, 28, 1), dtype=np.uint8)
-    data = {"images": images, "views": images, "labels": np.arange(21, dtype=np.int32) % 2}
+class OneStep(Session):
+    """Uses SGD, since Adam would blow a rounding error up to a whole step."""
 
-    def classify(batch):
-        logits = classifier.logits(batch["images"], training=True)
-        return {"classify": cross_entropy(logits, batch["labels"])}
+    def schedule(self, *_, **__):
+        return Schedule(1, 1)
 
-    def match(batch):
-        pair = (classifier.encoder(batch[name], training=True) for name in ("images", "views"))
-        return {"match": contrastive(*pair, 0.5)}
+    def adam(self, *_, **__):
+        return keras.optimizers.SGD(0.01)
 
-    updates = [
-        Update(classify, [classifier.encoder, classifier.head], keras.optimizers.SGD(0.02)),
-        Update(match, [classifier.encoder], keras.optimizers.SGD(0.02)),
-    ]
-    augment = {"views": Augmentation.named(["auto"])}
-    Session().run(Stage("test", Schedule(1, 1), lambda *_: data, updates, augment))
-    return classifier.weights()
-
-
-def distance(first, second):
-    """Leaves out the moving variance, to which only one device applies Bessel's correction."""
-    return max(float(np.abs(first[n] - second[n]).max()) for n in first if "variance" not in n)
+    def run(self, stage):
+        data = stage.prepare(0, self.rng(stage.name))
+        # Every batch gets an odd size.
+        data = {n: v[: 63 if len(v) > 63 else 31] for n, v in data.items() if np.ndim(v)}
+        before = [variable.numpy() for variable in stage.state]
+        if tf.distribute.has_strategy():
+            data, before, expected = records.pop(0)
+            assign(stage, before)
+        super().run(dataclasses.replace(stage, schedule=Schedule(1, 1), prepare=lambda *_: data))
+        after = [variable.numpy() for variable in stage.state]
+        if tf.distribute.has_strategy():
+            gap = distance(stage, after, expected) / distance(stage, before, expected)
+            gaps[f"{len(gaps)} {stage.name}"] = gap
+            assign(stage, expected)
+        else:
+            records.append((data, before, after))
 
 
-one = trained_weights()
+def assign(stage, values):
+    for variable, value in zip(stage.state, values, strict=True):
+        variable.assign(value)
+
+
+def distance(stage, first, second):
+    trained = {id(variable) for update in stage.updates for variable in update.variables}
+    pairs = zip(stage.state, first, second, strict=True)
+    return float(np.sqrt(sum(np.sum((a - b) ** 2) for v, a, b in pairs if id(v) in trained)))
+
+
+def every_stage():
+    session = OneStep(augment=["none"])
+    model = train_source(Classifier(ARCHITECTURE), IMAGES, LABELS, "tuned", session)
+    target = Target.of(IMAGES, IMAGES[:1], np.array([2], np.int32), ("2",))
+    for recipe in (tuned, paper):
+        recipe.upgrade(model, target, session)
+    for options in ({}, {"method": "bobu", "alignment": "adda"}, {"method": "grcl"}):
+        config = FollowConfig(source="given", output_dir="unused", **options)
+        follower = Follower(method_of(config, False, (IMAGES, LABELS)), config, session)
+        follower.step(follower.from_model(model), IMAGES)
+    return model
+
+
+def replicas_see_different_draws(model):
+    """One image, repeated, and proxies of its class: no row may reach both replicas."""
+    network, seen = model.classifier.head, {"images": [], "proxies": []}
+
+    def note(batch):
+        for name, rows in seen.items():
+            tf.numpy_function(lambda part, rows=rows: rows.append(part.copy()), [batch[name]], [])
+        return {"loss": tf.reduce_sum(network(batch["proxies"]))}
+
+    def prepare(epoch, rng):
+        return {"images": IMAGES[[0] * 8], "proxies": model.prototypes.sample(8, rng)[0]}
+
+    update = Update(note, [network], keras.optimizers.SGD(0.01))
+    augment = {"images": Augmentation.named(["auto"])}
+    Session().run(Stage("draws", Schedule(1, 1), prepare, [update], augment))
+    return {n: [len(parts), len(np.unique(np.vstack(parts), axis=0))] for n, parts in seen.items()}
+
+
+def devices_that_extract():
+    copies = []
+    stand_in = types.SimpleNamespace(load=lambda: copies.append(backbone()) or copies[-1])
+    images, preprocessing = textures([0], 5)[0], Preprocessing(32, 3)
+    features = np.concatenate(list(extract(stand_in, preprocessing, images)))
+    expected = backbone()(tf.cast(preprocessing(images), tf.float32))
+    np.testing.assert_allclose(features, expected, atol=1e-4)
+    return [copy.weights[0].value.device[-5:] for copy in copies]
+
+
+every_stage()
 with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
-    two = trained_weights()
-    for recipe in ("tuned", "paper"):
-        cidatf.upgrade(
-            source=digits("01", each=10),
-            target=digits("012", "test", each=5)[0],
-            shots=digits("2", each=1),
-            output_dir=recipe,
-            recipe=recipe,
-            image_size=16,
-            **QUICK,
-        )
-moved = distance(one, Classifier(ARCHITECTURE).weights())
-print(json.dumps({"moved": moved, "between_devices": distance(one, two)}))
+    draws = replicas_see_different_draws(every_stage())
+print(json.dumps({"gaps": gaps, "draws": draws, "extracting": devices_that_extract()}))

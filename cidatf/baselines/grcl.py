@@ -82,7 +82,7 @@ def grcl_stage(job: Adaptation, source_images: np.ndarray, source_labels: np.nda
         queries = tf.math.l2_normalize(classifier.encoder(batch["images"], training=True), axis=1)
         own = tf.reduce_sum(queries * batch["keys"], axis=1, keepdims=True)
         others = tf.matmul(queries, whole_batch(batch["negatives"]), transpose_b=True)
-        logits = tf.ensure_shape(tf.concat([own, others], axis=1), [None, 1 + _NEGATIVES])
+        logits = tf.concat([own, others], axis=1)
         first = tf.zeros(tf.shape(logits)[:1], tf.int32)
         return {"contrastive": cross_entropy(logits / _TEMPERATURE, first)} | {
             name: cross_entropy(classifier.logits(batch[name]), batch[f"{name}_labels"])

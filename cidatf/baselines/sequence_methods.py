@@ -27,9 +27,11 @@ def _supervised(job: Adaptation) -> Stage:
     )
 
 
-def method_of(config: FollowConfig, source: tuple[np.ndarray, np.ndarray] | None) -> Method:
+def method_of(
+    config: FollowConfig, pretrained: bool, source: tuple[np.ndarray, np.ndarray] | None
+) -> Method:
     """`source` holds the source's images and labels, which GRCL alone needs."""
-    align = ALIGNMENTS[config.chosen_alignment]
+    align = ALIGNMENTS[config.chosen_alignment(pretrained)]
 
     def bobu(job: Adaptation) -> Stage:
         return with_replay(align(job), job, config.bobu_lambda)

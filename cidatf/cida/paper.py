@@ -5,16 +5,17 @@ import tensorflow as tf
 from scipy.spatial.distance import cdist
 
 from cidatf.cida.upgrade import Target, Upgrade
+from cidatf.data.augmentation import Augmentation
+from cidatf.data.photos import loaded
 from cidatf.networks.encoders import reestimate_batch_norm
-from cidatf.networks.layers import apply
+from cidatf.networks.layers import apply, never_alone
 from cidatf.networks.model import Model
 from cidatf.networks.prototypes import PrototypeScores
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy, squared_distance
 from cidatf.training.round_robin import Batch, Losses, Update
-from cidatf.training.stages import Session, Stage
+from cidatf.training.stages import PseudoLabels, Session, Stage
 
-HIDDEN = 32
 _BATCH = 64
 _RATE = 1e-4
 _CONFIDENT_SHARE = 0.2
@@ -24,7 +25,9 @@ class PaperUpgrade(Upgrade):
     """Pulls the target's most confident samples towards one guide for each class."""
 
     def __init__(self, parent: Model, target: Target, session: Session) -> None:
-        super().__init__(parent, target, HIDDEN, session)
+        hidden = 64 if parent.classifier.architecture.backbone else 32
+        super().__init__(parent, target, hidden, session)
+        self.shots = loaded(target.images[target.shot_rows])
         self.scores = PrototypeScores(self.num_classes, self.classifier.width)
 
     def guides(self) -> tf.Tensor:
@@ -33,7 +36,7 @@ class PaperUpgrade(Upgrade):
         is_new = self.target.shot_labels >= self.num_known
         if not is_new.any():
             return known
-        shots = self.encoder(tf.cast(self.target.images[self.target.shot_rows[is_new]], tf.float32))
+        shots = never_alone(self.encoder, tf.cast(self.shots[is_new], tf.float32))
         classes = self.target.shot_labels[is_new] - self.num_known
         new = tf.math.unsorted_segment_mean(shots, classes, len(self.target.new_classes))
         return tf.concat([known, new], axis=0)
@@ -44,7 +47,9 @@ class PaperUpgrade(Upgrade):
         distances = cdist(features, self.guides().numpy())
         distances[self.target.shot_rows, self.target.shot_labels] = -1
         labels = distances.argmin(axis=1).astype(np.int32)
-        confident = sampling.most_confident(labels, -distances.min(axis=1), _CONFIDENT_SHARE)
+        nearness = -distances.min(axis=1)
+        self.session.pseudo_labels = PseudoLabels(self.target.images, labels, nearness)
+        confident = sampling.most_confident(labels, nearness, _CONFIDENT_SHARE)
         return features, labels, np.union1d(confident, self.target.shot_rows)
 
     def features(self, batch: Batch) -> tf.Tensor:
@@ -89,7 +94,8 @@ class PaperUpgrade(Upgrade):
             Update(self.separate, [f_t], session.adam(_RATE)),
             Update(self.attract, [f_e, f_t], session.adam(_RATE)),
         ]
-        return Stage("upgrade", schedule, prepare, updates)
+        augment = {"confident": Augmentation.asked_for(session.augment)}
+        return Stage("upgrade", schedule, prepare, updates, augment)
 
 
 def upgrade(parent: Model, target: Target, session: Session) -> Model:

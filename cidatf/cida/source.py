@@ -72,7 +72,7 @@ def _paper(source: _Source, session: Session) -> list[Stage]:
         source.labels,
         session.schedule(one_pass, 30, 500, epochs=1),
         session.adam(rate),
-        Augmentation.named(["none"] if list(session.augment) == ["auto"] else session.augment),
+        Augmentation.asked_for(session.augment),
         batch_size=batch_size,
         smoothing=0,
     )
@@ -120,5 +120,5 @@ def train_source(
     source = _Source(classifier, images, labels)
     for stage in {"paper": _paper, "tuned": _tuned}[recipe](source, session):
         session.run(stage)
-    sketches = Sketches.fit(images, labels, session.rng("source sketches"))
+    sketches = Sketches.fit(classifier.raw(images), labels, session.rng("source sketches"))
     return Model(classifier, source.prototypes(), sketches)

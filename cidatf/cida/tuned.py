@@ -10,13 +10,14 @@ from cidatf.networks.classifier import Classifier
 from cidatf.networks.layers import apply
 from cidatf.networks.model import Model
 from cidatf.training import sampling
+from cidatf.training.feature_labels import Scene, refine_labels
 from cidatf.training.graph import Graph, neighbour_count
 from cidatf.training.graph_labels import Evidence, spread_labels
 from cidatf.training.inversion import learn_inversion
 from cidatf.training.losses import cross_entropy, squared_distance
 from cidatf.training.round_robin import Batch, Losses, Update
 from cidatf.training.scout import scout
-from cidatf.training.stages import Session, Stage
+from cidatf.training.stages import PseudoLabels, Session, Stage
 from cidatf.training.supervised import supervised_stage
 
 _TARGET_BATCH, _SKETCH_BATCH, _PROXY_BATCH = 96, 48, 32
@@ -41,7 +42,24 @@ class TunedUpgrade(Upgrade):
         target = self.target
         if target.only_shots:
             return target.shot_rows, target.shot_labels
-        judge = self.parent.classifier.copy()
+        on_backbone = self.classifier.architecture.backbone is not None
+        scores = self._by_class_means() if on_backbone else self._by_clusters()
+        labels = scores.argmax(axis=1).astype(np.int32)
+        self.session.pseudo_labels = PseudoLabels(target.images, labels, scores.max(axis=1))
+        if absent := [n for c, n in enumerate(self.classifier.class_names) if c not in labels]:
+            self.session.monitor.say(f"The target seems to lack {some(absent)}: kept by replay.")
+        rows = sampling.most_confident(labels, scores.max(axis=1), _CONFIDENT_SHARE)
+        rows = np.union1d(rows, target.shot_rows)
+        return rows, labels[rows]
+
+    def _by_class_means(self) -> np.ndarray:
+        target = self.target
+        features = self.parent.classifier.raw(target.images)
+        scene = Scene.of(features, self.parent.sketches, self.num_classes)
+        return refine_labels(scene, target.shot_rows, target.shot_labels, self.num_classes)
+
+    def _by_clusters(self) -> np.ndarray:
+        target, judge = self.target, self.parent.classifier.copy()
         self.augmentation = learn_inversion(
             "learn inversion", judge, self.parent.sketches, target.images, self.session
         )
@@ -56,13 +74,7 @@ class TunedUpgrade(Upgrade):
             self.num_classes,
             self._guess_new_classes(judge),
         )
-        scores = spread_labels(Graph(points, neighbours), evidence)
-        labels = scores.argmax(axis=1).astype(np.int32)
-        if absent := [n for c, n in enumerate(self.classifier.class_names) if c not in labels]:
-            self.session.monitor.say(f"The target seems to lack {some(absent)}: kept by replay.")
-        rows = sampling.most_confident(labels, scores.max(axis=1), _CONFIDENT_SHARE)
-        rows = np.union1d(rows, target.shot_rows)
-        return rows, labels[rows]
+        return spread_labels(Graph(points, neighbours), evidence)
 
     def _guess_new_classes(self, judge: Classifier) -> np.ndarray | None:
         """Asks a throwaway network, trained briefly on the shots and the sketches."""
@@ -101,7 +113,7 @@ class TunedUpgrade(Upgrade):
         }
 
     def stage(self, rows: np.ndarray, labels: np.ndarray) -> Stage:
-        session, sketches = self.session, self.parent.sketches
+        session, sketches = self.session, self.parent.stand_ins
         schedule = session.schedule(12 * len(rows) / _TARGET_BATCH, 200, 1200, epochs=3)
 
         def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray | float]:

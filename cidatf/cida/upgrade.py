@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from cidatf.data.preprocessing import distinct
+from cidatf.data.photos import distinct
 from cidatf.networks.heads import newest_parts, projection
 from cidatf.networks.layers import apply
 from cidatf.networks.model import Model
@@ -96,5 +96,5 @@ class Upgrade:
         rng = self.session.rng("upgrade result")
         images = self.target.images[rows]
         features = apply(self.encoder, images)
-        sketches = self.parent.sketches + Sketches.fit(images, labels, rng)
+        sketches = self.parent.sketches + Sketches.fit(self.classifier.raw(images), labels, rng)
         return Model(self.classifier, self.prototypes(features, labels, rng), sketches)

@@ -1,8 +1,8 @@
-"""Images held in arrays: in memory, or in .npz, .npy and .h5 files."""
+"""Images held in arrays: in memory, or in .npz, .npy, .h5, .mat and LIBSVM files."""
 
 import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,18 @@ import numpy as np
 
 from cidatf.data.domain import Domain, objects
 from cidatf.data.files import class_name
+from cidatf.data.matlab import LIBSVM_SUFFIXES, load_libsvm, load_mat
 from cidatf.errors import InputError, some
 
-SUFFIXES = (".npz", ".npy", ".h5", ".hdf5")
+SUFFIXES = (".npz", ".npy", ".h5", ".hdf5", ".mat", *LIBSVM_SUFFIXES)
 _IMAGE_KEYS = ("x", "images", "image", "data")
 _LABEL_KEYS = ("y", "labels", "label", "target", "targets")
 _CHANNELS = (1, 3, 4)
+_LOADERS: dict[str, Callable[[Path], dict[str, Any]]] = {
+    ".npy": lambda path: {"x": np.load(path)},
+    ".mat": load_mat,
+    **dict.fromkeys(LIBSVM_SUFFIXES, load_libsvm),
+}
 
 
 def from_arrays(origin: str, images: Any, labels: Any = None, names: Any = None) -> Domain:
@@ -75,8 +81,8 @@ def _as_names(origin: str, labels: np.ndarray, names: Any) -> np.ndarray:
 def read_arrays(path: Path, labeled: bool, split: str | None, usual_split: str) -> Domain:
     """Reads `split` or, if none is named, the file's only images or else its `usual_split`."""
     try:
-        if path.suffix.lower() == ".npy":
-            return _read_split(path, {"x": np.load(path)}, labeled, split, usual_split)
+        if load := _LOADERS.get(path.suffix.lower()):
+            return _read_split(path, load(path), labeled, split, usual_split)
         if path.suffix.lower() == ".npz":
             with np.load(path) as archive:
                 return _read_split(path, archive, labeled, split, usual_split)

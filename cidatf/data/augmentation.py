@@ -1,4 +1,4 @@
-"""Random changes to small images that keep their class."""
+"""Random changes to images, or to their features, that keep their class."""
 
 import dataclasses
 import math
@@ -8,6 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf.config import AUGMENTATIONS
+
+FOR_PHOTOS = ("flip", "rotate", "jitter")
+_FOR_SMALL_IMAGES = ("rotate", "zoom", "shear", "shift", "tone")
+_FEATURE_DROPOUT = 0.3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,16 +31,24 @@ class Augmentation:
 
     @classmethod
     def named(cls, names: Sequence[str], *, invert: bool = False) -> "Augmentation":
-        """Resolves `none`, and `auto`, which is every change, `invert` only where called for."""
+        """Resolves `none` and `auto`, which takes `invert` only where called for."""
         if list(names) == ["auto"]:
-            names = [name for name in AUGMENTATIONS if invert or name != "invert"]
+            names = [*_FOR_SMALL_IMAGES, "invert"] if invert else _FOR_SMALL_IMAGES
         return cls(tuple(name for name in AUGMENTATIONS if name in names))
+
+    @classmethod
+    def asked_for(cls, names: Sequence[str]) -> "Augmentation":
+        """For a recipe that has none of its own."""
+        return cls.named([name for name in names if name != "auto"])
 
     def mild(self) -> "Augmentation":
         return dataclasses.replace(self, zoom=0.15)
 
     def __call__(self, pixels: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        """Maps (N, side, side, channels) in 0..255 to floats of the same shape and range."""
+        """Maps (N, side, side, channels) in 0..255 to floats of the same shape and range.
+
+        Features (N, width) can only be dropped out, which any name switches on.
+        """
         images = tf.cast(pixels, tf.float32)
         if not self.names:
             return images
@@ -44,7 +56,14 @@ class Augmentation:
         return tf.concat([self._change(images[:count], seed), images[count:]], axis=0)
 
     def _change(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        if len(images.shape) == 2:
+            return tf.nn.experimental.stateless_dropout(images, _FEATURE_DROPOUT, seed)
         seeds = tf.random.experimental.stateless_split(seed, 3)
+        if "flip" in self.names:
+            flips = tf.random.stateless_uniform([tf.shape(images)[0], 1, 1, 1], seeds[0] + 1)
+            images = tf.where(flips < 0.5, images[:, :, ::-1], images)
+        if "jitter" in self.names:
+            images = _jitter(images, seeds[1] + 1)
         # Changes act on the departure from the background, so no black border is drawn in.
         corners = tf.stack([images[:, y, x] for y in (0, -1) for x in (0, -1)])
         extremes = tf.reduce_max(corners, 0) + tf.reduce_min(corners, 0)
@@ -90,6 +109,16 @@ def _retone(figure: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     box = tf.fill([3, 3, figure.shape[3], 1], 1 / 9)
     figure += blur * (tf.nn.depthwise_conv2d(figure, box, [1, 1, 1, 1], "SAME") - figure)
     return (figure - tf.maximum(tf.minimum(figure, cut), -cut)) * tf.exp(0.4 * contrast + 0.2)
+
+
+def _jitter(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Changes brightness, contrast and saturation by up to 30%, and tints each channel a little."""
+    count = tf.shape(images)[0]
+    factors = tf.random.stateless_uniform([3, count, 1, 1, 1], seed, 0.7, 1.3)
+    tint = tf.random.stateless_uniform([count, 1, 1, images.shape[3]], seed + 1, 0.95, 1.05)
+    grey = tf.reduce_mean(images, axis=3, keepdims=True)
+    mean = tf.reduce_mean(grey, axis=[1, 2], keepdims=True)
+    return factors[0] * tint * (mean + factors[1] * (grey - mean + factors[2] * (images - grey)))
 
 
 def _invert(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

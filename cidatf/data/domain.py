@@ -18,19 +18,26 @@ class Domain:
             each a path that is decoded on use, or pixels.
         ids: A string for each image: its path, or its position in an array.
         labels: A class name for each image, or None.
+        originals: Once `images` is prepared, the paths or pixels that it came from.
     """
 
     origin: str
     images: np.ndarray
     ids: np.ndarray
     labels: np.ndarray | None = None
+    originals: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def pictures(self) -> np.ndarray:
+        """Paths or pixels to show."""
+        return self.images if self.originals is None else self.originals
+
     def take(self, rows: np.ndarray | slice) -> "Domain":
-        labels = None if self.labels is None else self.labels[rows]
-        return Domain(self.origin, self.images[rows], self.ids[rows], labels)
+        labels, originals = (v if v is None else v[rows] for v in (self.labels, self.originals))
+        return Domain(self.origin, self.images[rows], self.ids[rows], labels, originals)
 
     def without_labels(self) -> "Domain":
         return dataclasses.replace(self, labels=None)
@@ -76,5 +83,5 @@ def check_spellings(names: Iterable[str]) -> None:
         if seen.setdefault(key, name) != name:
             raise InputError(
                 f"the classes {seen[key]!r} and {name!r} differ only by case or spacing: "
-                "spell them alike if they are one class, or rename one"
+                "if they are one class, say so with --aliases=OTHER=NAME; if not, rename one"
             )

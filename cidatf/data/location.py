@@ -9,7 +9,7 @@ from cidatf.config import PathLike
 from cidatf.errors import InputError
 
 _SCHEMES = ("tfds", "demo")
-_OPTIONS = ("root", "names", "sample", "rotate")
+_OPTIONS = ("root", "names", "part", "sample", "rotate")
 _SELECTOR = re.compile(r"(?P<split>[\w-]*)(?:\[(?P<start>-?\d+%?)?:(?P<stop>-?\d+%?)?\])?")
 
 

@@ -1,9 +1,12 @@
 """The one way from any image to a network's input, for training, prediction and serving."""
 
+import contextlib
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -22,21 +25,6 @@ class Preprocessing:
     size: int
     channels: int
 
-    @classmethod
-    def suited_to(cls, domain: Domain, size: int | None, channels: int | None) -> "Preprocessing":
-        """Settles what is not given from a sample of the images."""
-        step = max(1, len(domain) // 200)
-        sides, coloured = [], False
-        for image in domain.images[::step]:
-            try:
-                pixels = pixels_of(image)
-            except InputError as error:
-                raise InputError(f"{domain.origin}: {error}") from error
-            sides.append(max(pixels.shape[:2]))
-            coloured |= bool(np.ptp(pixels[..., :3], axis=2).max() > 8)
-        size = size or int(np.clip(np.median(sides), 28, 64))
-        return cls(size, channels or (3 if coloured else 1))
-
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.size, self.size, self.channels
@@ -49,19 +37,37 @@ class Preprocessing:
             images = tf.reduce_sum(images * [0.299, 0.587, 0.114], axis=3, keepdims=True)
         return tf.saturate_cast(tf.round(images), tf.uint8)
 
-    def batches(self, domain: Domain) -> Iterator[np.ndarray]:
-        """Yields the domain's prepared images in order, decoding only a few at a time."""
-        try:
-            decoded = map(pixels_of, domain.images)
-            for shape, alike in itertools.groupby(decoded, key=np.shape):
-                count = max(1, _CHUNK_BYTES // max(math.prod(shape), math.prod(self.shape)))
-                while chunk := list(itertools.islice(alike, count)):
-                    yield self(np.stack(chunk)).numpy()
-        except InputError as error:
-            raise InputError(f"{domain.origin}: {error}") from error
+    def one(self, image: Path | np.ndarray) -> np.ndarray:
+        """Eager, since a graph could wait for the very threads that tf.data calls this from."""
+        return self(tf.constant(pixels_of(image)[None])).numpy()[0]
 
     def load(self, domain: Domain) -> np.ndarray:
-        return np.concatenate(list(self.batches(domain)))
+        """The domain's prepared images in order. Only a few are decoded at a time."""
+        prepared, done = np.empty((len(domain), *self.shape), np.uint8), 0
+        for shape, alike in itertools.groupby(map(pixels_of, domain.images), key=np.shape):
+            count = max(1, _CHUNK_BYTES // max(math.prod(shape), math.prod(self.shape)))
+            while chunk := list(itertools.islice(alike, count)):
+                prepared[done : (done := done + len(chunk))] = _traced(self)(np.stack(chunk))
+        return prepared
+
+
+@functools.cache
+def _traced(preprocessing: Preprocessing) -> Callable[[np.ndarray], tf.Tensor]:
+    signature = [tf.TensorSpec([None] * 4, tf.uint8)]
+    return tf.function(preprocessing.__call__, input_signature=signature, autograph=False)
+
+
+def survey(domain: Domain) -> tuple[int, bool]:
+    """From a sample of the images: their median side, and whether any is in colour."""
+    sides, coloured = [], False
+    for image in domain.images[:: max(1, len(domain) // 100)]:
+        # Unreadable images are named later, all at once.
+        with contextlib.suppress(InputError):
+            pixels = pixels_of(image)
+            sides.append(max(pixels.shape[:2]))
+            few = pixels[:: 1 + sides[-1] // 128, :: 1 + sides[-1] // 128, :3]
+            coloured |= bool(np.ptp(few, axis=2).max() > 8)
+    return int(np.median(sides or [0])), coloured
 
 
 def _on_white(pixels: tf.Tensor) -> tf.Tensor:
@@ -71,14 +77,3 @@ def _on_white(pixels: tf.Tensor) -> tf.Tensor:
         lambda: 255 - (255 - tf.cast(colour, tf.float32)) * tf.cast(alpha, tf.float32) / 255,
         lambda: tf.cast(colour, tf.float32),
     )
-
-
-def distinct(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the rows of the distinct images, and each image's place among those.
-
-    They are ordered by content, so neither file names nor class folders can affect training.
-    """
-    flat = np.ascontiguousarray(images).reshape(len(images), -1)
-    keys = flat.view(f"V{flat.shape[1] * flat.itemsize}").ravel()
-    _, rows, places = np.unique(keys, return_index=True, return_inverse=True)
-    return rows, places

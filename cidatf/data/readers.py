@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ def read(
     data_dir: PathLike | None = None,
     usual_split: str = "train",
     seed: int = 0,
+    renames: Mapping[str, str] | None = None,
 ) -> Domain:
     """Reads the value of `--flag`. Unless `labeled`, no label is looked at."""
     location = locate(flag, data, data_dir) if is_path(data) else None
@@ -34,6 +36,10 @@ def read(
             domain = _select(domain, location, seed)
         else:
             domain = _read_memory(flag, data, labeled)
+        if labeled and renames:
+            renames = {files.class_name(a): files.class_name(b) for a, b in renames.items()}
+            labels = [renames.get(name, name) for name in domain.required_labels()]
+            domain = dataclasses.replace(domain, labels=objects(labels))
         if labeled:
             check_spellings(domain.class_names())
     except (InputError, OSError) as error:
@@ -73,6 +79,13 @@ def _read_location(location: Location, labeled: bool, usual_split: str) -> Domai
 def _select(domain: Domain, location: Location, seed: int) -> Domain:
     whole = len(domain)
     domain = domain.take(location.rows(whole))
+    if part := location.options.get("part"):
+        if not (match := re.fullmatch(r"(\d+):(\d+)", part)):
+            raise InputError(f"@part= takes percentages as in 0:70, got {part!r}")
+        start, stop = (len(domain) * int(percent) // 100 for percent in match.groups())
+        # One order for all parts, so that 0:70 and 70:100 share no image.
+        order = np.random.default_rng([seed, len(domain)]).permutation(len(domain))
+        domain = domain.take(np.sort(order[start:stop]))
     if not len(domain):
         raise InputError(f"the slice leaves none of the {whole} images of {domain.origin!r}")
     sample, angles = location.options.get("sample"), location.options.get("rotate")
@@ -92,6 +105,5 @@ def _select(domain: Domain, location: Location, seed: int) -> Domain:
 
 
 def _rotate(image: Path | np.ndarray, degrees: float) -> np.ndarray:
-    pixels = files.pixels_of(image)
-    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    return np.asarray(picture.rotate(degrees, Image.Resampling.BILINEAR)).reshape(pixels.shape)
+    turned = files.picture_of(image).rotate(degrees, Image.Resampling.BILINEAR)
+    return np.atleast_3d(np.asarray(turned))

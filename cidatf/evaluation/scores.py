@@ -34,3 +34,26 @@ def accuracies(
             float(np.mean([by_class[n] for n in names])) if names else None
         )
     return scores | {"by_class": by_class}
+
+
+def by_class(predicted: np.ndarray, truth: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+    """Accuracy, and each class's precision and recall; None where there is nothing to divide."""
+
+    def share(rows: np.ndarray) -> float | None:
+        return float((predicted == truth)[rows].mean()) if rows.any() else None
+
+    rows = {
+        name: {
+            "images": int((truth == name).sum()),
+            "precision": share(predicted == name),
+            "recall": share(truth == name),
+        }
+        for name in classes
+    }
+    return {"accuracy": float((predicted == truth).mean()), "classes": rows}
+
+
+def calibration_error(confidences: np.ndarray, right: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over ten bins of equal width (ECE)."""
+    bins = np.minimum((10 * confidences).astype(int), 9)
+    return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(right))

@@ -32,11 +32,11 @@ def neighbour_agreement(classifier: Classifier, images: np.ndarray) -> float:
     """A label-free score of fit to a domain, from 0 to 1; higher is better.
 
     It is the normalised mutual information between the classes given to an image and to its
-    nearest neighbours. Those are found on pixels, so that all models are judged on one graph.
-    It cannot see two classes that have swapped names.
+    nearest neighbours. Those are found on pixels or a backbone's features, so that all models are
+    judged on one graph. It cannot see two classes that have swapped names.
     """
     images = images[:: -(-len(images) // 5000)]
-    points = embed(images.reshape(len(images), -1).astype(np.float32))
+    points = embed(classifier.raw(images).reshape(len(images), -1).astype(np.float32))
     neighbours, _ = nearest(
         points, min(3, neighbour_count(len(images), len(classifier.class_names)))
     )

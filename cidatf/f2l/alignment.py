@@ -12,17 +12,19 @@ from cidatf.f2l import losses
 from cidatf.f2l.adversarial import Adda, build_discriminator
 from cidatf.f2l.state import State
 from cidatf.networks.classifier import Classifier
-from cidatf.networks.encoders import trunk_of
 from cidatf.networks.layers import apply
 from cidatf.training import sampling
+from cidatf.training.feature_labels import Scene, refine_labels
 from cidatf.training.graph import Graph, embed, neighbour_count
 from cidatf.training.graph_labels import Evidence, spread_labels
 from cidatf.training.round_robin import Batch, Losses, Update
 from cidatf.training.stages import Schedule, Session, Stage
+from cidatf.training.supervised import supervised_stage
 
 BATCH = 128
 _GRAPH_IMAGES = 10_000
 _NEIGHBOURS = 3
+_CONFIDENT_SHARE = 0.9
 _MOST_OVERSAMPLING = 12
 
 
@@ -77,14 +79,14 @@ def _adversarial(job: Adaptation, encoder_weights: dict[str, float]) -> Stage:
             "inverted_labels": losses.called_source(target),
         }
 
-    schedule = job.schedule(25, 200, 2000)
+    schedule = job.schedule(8, 200, 600)
     only_domains = {"inverted_labels": 0.0, "replay": 0.0}
     updates = [
-        Update(contest, [encoder], session.adam(3e-4, schedule, beta_1=0.5), encoder_weights),
+        Update(contest, [encoder], session.adam(1e-3, schedule, beta_1=0.5), encoder_weights),
         Update(contest, [discriminator], session.adam(1e-3, beta_1=0.5), only_domains),
     ]
-    augment = {"images": job.augmentation}
-    return Stage(job.name, schedule, job.both_domains(schedule), updates, augment, Adda)
+    # The stored source features are of plain images, so augmentation would give the target away.
+    return Stage(job.name, schedule, job.both_domains(schedule), updates, trainer=Adda)
 
 
 def _discrepancy(job: Adaptation, distance: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]) -> Stage:
@@ -106,12 +108,12 @@ def _mutual_information(job: Adaptation) -> Stage:
     the domain lacks. So batches are made even first: by the class sizes that a neighbour graph
     estimates, and with sketches standing in for missing classes.
     """
-    classifier, sketches = job.classifier, job.state.model.sketches
+    classifier, sketches = job.classifier, job.state.model.stand_ins
     num_classes, schedule = len(classifier.class_names), job.schedule(5, 100, 600, epochs=3)
 
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         images = job.images[rng.permutation(len(job.images))[:_GRAPH_IMAGES]]
-        points = embed(apply(trunk_of(classifier.encoder), images))
+        points = embed(apply(classifier.trunk, images))
         graph = Graph(points, neighbour_count(len(images), num_classes))
         evidence = Evidence.without_shots(classifier.probabilities(images))
         labels = spread_labels(graph, evidence).argmax(axis=1)
@@ -141,6 +143,32 @@ def _mutual_information(job: Adaptation) -> Stage:
     return Stage(job.name, schedule, prepare, [update], {"views": job.augmentation})
 
 
+def _class_means(job: Adaptation) -> Stage:
+    """Fits the pseudo-labels that the backbone's features give, with sketches of every class."""
+    classifier, model, session = job.classifier, job.state.model, job.session
+    num_classes, rng = len(classifier.class_names), session.rng(f"{job.name} labels")
+    images = job.images[rng.permutation(len(job.images))[: max(_GRAPH_IMAGES, 100 * num_classes)]]
+    scene = Scene.of(classifier.raw(images), model.sketches, num_classes)
+    scores = refine_labels(scene, np.zeros(0, int), np.zeros(0, int), num_classes)
+    rows = sampling.most_confident(scores.argmax(axis=1), scores.max(axis=1), _CONFIDENT_SHARE)
+    images, labels = images[rows], scores.argmax(axis=1)[rows]
+    if len(model.stand_ins):
+        sketches, classes = model.stand_ins.sample(max(len(rows) // 2, num_classes), rng)
+        images, labels = np.concatenate([images, sketches]), np.concatenate([labels, classes])
+    schedule = job.schedule(10, 100, 1000, epochs=2)
+    optimizer = session.adam(3e-3, schedule)
+    return supervised_stage(
+        job.name,
+        classifier,
+        images,
+        labels,
+        schedule,
+        optimizer,
+        job.augmentation,
+        train_head=False,
+    )
+
+
 ALIGNMENTS: dict[str, Callable[[Adaptation], Stage]] = {
     "adda": lambda job: _adversarial(job, {"discriminator": 0.0}),
     # A gradient reversal layer hands the encoder the discriminator's gradient, negated.
@@ -148,4 +176,5 @@ ALIGNMENTS: dict[str, Callable[[Adaptation], Stage]] = {
     "mmd": lambda job: _discrepancy(job, losses.mmd),
     "coral": lambda job: _discrepancy(job, losses.coral),
     "mutual_information": _mutual_information,
+    "class_means": _class_means,
 }

@@ -20,6 +20,10 @@ from cidatf.training.stages import Session, Stage
 from cidatf.training.supervised import supervised_stage
 
 _SAMPLE = 5000
+_RATE, _DECAY = 6e-3, 0.3
+_SURE = 0.7
+# A generalist that misreads less of a domain than this has more to lose than to learn.
+_FULL_PACE = 0.12
 _AUGMENTED_A_CLASS = 250
 
 
@@ -47,9 +51,9 @@ class Follower:
     def from_source(self, classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> State:
         """Lines 1 to 4: trains E_0 and C_0."""
         session = self.session
-        schedule = session.schedule(16 * len(images) / BATCH, 200, 1500, epochs=4)
+        schedule = session.schedule(16 * len(images) / BATCH, 200, 1000, epochs=4)
         augmentation = Augmentation.named(session.augment)
-        optimizer = session.adam(3e-3, schedule)
+        optimizer = session.adam(_RATE, schedule, weight_decay=_DECAY)
         session.run(
             supervised_stage(
                 "source", classifier, images, labels, schedule, optimizer, augmentation
@@ -59,17 +63,17 @@ class Follower:
         features = apply(classifier.encoder, images[rows])
         num_classes = len(classifier.class_names)
         prototypes = Prototypes.estimate([(features, labels[rows])], num_classes, classifier.width)
-        sketches = Sketches.fit(images, labels, session.rng("source sketches"))
+        sketches = Sketches.fit(classifier.raw(images), labels, session.rng("source sketches"))
         model = Model(classifier, prototypes, sketches)
-        memory = self._remember(Memory.empty(images.shape[1:]), images, labels, 0)
+        memory = self._remember(Memory.empty(classifier.architecture), images, labels, 0)
         return State(model, classifier, memory, features, labels[rows], [], 1)
 
     def from_model(self, model: Model) -> State:
         """Starts from a CIDA model, whose Gaussians stand in for the source."""
         rng = self.session.rng("source stand-ins")
-        memory = Memory.empty(model.classifier.preprocessing.shape)
-        if len(model.sketches):
-            memory = self._remember(memory, *model.sketches.sample(_SAMPLE, rng), 0)
+        memory = Memory.empty(model.classifier.architecture)
+        if len(model.stand_ins):
+            memory = self._remember(memory, *model.stand_ins.sample(_SAMPLE, rng), 0)
         return State(model, model.classifier, memory, *model.prototypes.sample(_SAMPLE, rng), [], 1)
 
     def step(self, state: State, images: np.ndarray, oracle: np.ndarray | None = None) -> State:
@@ -83,18 +87,34 @@ class Follower:
             f"domain {domain} inversion", specialist, state.model.sketches, images, self.session
         ).mild()
         name = f"domain {domain} specialist"
+        beliefs = specialist.probabilities(images)
         job = Adaptation(name, state, specialist, images, augmentation, self.session, oracle)
         self.session.run(self.method.align(job))
 
         labels = specialist.probabilities(images).argmax(axis=1) if oracle is None else oracle
+        tuned = self.config.recipe == "tuned"
+        if tuned and oracle is None:
+            # Where adaptation overturned a sure answer, either may be the wrong one.
+            undisputed = (beliefs.argmax(axis=1) == labels) | (beliefs.max(axis=1) < _SURE)
+            if undisputed.any():
+                images, labels = images[undisputed], labels[undisputed]
         memory = self._remember(state.memory, images, labels, domain)
 
         if self.method.distils:
             # Going on from the last generalist adds up the training of all steps, but only
             # the specialist has learnt to read inverted images.
-            restarts = self.config.recipe == "paper" or "invert" in augmentation.names
+            restarts = not tuned or "invert" in augmentation.names
             generalist = (specialist if restarts else generalist).copy()
-            self._distil(f"domain {domain} generalist", generalist, memory, augmentation)
+            name = f"domain {domain} generalist"
+            if tuned:
+                # The whole domain is still at hand, and is the only one new to the generalist.
+                newest = Memory(images, labels, np.full(len(labels), domain))
+                lessons = memory.take(memory.domains < domain).joined(newest)
+                errors = generalist.probabilities(images).argmax(axis=1) != labels
+                pace = 1.0 if restarts else float(np.clip(errors.mean() / _FULL_PACE, 0.05, 1))
+                self._distil(name, generalist, lessons, augmentation, pace)
+            else:
+                self._distil(name, generalist, memory, augmentation, 1.0)
         else:
             generalist = specialist
         return dataclasses.replace(
@@ -118,10 +138,15 @@ class Follower:
         return memory.updated(images, labels, domain, size, config.memory_cap, rng)
 
     def _distil(
-        self, name: str, generalist: Classifier, memory: Memory, augmentation: Augmentation
+        self,
+        name: str,
+        generalist: Classifier,
+        memory: Memory,
+        augmentation: Augmentation,
+        pace: float,
     ) -> None:
-        """Equation 8."""
-        schedule = self.session.schedule(6 * len(memory) / BATCH, 400, 1400, epochs=3)
+        """Equation 8. `pace` scales the learning rate."""
+        schedule = self.session.schedule(5 * len(memory) / BATCH, 400, 1300, epochs=2)
         # Augmentation stretches a small memory, but keeps a large one from being fitted.
         share = _AUGMENTED_A_CLASS * len(generalist.class_names) / len(memory)
         if memory.has_gaps():
@@ -129,11 +154,7 @@ class Follower:
             augmentation = Augmentation(augmentation.names)
         else:
             augmentation = dataclasses.replace(augmentation, share=min(share, 1))
-        if self.config.recipe == "tuned":
-            # The newest domain counts twice, since the generalist has already seen the others.
-            newest = np.flatnonzero(memory.domains == memory.domains[-1])
-            memory = memory.take(np.concatenate([np.arange(len(memory)), newest]))
-        optimizer = self.session.adam(3e-3, schedule)
+        optimizer = self.session.adam(pace * _RATE, schedule, weight_decay=_DECAY)
         self.session.run(
             supervised_stage(
                 name,
@@ -158,6 +179,5 @@ class Follower:
         batches = [(state.source_features, state.source_labels)]
         batches.append((apply(generalist.encoder, images), labels))
         prototypes = Prototypes.estimate(batches, len(generalist.class_names), generalist.width)
-        return Model(
-            generalist, prototypes, state.model.sketches + Sketches.fit(images, labels, rng)
-        )
+        sketches = Sketches.fit(generalist.raw(images), labels, rng)
+        return Model(generalist, prototypes, state.model.sketches + sketches)

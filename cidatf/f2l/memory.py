@@ -4,6 +4,9 @@ import dataclasses
 
 import numpy as np
 
+from cidatf.data.domain import objects
+from cidatf.networks.classifier import Architecture
+
 _HELD_OUT_EVERY = 10
 
 
@@ -19,14 +22,25 @@ class Memory:
     domains: np.ndarray
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...]) -> "Memory":
-        return cls(np.zeros((0, *shape), np.uint8), np.zeros(0, np.int32), np.zeros(0, np.int32))
+    def empty(cls, architecture: Architecture) -> "Memory":
+        if architecture.finetuned:
+            images = objects([])
+        else:
+            images = np.zeros((0, *architecture.input_shape), "f2" if architecture.frozen else "u1")
+        return cls(images, np.zeros(0, np.int32), np.zeros(0, np.int32))
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: np.ndarray) -> "Memory":
         return Memory(self.images[rows], self.labels[rows], self.domains[rows])
+
+    def joined(self, later: "Memory") -> "Memory":
+        return Memory(
+            np.concatenate([self.images, later.images]),
+            np.concatenate([self.labels, later.labels], dtype=np.int32),
+            np.concatenate([self.domains, later.domains], dtype=np.int32),
+        )
 
     def updated(
         self,
@@ -39,11 +53,7 @@ class Memory:
     ) -> "Memory":
         """Equation 6: adds `size` images at random. Past `cap`, the largest domains give way."""
         rows = rng.permutation(len(images))[:size]
-        grown = Memory(
-            np.concatenate([self.images, images[rows]]),
-            np.concatenate([self.labels, labels[rows]], dtype=np.int32),
-            np.concatenate([self.domains, np.full(len(rows), domain, np.int32)]),
-        )
+        grown = self.joined(Memory(images[rows], labels[rows], np.full(len(rows), domain)))
         return grown.take(np.sort(np.argsort(grown._ranks(), kind="stable")[:cap]))
 
     def split(self) -> tuple["Memory", "Memory"]:

@@ -1,4 +1,4 @@
-"""Feature extractors (f_s, f_t) for small images. They take pixels in 0..255."""
+"""Feature extractors (f_s, f_t). They take pixels in 0..255, or a backbone's features."""
 
 import functools
 from collections.abc import Callable
@@ -11,10 +11,41 @@ from cidatf.networks.layers import apply, batch_norm, dense, glorot
 _TRUNK = "trunk"
 
 
-def build_encoder(name: str, shape: tuple[int, int, int], rng: np.random.Generator) -> keras.Model:
-    pixels = keras.Input(shape, name="pixels")
-    scaled = keras.layers.Rescaling(1 / 255, name="scale")(pixels)
-    return keras.Model(pixels, ENCODERS[name](scaled, rng), name="encoder")
+def build_encoder(
+    name: str,
+    shape: tuple[int, ...],
+    rng: np.random.Generator,
+    backbone: keras.Model | None,
+    precision: str,
+) -> keras.Model:
+    """`backbone` is given only where it is to be trained.
+
+    Whatever the precision inside, the features are float32, as heads, losses and prototypes are.
+    """
+    inputs = keras.Input(shape, name="inputs")
+    if backbone is None and len(shape) == 3:
+        x = keras.layers.Rescaling(1 / 255, name="scale")(inputs)
+    else:
+        x = _Trunk(backbone, name=_TRUNK)(inputs)
+    features = ENCODERS[name](x, rng)
+    if precision != "float32":
+        for layer in keras.Model(inputs, features)._flatten_layers():
+            layer.dtype_policy = precision
+        features = keras.ops.cast(features, "float32")
+    return keras.Model(inputs, features, name="encoder")
+
+
+class _Trunk(keras.Layer):
+    """A backbone whose BatchNorm keeps its pretrained statistics, as small batches need."""
+
+    def __init__(self, backbone: keras.Model | None, name: str) -> None:
+        super().__init__(name=name)
+        self.backbone = backbone
+        for variable in self.weights:
+            variable.pretrained = True
+
+    def call(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        return inputs if self.backbone is None else self.backbone(inputs, training=False)
 
 
 def _convolve(
@@ -32,26 +63,41 @@ def _convolve(
     return batch_norm(f"{name}_norm")(convolution(x))
 
 
-def _strided(
-    x: keras.KerasTensor, rng: np.random.Generator, widths: tuple[int, ...]
-) -> keras.KerasTensor:
+def _small(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
     """Strided convolutions down to at most 5x5, then 128 features."""
     depth = 0
     while depth < 3 or x.shape[1] > 5:
-        width = widths[min(depth, 2)]
+        width = (16, 32, 64)[min(depth, 2)]
         x = _convolve(x, f"conv{depth}", rng, width, 3 if depth else 5, 2, "same")
         x = keras.layers.ReLU()(x)
         depth += 1
-    x = keras.layers.Flatten(name=_TRUNK)(x)
-    return batch_norm("features_norm")(dense(128, "features", rng, use_bias=False)(x))
+    return _normalised(keras.layers.Flatten(name=_TRUNK)(x), 128, "features", rng)
+
+
+def _wide(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
+    """With a hidden layer, which lets one network hold many domains."""
+    x = keras.layers.ReLU()(_convolve(x, "conv0", rng, 24, 5, 2, "valid"))
+    depth = 1
+    while x.shape[1] > 6:
+        x = keras.layers.ReLU()(_convolve(x, f"conv{depth}", rng, 48, 4, 2, "valid"))
+        depth += 1
+    x = keras.layers.ReLU()(_convolve(x, f"conv{depth}", rng, 96, min(3, x.shape[1]), 1, "valid"))
+    x = _normalised(keras.layers.Flatten(name=_TRUNK)(x), 256, "hidden", rng)
+    return _normalised(keras.layers.ReLU()(x), 128, "features", rng)
+
+
+def _normalised(
+    x: keras.KerasTensor, width: int, name: str, rng: np.random.Generator
+) -> keras.KerasTensor:
+    return batch_norm(f"{name}_norm")(dense(width, name, rng, use_bias=False)(x))
 
 
 def _cida_digits(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
     """Table 2B of CIDA's supplement, with BatchNorm."""
     for depth, sizes in enumerate([(64, 5, 1), (64, 5, 1), (128, 3, 2), (128, 3, 2)]):
         x = keras.layers.LeakyReLU()(_convolve(x, f"conv{depth}", rng, *sizes, "valid"))
-    x = dense(100, "features", rng, use_bias=False)(keras.layers.Flatten(name=_TRUNK)(x))
-    return keras.layers.LeakyReLU()(batch_norm("features_norm")(x))
+    x = _normalised(keras.layers.Flatten(name=_TRUNK)(x), 100, "features", rng)
+    return keras.layers.LeakyReLU()(x)
 
 
 def _lenet5(
@@ -64,22 +110,35 @@ def _lenet5(
     x = keras.layers.Flatten(name=_TRUNK)(x)
     for depth, width in enumerate((120, 84)):
         x = keras.layers.Dropout(0.3, seed=int(rng.integers(2**30)))(x)
-        x = batch_norm(f"dense{depth}_norm")(dense(width, f"dense{depth}", rng, use_bias=False)(x))
-        x = keras.layers.ReLU()(x)
+        x = keras.layers.ReLU()(_normalised(x, width, f"dense{depth}", rng))
     return dense(projection, "projection", rng)(x) if projection else x
 
 
+def _adapter(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
+    """Linear, so that it keeps the backbone's geometry."""
+    return _normalised(x, 128, "features", rng)
+
+
+def _cida_photos(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
+    """Table 2A of CIDA's supplement."""
+    x = batch_norm("dense0_norm")(dense(1024, "dense0", rng, activation="elu")(x))
+    x = dense(256, "dense1", rng, activation="elu")(x)
+    return batch_norm("features_norm")(dense(256, "features", rng, activation="elu")(x))
+
+
 ENCODERS: dict[str, Callable[[keras.KerasTensor, np.random.Generator], keras.KerasTensor]] = {
-    "small": functools.partial(_strided, widths=(16, 32, 64)),
-    "wide": functools.partial(_strided, widths=(16, 48, 96)),
+    "small": _small,
+    "wide": _wide,
     "lenet5": _lenet5,
     "lenet5_projection": functools.partial(_lenet5, projection=256),
     "cida_digits": _cida_digits,
+    "adapter": _adapter,
+    "cida_photos": _cida_photos,
 }
 
 
 def trunk_of(encoder: keras.Model) -> keras.Model:
-    """The convolutions alone. They keep more of what tells unseen classes apart."""
+    """The convolutions or the backbone. They keep more of what tells unseen classes apart."""
     return keras.Model(encoder.input, encoder.get_layer(_TRUNK).output)
 
 

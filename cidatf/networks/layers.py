@@ -7,6 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from cidatf.data.photos import loaded
+
 
 def glorot(rng: np.random.Generator) -> keras.initializers.Initializer:
     return keras.initializers.GlorotUniform(int(rng.integers(2**30)))
@@ -41,13 +43,30 @@ def batch_norm(name: str) -> keras.Layer:
     return _BatchNorm(momentum=0.9, synchronized=tf.distribute.has_strategy(), name=name)
 
 
+def never_alone(network: Callable[[tf.Tensor], tf.Tensor], inputs: tf.Tensor) -> tf.Tensor:
+    """Runs a lone image beside a copy of itself.
+
+    On a batch of one, oneDNN in TensorFlow 2.22 can fall back to its reference convolution,
+    and ResNet-50 then takes minutes.
+    """
+    count = tf.shape(inputs)[0]
+    return network(tf.concat([inputs, inputs[: tf.maximum(2 - count, 0)]], axis=0))[:count]
+
+
 @functools.lru_cache(maxsize=8)
 def _traced(model: keras.Model) -> Callable[[np.ndarray], tf.Tensor]:
     signature = [tf.TensorSpec(model.input.shape, tf.float32)]
-    return tf.function(lambda inputs: model(inputs), input_signature=signature, autograph=False)
+    return tf.function(
+        functools.partial(never_alone, model), input_signature=signature, autograph=False
+    )
 
 
-def apply(model: keras.Model, inputs: np.ndarray, batch_size: int = 256) -> np.ndarray:
-    """Runs a model in inference mode."""
-    batches = (inputs[start : start + batch_size] for start in range(0, len(inputs), batch_size))
-    return np.concatenate([_traced(model)(batch.astype(np.float32)).numpy() for batch in batches])
+def apply(
+    model: keras.Model, inputs: np.ndarray, batch_size: int = 256, columns: int | None = None
+) -> np.ndarray:
+    """Runs a model in inference mode, and keeps its first `columns` outputs."""
+    size, outputs = 8 if inputs.dtype == object else batch_size, []
+    for start in range(0, len(inputs), size):
+        batch = loaded(inputs[start : start + size]).astype(np.float32)
+        outputs.append(_traced(model)(batch).numpy()[:, :columns].astype(np.float32))
+    return np.concatenate(outputs)

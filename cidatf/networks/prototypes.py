@@ -15,6 +15,8 @@ from cidatf.networks.layers import apply
 _SHRINKAGE = 0.1
 _POOLED_PRIOR = 2
 _REJECTION_ROUNDS = 8
+# Every draw is tested against every class, so with many classes the negatives repeat.
+_MOST_WORK = 3_000_000_000
 
 
 def _distributions() -> Any:
@@ -104,6 +106,7 @@ class Prototypes:
         `radius` of their likeliest class after a bounded search, the farthest make up the rest.
         """
         peaks = self.classes.log_prob(self.means).numpy()
+        wanted, count = count, min(count, -(-_MOST_WORK // self.covariances.size))
         drawn, squares = [], []
         for _ in range(_REJECTION_ROUNDS):
             drawn.append(self.overall.sample(count, seed=_stateless_seed(rng)).numpy())
@@ -113,7 +116,7 @@ class Prototypes:
             if accepted.sum() >= count:
                 break
         order = np.argsort(-np.minimum(np.concatenate(squares), radius**2), kind="stable")
-        return np.concatenate(drawn)[order[:count]], float(accepted.mean())
+        return np.concatenate(drawn)[np.resize(order[:count], wanted)], float(accepted.mean())
 
 
 def _log_densities(means: tf.Tensor, factors: tf.Tensor, features: tf.Tensor) -> tf.Tensor:

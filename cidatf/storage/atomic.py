@@ -1,6 +1,7 @@
-"""Writes that appear whole or not at all."""
+"""Writes that appear whole or not at all, and digests that show whether they still are."""
 
 import contextlib
+import hashlib
 import json
 import shutil
 import uuid
@@ -43,3 +44,8 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

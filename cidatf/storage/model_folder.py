@@ -1,8 +1,8 @@
 """A model on disk: a JSON manifest and named arrays. Loading runs no code from it."""
 
 import dataclasses
-import hashlib
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,11 @@ from cidatf.networks.classifier import Architecture, Classifier
 from cidatf.networks.model import Model
 from cidatf.networks.prototypes import Prototypes
 from cidatf.networks.sketches import Sketches
-from cidatf.storage.atomic import replacing, write_json
+from cidatf.storage.atomic import file_digest, replacing, write_json
 from cidatf.storage.run_folder import MANIFEST, model_path
 
 FORMAT_VERSION = 1
+_BACKBONE = "backbone.keras"
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -36,29 +37,24 @@ def arrays_of(record: Any) -> Arrays:
     return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def save_model(
-    folder: Path, model: Model, lineage: Lineage, extras: Mapping[str, Arrays] | None = None
-) -> None:
+def save_model(folder: Path, model: Model, lineage: Lineage, extras: Mapping[str, Arrays]) -> None:
     parts = {
-        "weights": model.classifier.weights(),
+        "weights": model.classifier.arrays(),
         "prototypes": arrays_of(model.prototypes),
         "sketches": arrays_of(model.sketches),
-        **(extras or {}),
+        **extras,
     }
     with replacing(folder) as draft:
         draft.mkdir()
         for name, arrays in parts.items():
             np.savez(draft / f"{name}.npz", allow_pickle=False, **arrays)
+        if backbone := model.classifier.architecture.backbone:
+            shutil.copyfile(backbone.file, draft / _BACKBONE)
         manifest = {
             "format_version": FORMAT_VERSION,
-            **dataclasses.asdict(model.classifier.architecture),
+            **model.classifier.architecture.to_dict(),
             "lineage": dataclasses.asdict(lineage),
-            "sha256": {name: _digest(draft / f"{name}.npz") for name in parts},
+            "sha256": {name: file_digest(draft / f"{name}.npz") for name in parts},
         }
         write_json(draft / MANIFEST, manifest)
 
@@ -77,27 +73,47 @@ class ModelFolder:
                     f"it has format version {manifest['format_version']}, and this cidatf "
                     f"reads up to {FORMAT_VERSION}; upgrade cidatf"
                 )
-            self.architecture = Architecture.from_dict(manifest)
+            self.architecture = Architecture.from_dict(manifest, self.path / _BACKBONE)
             self.lineage = Lineage(**manifest["lineage"])
             self.digests: dict[str, str] = manifest["sha256"]
-            for name, digest in self.digests.items():
-                if _digest(self.path / f"{name}.npz") != digest:
-                    raise InputError(f"{name}.npz is truncated or altered")
+            files = {f"{name}.npz": digest for name, digest in self.digests.items()}
+            if backbone := self.architecture.backbone:
+                files[_BACKBONE] = backbone.sha256
+            for name, digest in files.items():
+                if file_digest(self.path / name) != digest:
+                    raise InputError(f"{name} is truncated or altered")
         except (InputError, OSError) as error:
             raise InputError(f"--model: cannot load {str(self.path)!r}: {error}") from error
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"--model: {str(self.path / MANIFEST)!r} is damaged") from error
 
+    def require_sound(self, force: bool) -> None:
+        """Keeps a failed model from reaching a server, by itself or through its children."""
+        if self.lineage.runs[-1]["verdict"] == "failed" and not force:
+            raise InputError(
+                f"--model: the verdict on {str(self.path)!r} was 'failed'; --force uses it anyway"
+            )
+
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         with np.load(self.path / f"{name}.npz") as archive:
             return dict(archive)
 
-    def classifier(self, weights: str = "weights") -> Classifier:
-        return Classifier(self.architecture).assign(self.arrays(weights))
+    def classifier(self, weights: str = "weights", precision: str = "float32") -> Classifier:
+        return Classifier.restored(self.architecture, self.arrays(weights), precision)
 
-    def model(self) -> Model:
+    def parent_classifier(self) -> Classifier | None:
+        """The classifier that this run started from, unless it trained only a source model."""
+        if "parent" not in self.digests:
+            return None
+        whole = self.architecture
+        levels = whole.levels[:-1] if self.lineage.runs[-1]["method"] == "cida" else whole.levels
+        names = whole.class_names[: sum(level.classes for level in levels)]
+        architecture = dataclasses.replace(whole, class_names=names, levels=levels)
+        return Classifier.restored(architecture, self.arrays("parent"))
+
+    def model(self, precision: str = "float32") -> Model:
         return Model(
-            self.classifier(),
+            self.classifier(precision=precision),
             Prototypes(**self.arrays("prototypes")),
             Sketches(**self.arrays("sketches")),
         )

@@ -14,6 +14,7 @@ from cidatf.errors import InputError
 from cidatf.storage.atomic import write_json, write_text
 
 MANIFEST = "manifest.json"
+REPORT = "report.html"
 _LOCK = ".lock"
 
 
@@ -41,6 +42,7 @@ class RunFolder:
     def __init__(self, path: Path, fingerprint: str) -> None:
         self.path, self.fingerprint = path, fingerprint
         self.model = path / "model"
+        self.report = path / REPORT
         self.logs = path / "logs"
         self.checkpoints = path / "unfinished"
         self._metrics = path / "metrics.json"
@@ -51,7 +53,7 @@ class RunFolder:
         """Holds a lock that dies with the process."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+            lock = filelock.FileLock(self.path / _LOCK, thread_local=False).acquire(blocking=False)
         except filelock.Timeout:
             raise InputError(f"--output_dir: another run is using {str(self.path)!r}") from None
         except OSError as error:

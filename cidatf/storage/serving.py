@@ -9,9 +9,12 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from cidatf.errors import InputError
+from cidatf.networks.backbones import shared_copy
 from cidatf.networks.classifier import Classifier
+from cidatf.networks.layers import never_alone
+from cidatf.networks.novelty import FALSE_ALARM_RATE
 from cidatf.storage.atomic import scratch, write_json
-from cidatf.storage.decoding import decode
+from cidatf.storage.decoding import decode, refuse_huge
 from cidatf.storage.model_folder import Lineage
 
 _OWNER = "lineage.json"
@@ -50,14 +53,29 @@ def _versions(folder: Path) -> list[int]:
 
 
 def _write_saved_model(classifier: Classifier, folder: Path) -> None:
-    preprocessing = classifier.preprocessing
+    architecture, novelty = classifier.architecture, classifier.novelty
+    preprocessing = architecture.preprocessing
+    assert novelty is not None
+    frozen = architecture.backbone if architecture.frozen else None
+    backbone = shared_copy(frozen) if frozen else None
 
+    # Traced once for both signatures.
+    @tf.function(
+        input_signature=[tf.TensorSpec([None, *preprocessing.shape], tf.uint8)], autograph=False
+    )
     def classify(prepared: tf.Tensor) -> dict[str, tf.Tensor]:
-        probabilities = classifier.network(tf.cast(prepared, tf.float32))
+        inputs = tf.cast(prepared, tf.float32)
+        if backbone is not None:
+            # Rounded as the cache rounds them.
+            inputs = tf.cast(tf.cast(never_alone(backbone, inputs), tf.float16), tf.float32)
+        probabilities, features = classifier.split(never_alone(classifier.network, inputs))
+        unknown = novelty(features)
         return {
             "label": tf.gather(classifier.class_names, tf.argmax(probabilities, axis=1)),
             "confidence": tf.reduce_max(probabilities, axis=1),
             "probabilities": probabilities,
+            "unknown": unknown,
+            "is_unknown": unknown > novelty.threshold,
         }
 
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -69,14 +87,21 @@ def _write_saved_model(classifier: Classifier, folder: Path) -> None:
         return classify(prepared)
 
     def from_pixels(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        return classify(preprocessing(pixels))
+        with tf.control_dependencies(
+            [refuse_huge(tf.reduce_prod(tf.shape(pixels, tf.int64)[1:3]))]
+        ):
+            return classify(preprocessing(tf.identity(pixels)))
 
     archive = keras.export.ExportArchive()
     archive.track(classifier.network)
+    if backbone is not None:
+        archive.track(backbone)
     archive.add_endpoint("serving_default", from_files, [tf.TensorSpec([None], tf.string)])
     archive.add_endpoint("from_pixels", from_pixels, [tf.TensorSpec([None] * 4, tf.uint8)])
     archive.write_out(str(folder), verbose=False)
     write_json(folder / "assets" / "class_names.json", classifier.class_names)
+    alarm = {"threshold": float(novelty.threshold), "false_alarm_rate": FALSE_ALARM_RATE}
+    write_json(folder / "assets" / "unknown.json", alarm)
     _write_warm_up(preprocessing.shape, folder / "assets.extra" / "tf_serving_warmup_requests")
 
 

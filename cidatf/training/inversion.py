@@ -16,7 +16,7 @@ def learn_inversion(
 
     Inverting always would cost accuracy, and would merge classes that brightness tells apart.
     """
-    if not len(sketches):
+    if not len(sketches) or classifier.architecture.backbone:
         return Augmentation.named(session.augment)
     images, labels = sketches.sample(5000, session.rng(f"{name} sketches"))
     differs = polarity_differs(images, target)

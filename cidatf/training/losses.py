@@ -11,8 +11,8 @@ def batch_mean(values: tf.Tensor) -> tf.Tensor:
 
 def cross_entropy(logits: tf.Tensor, labels: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
     """logits (N, K), labels (N,). `smoothing` of each label is spread over all K."""
-    width = logits.shape[1]
-    wanted = tf.one_hot(labels, width) * (1 - smoothing) + smoothing / width
+    width = tf.shape(logits)[1]
+    wanted = tf.one_hot(labels, width) * (1 - smoothing) + smoothing / tf.cast(width, tf.float32)
     return batch_mean(-tf.reduce_sum(wanted * tf.nn.log_softmax(logits), axis=1))
 
 

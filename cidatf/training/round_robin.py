@@ -79,6 +79,8 @@ class RoundRobin(keras.Model):
         if self.train_function is not None and not force:
             return
         strategy = self.distribute_strategy
+        # The losses have no Python control flow on tensors, and converting them takes seconds.
+        step = tf.autograph.experimental.do_not_convert(self.train_step)
 
         @tf.function(autograph=False)
         def one_round(batches: Any) -> Losses:
@@ -86,7 +88,7 @@ class RoundRobin(keras.Model):
             losses: Losses = {}
             for turn in range(self.turns):
                 self.turn = turn
-                losses |= strategy.run(self.train_step, args=(batch,))
+                losses |= strategy.run(step, args=(batch,))
             return {n: strategy.experimental_local_results(v)[0] for n, v in losses.items()}
 
         self.train_function = lambda batches: self._running_means(one_round(batches))

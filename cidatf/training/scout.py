@@ -5,7 +5,6 @@ import tensorflow as tf
 
 from cidatf.data.augmentation import Augmentation
 from cidatf.networks.classifier import Classifier
-from cidatf.networks.encoders import trunk_of
 from cidatf.networks.layers import apply
 from cidatf.training import sampling
 from cidatf.training.graph import embed, nearest
@@ -30,12 +29,13 @@ def scout(
     It learns to match each image with an augmented neighbour, and the neighbours are found
     anew each epoch. Unlike losses over predicted classes, this favours no class sizes.
     """
-    encoder = classifier.copy().encoder
+    copy = classifier.copy()
+    encoder = copy.encoder
     batch_size = min(_BATCH, len(images))
     schedule = session.schedule(12 * len(images) / _BATCH, 60, 1200, epochs=3)
 
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        points = embed(apply(encoder if epoch else trunk_of(encoder), images))
+        points = embed(apply(encoder if epoch else copy.trunk, images))
         near, _ = nearest(points, neighbours)
         rows = sampling.shuffled(len(images), schedule.rounds * batch_size, rng)
         partners = near[rows, rng.integers(near.shape[1], size=len(rows))]

@@ -10,9 +10,14 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf.data.augmentation import Augmentation
+from cidatf.data.photos import loaded
 from cidatf.errors import TrainingError
+from cidatf.training.optimizers import Adam
 from cidatf.training.round_robin import Batch, RoundRobin, Update
 from cidatf.training.strategy import share_out
+
+# Training a backbone takes about 100 MB for each photo in a batch.
+_PHOTO_BATCH_DIVISOR = 8
 
 History = list[dict[str, float]]
 
@@ -55,6 +60,15 @@ class Stage:
         return list({id(v): v for owner in owners for v in owner.variables}.values())
 
 
+@dataclasses.dataclass(frozen=True)
+class PseudoLabels:
+    """What a recipe took its images for, kept for the report."""
+
+    images: np.ndarray
+    labels: np.ndarray
+    confidence: np.ndarray
+
+
 class Monitor:
     """Watches training. Workflows override it, to show progress and keep checkpoints."""
 
@@ -86,6 +100,7 @@ class Session:
     augment: Sequence[str] = ("auto",)
     monitor: Monitor = dataclasses.field(default_factory=Monitor)
     histories: dict[str, History] = dataclasses.field(default_factory=dict)
+    pseudo_labels: PseudoLabels | None = None
 
     def rng(self, purpose: str, epoch: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), epoch])
@@ -103,9 +118,9 @@ class Session:
         """Adam at the recipe's rate unless the user gave one, constant or decaying to near 0."""
         rate = self.learning_rate or rate
         if decay_over is None:
-            return keras.optimizers.Adam(rate, **options)
+            return Adam(rate, rate, **options)
         decay = keras.optimizers.schedules.CosineDecay(rate, decay_over.total, alpha=0.01)
-        return keras.optimizers.Adam(decay, **options)
+        return Adam(decay, rate, **options)
 
     def run(self, stage: Stage) -> None:
         history = self.histories[stage.name] = self.monitor.restore(stage)
@@ -131,7 +146,7 @@ class Session:
                 if isinstance(values, np.ndarray)
             }
             seeds = rng.integers(2**31, size=(rounds, 2))
-            batches = tf.data.Dataset.from_tensor_slices((arrays, seeds)).map(augment).prefetch(2)
+            batches = _batches(arrays, seeds).map(augment).prefetch(2)
             losses = trainer.fit(
                 share_out(batches),
                 initial_epoch=epoch,
@@ -148,9 +163,30 @@ class Session:
             self.monitor.save(stage, history)
 
 
+def _batches(arrays: Mapping[str, np.ndarray], seeds: np.ndarray) -> tf.data.Dataset:
+    """Each round's arrays and seed. Photos come in smaller batches, and are read as they come."""
+    photos = {name: values for name, values in arrays.items() if values.dtype == object}
+    if not photos:
+        return tf.data.Dataset.from_tensor_slices((arrays, seeds))
+    arrays = {n: v[:, : max(2, v.shape[1] // _PHOTO_BATCH_DIVISOR)] for n, v in arrays.items()}
+    shape = next(iter(photos.values()))[0, 0].load().shape
+
+    def read(index: tf.Tensor, round_: tuple[Batch, tf.Tensor]) -> tuple[Batch, tf.Tensor]:
+        batch = dict(round_[0])
+        for name in photos:
+            pixels = tf.numpy_function(lambda i, n=name: loaded(arrays[n][i]), [index], tf.uint8)
+            batch[name] = tf.ensure_shape(pixels, (arrays[name].shape[1], *shape))
+        return batch, round_[1]
+
+    others = {name: values for name, values in arrays.items() if name not in photos}
+    rounds = tf.data.Dataset.from_tensor_slices((others, seeds)).enumerate()
+    return rounds.map(tf.autograph.experimental.do_not_convert(read), num_parallel_calls=4)
+
+
 def _augmented(batch: Batch, augment: Mapping[str, Augmentation], seed: tf.Tensor) -> Batch:
     """Runs before a batch is shared out, so each replica sees other draws."""
-    result = {n: tf.cast(v, tf.float32) if v.dtype == tf.uint8 else v for n, v in batch.items()}
+    compact = (tf.uint8, tf.float16)
+    result = {n: tf.cast(v, tf.float32) if v.dtype in compact else v for n, v in batch.items()}
     for index, (name, augmentation) in enumerate(augment.items()):
         result[name] = augmentation(batch[name], seed + index)
     return result

@@ -10,6 +10,7 @@ from cidatf.workflows.runs import export_folder
 
 def run_export(config: ExportConfig) -> list[Path]:
     model = ModelFolder(config.model)
+    model.require_sound(config.force)
     folder = export_folder(config.export_dir, model.lineage)
     if not sequence_state.is_sequence(model):
         return [folder.add(model.classifier())]

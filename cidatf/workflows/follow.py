@@ -6,7 +6,9 @@ import numpy as np
 
 from cidatf.baselines.sequence_methods import method_of
 from cidatf.config import INHERITED, FollowConfig
+from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Domain
+from cidatf.evaluation.health import Step, measure
 from cidatf.evaluation.scores import predicted_names
 from cidatf.evaluation.sequence import neighbour_agreement, summarise
 from cidatf.f2l.follow import Follower
@@ -16,7 +18,7 @@ from cidatf.results import Run
 from cidatf.workflows import sequence_state
 from cidatf.workflows.follow_inputs import SequenceData
 from cidatf.workflows.inputs import Source
-from cidatf.workflows.runs import Job, places
+from cidatf.workflows.runs import Job, closing_lines
 
 ROLES = ("generalist", "specialist")
 
@@ -30,8 +32,9 @@ def run_follow(config: FollowConfig) -> Run:
 
 
 def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any]:
-    follower = Follower(method_of(config, data.labeled_source(config.seed)), config, job.session)
-    origin = data.origin
+    origin, source = data.origin, data.labeled_source(config.seed)
+    method = method_of(config, origin.architecture.backbone is not None, source)
+    follower = Follower(method, config, job.session)
     metrics: dict[str, Any] = {
         "method": config.method,
         "recipe": config.recipe,
@@ -40,28 +43,40 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
     domains: list[dict[str, Any]] = []
     if isinstance(origin, Source):
         job.say(origin.describe())
-        classifier = Classifier(origin.architecture, job.session.rng("source networks"))
+        classifier = Classifier(
+            origin.architecture, job.session.rng("source networks"), config.precision
+        )
         state = follower.from_source(classifier, origin.train.images, origin.labels)
+        classifier.novelty = state.model.novelty(classifier, origin.typical_images)
         metrics["source"] = job.check_source(origin, classifier)
     elif sequence_state.is_sequence(origin):
-        state = sequence_state.load_state(origin)
+        state = sequence_state.load_state(origin, config.precision)
         domains = list(origin.lineage.runs[-1]["domains"])
     else:
-        state = follower.from_model(origin.model())
+        state = follower.from_model(origin.model(config.precision))
     domains.append(_merge(domains.pop() if domains else {}, _accuracies(state, data.tests)))
     exports = [] if data.targets else [_export(job, state)]
+    parent = {"parent": state.model.classifier.arrays()} if data.targets else {}
+    if isinstance(origin, Source):
+        job.show(None, state.model.classifier, origin.train, data.tests[0])
+    kept_verdict = job.verdict["level"]
     for target in data.targets:
+        if job.stopped:
+            break
         job.say(f"Domain {state.domains}: {len(target):,} distinct images, {target.origin}.")
-        names = state.specialist.class_names
-        oracle = target.positions(names) if config.supervised else None
-        state = follower.step(state, target.images, oracle)
+        moved = _step(job, follower, state, target)
+        job.show(state.model.classifier, moved.model.classifier, target, data.tests[state.domains])
+        if job.stopped:
+            metrics["stopped_at"] = state.domains
+            break
+        state, kept_verdict = moved, job.verdict["level"]
         domains.append(_label_free(config, state, target) | _accuracies(state, data.tests))
         exports.append(_export(job, state))
     job.lineage.runs[-1] |= {
         "settings": {name: getattr(config, name) for name in INHERITED},
         "domains": domains,
     }
-    job.save(state.model, sequence_state.extras_of(state))
+    job.save(state.model, sequence_state.extras_of(state) | parent, kept_verdict)
     metrics |= {"classes": list(state.specialist.class_names), "memory_images": len(state.memory)}
     metrics["label_free"] = {
         name: [domain.get(name) for domain in domains] for name in ("plasticity", "stability")
@@ -76,6 +91,26 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
             for role, matrix in matrices.items()
         }
     return metrics | {"exports": [paths for paths in exports if paths]}
+
+
+def _step(job: Job, follower: Follower, state: State, target: Domain) -> State:
+    """Takes in one domain, and judges the result."""
+    oracle = target.positions(state.specialist.class_names) if follower.config.supervised else None
+    moved = follower.step(state, target.images, oracle)
+    if follower.method.align is None:
+        return moved
+    for classifier in set(_classifiers(moved).values()):
+        classifier.novelty = moved.model.novelty(classifier, target.images)
+    step = Step(
+        state.model,
+        state.specialist,
+        moved.model.classifier,
+        target.images,
+        Augmentation.named(job.session.augment).mild(),
+        earlier=(state.memory.images, state.memory.labels),
+    )
+    job.judge(measure(step, job.session.rng("health")), f"Domain {state.domains}: ")
+    return moved
 
 
 def _classifiers(state: State) -> dict[str, Classifier]:
@@ -136,7 +171,9 @@ def _summary(run: Run) -> str:
         lines.append(f"{'on':>10}" + "".join(f"{f'D{j}':>7}" for j in range(len(matrix))))
         lines += [f"{f'after D{i}':>10}{cells(row)}" for i, row in enumerate(matrix)]
         lines += ["  " + "  ".join(f"{n} {cells([v]).strip()}" for n, v in scores.items()), ""]
-    lines += places(run)
+    if stopped := metrics.get("stopped_at"):
+        lines.append(f"Stopped at domain {stopped}. The model is that of domain {stopped - 1}.")
+    lines += closing_lines(run)
     for role, path in metrics["exports"][-1].items() if metrics["exports"] else ():
         lines.append(f"Export   {path} ({role})")
     return "\n".join(lines)

@@ -6,11 +6,12 @@ import numpy as np
 
 from cidatf.config import FollowConfig
 from cidatf.data.domain import Domain
-from cidatf.data.preprocessing import Preprocessing, distinct
+from cidatf.data.photos import distinct
 from cidatf.errors import InputError, some
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs, sequence_state
 from cidatf.workflows.inputs import Source
+from cidatf.workflows.preparation import Preparer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,31 +32,58 @@ class SequenceData:
 
     @classmethod
     def read(cls, config: FollowConfig) -> "SequenceData":
+        def listed(flag: str, data: object, labeled: bool) -> Domain:
+            if not config.shared_classes:
+                return inputs.read(config, flag, data, labeled=labeled)
+            domain = inputs.read(config, flag, data, labeled=True)
+            if flag == "source":
+                names = domain.class_names()
+                inputs.require_classes(
+                    "shared_classes", config.shared_classes, names, domain.origin
+                )
+            domain = domain.only(config.shared_classes)
+            return domain if labeled else domain.without_labels()
+
         def read(flag: str, data: object, labeled: bool) -> Domain:
-            domain = inputs.read(config, flag, data, labeled=labeled)
+            domain = listed(flag, data, labeled)
             if labeled and flag == "tests":
                 domain = inputs.scorable(domain, architecture.class_names)
             elif labeled and (others := set(domain.class_names()) - set(architecture.class_names)):
                 raise InputError(
                     f"{domain.origin} has classes that the model lacks: {some(others)}"
                 )
-            return inputs.prepared(domain, architecture.preprocessing)
+            return domain
 
-        origin = _read_source(config) if config.model is None else ModelFolder(config.model)
-        architecture = origin.architecture
-        earlier = 1 if isinstance(origin, Source) else sequence_state.domains_seen(origin)
+        if config.model is None:
+            source: Domain | None = listed("source", config.source, labeled=True)
+            assert source is not None
+            architecture, earlier = inputs.first_architecture(config, "f2l", source), 1
+        else:
+            parent = ModelFolder(config.model)
+            parent.require_sound(config.force)
+            architecture, earlier = parent.architecture, sequence_state.domains_seen(parent)
+            source = None if config.source is None else read("source", config.source, True)
+        inputs.augmentations(config, architecture)
+        config.chosen_alignment(pretrained=architecture.backbone is not None)
         total = earlier + len(config.targets)
         if len(config.tests) not in (0, len(config.targets), total):
             raise InputError(
                 f"--tests names {len(config.tests)} sets: give {total}, one for each domain from "
                 f"the source on, or {len(config.targets)}, one for each of --targets"
             )
-        if isinstance(origin, Source):
-            source: Domain | None = origin.train
+        source, *others = Preparer(architecture, config)(
+            source,
+            *(read("targets", data, config.supervised) for data in config.targets),
+            *(read("tests", data, True) for data in config.tests),
+        )
+        targets = [_distinct(target) for target in others[: len(config.targets)] if target]
+        tests = others[len(config.targets) :]
+        origin: Source | ModelFolder
+        if source and config.model is None:
+            origin = Source.of(source, architecture, config.seed)
+            source = origin.train
         else:
-            source = None if config.source is None else read("source", config.source, True)
-        targets = [_distinct(read("targets", data, config.supervised)) for data in config.targets]
-        tests = [read("tests", data, True) for data in config.tests]
+            origin = parent
         return cls(origin, source, targets, [*[None] * (total - len(tests)), *tests])
 
     def labeled_source(self, seed: int) -> tuple[np.ndarray, np.ndarray] | None:
@@ -64,17 +92,8 @@ class SequenceData:
             return None
         architecture, train = self.origin.architecture, self.source
         if isinstance(self.origin, ModelFolder):
-            train = Source.of(
-                train, architecture.preprocessing, architecture.encoder, 0, seed
-            ).train
+            train = Source.of(train, architecture, seed).train
         return train.images, train.positions(architecture.class_names)
-
-
-def _read_source(config: FollowConfig) -> Source:
-    domain = inputs.read(config, "source", config.source, labeled=True)
-    preprocessing = Preprocessing.suited_to(domain, config.image_size, config.channels)
-    encoder = config.backbone_or("lenet5" if config.recipe == "paper" else "wide")
-    return Source.of(domain, preprocessing, encoder, 0, config.seed)
 
 
 def _distinct(domain: Domain) -> Domain:

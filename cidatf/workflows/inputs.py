@@ -5,30 +5,80 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cidatf.config import Data, RunConfig
+from cidatf.config import FROM_SCRATCH, Data, ReadingConfig, RunConfig
 from cidatf.data import readers
+from cidatf.data.augmentation import FOR_PHOTOS
 from cidatf.data.domain import Domain, check_spellings
-from cidatf.data.preprocessing import Preprocessing, distinct
+from cidatf.data.photos import distinct
+from cidatf.data.preprocessing import Preprocessing, survey
 from cidatf.errors import InputError, some
 from cidatf.networks.classifier import Architecture
 from cidatf.networks.heads import Level
+from cidatf.storage.cache import fetch_backbone
 
 _HELD_OUT_SHARE, _HELD_OUT_MOST = 0.1, 500
+_LARGEST_SMALL_IMAGE, _LARGEST_FROM_SCRATCH = 64, 128
+# By method and recipe: the network for small images, the backbone for photos, and its adapter.
+_NETWORKS = {
+    ("cida", "tuned"): ("small", "dinov2", "adapter"),
+    ("cida", "paper"): ("cida_digits", "resnet50", "cida_photos"),
+    ("f2l", "tuned"): ("wide", "dinov2", "adapter"),
+    ("f2l", "paper"): ("lenet5", "resnet18", "adapter"),
+}
 
 
-def read(config: RunConfig, flag: str, data: Data, *, labeled: bool) -> Domain:
+def read(config: ReadingConfig, flag: str, data: Data, *, labeled: bool) -> Domain:
     return readers.read(
         flag,
         data,
         labeled=labeled,
         data_dir=config.data_dir,
         usual_split="test" if flag.startswith("test") else "train",
-        seed=config.seed,
+        seed=getattr(config, "seed", 0),
+        renames=config.renames,
     )
 
 
-def prepared(domain: Domain, preprocessing: Preprocessing) -> Domain:
-    return dataclasses.replace(domain, images=preprocessing.load(domain))
+def first_architecture(config: RunConfig, method: str, source: Domain) -> Architecture:
+    """Settles what the flags leave open from the source's images."""
+    names = tuple(source.class_names())
+    if len(names) < 2:
+        raise InputError(f"{source.origin} needs two classes or more, and has {some(names)}")
+    small, pretrained, adapter = _NETWORKS[method, config.recipe]
+    as_cida_paper = (method, config.recipe) == ("cida", "paper")
+    name, side, coloured = config.backbone, 0, True
+    if name in ("auto", *FROM_SCRATCH):
+        side, coloured = survey(source)
+    if name == "auto":
+        is_small = (config.image_size or side) <= _LARGEST_SMALL_IMAGE
+        name = small if is_small else pretrained
+    if name not in FROM_SCRATCH:
+        if config.channels == 1:
+            raise InputError(f"--channels: {name} has its own; try --backbone={small}")
+        backbone, preprocessing = fetch_backbone(name, config)
+        level = Level(len(names), 64 * as_cida_paper)
+        return Architecture(names, preprocessing, adapter, (level,), backbone)
+    for flag in ("finetune", "feature_layer", "scaling"):
+        if getattr(config, flag):
+            raise InputError(f"--{flag} needs a pretrained --backbone, which {name!r} is not")
+    size = config.image_size or (32 if as_cida_paper else min(max(side, 28), _LARGEST_SMALL_IMAGE))
+    if size > _LARGEST_FROM_SCRATCH:
+        raise InputError(f"--image_size: {name!r} takes {_LARGEST_FROM_SCRATCH} at most")
+    channels = config.channels or (3 if coloured or as_cida_paper else 1)
+    level = Level(len(names), 32 * as_cida_paper)
+    return Architecture(names, Preprocessing(size, channels), name, (level,))
+
+
+def augmentations(config: RunConfig, architecture: Architecture) -> Sequence[str]:
+    is_auto = list(config.augment) == ["auto"]
+    if architecture.frozen and not is_auto and list(config.augment) != ["none"]:
+        raise InputError("--augment: a frozen backbone sees each image once; add --finetune")
+    return FOR_PHOTOS if is_auto and architecture.finetuned else config.augment
+
+
+def require_classes(flag: str, wanted: Sequence[str], names: list[str], origin: str) -> None:
+    if missing := [name for name in wanted if name not in names]:
+        raise InputError(f"--{flag}: {origin} has no class {some(missing)}; it has {some(names)}")
 
 
 def scorable(test: Domain, class_names: Sequence[str]) -> Domain:
@@ -46,13 +96,8 @@ class Source:
     held_out: Domain
 
     @classmethod
-    def of(
-        cls, domain: Domain, preprocessing: Preprocessing, encoder: str, hidden: int, seed: int
-    ) -> "Source":
-        names = tuple(domain.class_names())
-        if len(names) < 2:
-            raise InputError(f"{domain.origin} needs two classes or more, and has {some(names)}")
-        domain = prepared(domain, preprocessing)
+    def of(cls, domain: Domain, architecture: Architecture, seed: int) -> "Source":
+        names = architecture.class_names
         # Copies of one image would flatter the held-out accuracy.
         keys = np.stack([distinct(domain.images)[1], domain.positions(names)], axis=1)
         domain = domain.take(np.unique(keys, axis=0, return_index=True)[1])
@@ -61,18 +106,27 @@ class Source:
         for label in range(len(names)):
             rows = rng.permutation(np.flatnonzero(labels == label))
             held[rows[: min(round(_HELD_OUT_SHARE * len(rows)), _HELD_OUT_MOST)]] = True
-        architecture = Architecture(names, preprocessing, encoder, (Level(len(names), hidden),))
         return cls(architecture, domain.take(~held), domain.take(held))
 
     @property
     def labels(self) -> np.ndarray:
         return self.train.positions(self.architecture.class_names)
 
+    @property
+    def typical_images(self) -> np.ndarray:
+        """For the unknown threshold: unseen ones, unless too few or a backbone makes them moot."""
+        unseen = len(self.held_out) >= 40 and not self.architecture.backbone
+        return (self.held_out if unseen else self.train).images
+
     def describe(self) -> str:
         size, _, channels = self.architecture.preprocessing.shape
+        network = f"network {self.architecture.encoder!r}"
+        if backbone := self.architecture.backbone:
+            network = (
+                f"backbone {backbone.name!r}, {'finetuned' if backbone.finetuned else 'frozen'}"
+            )
         return (
             f"Source: {len(self.train):,} distinct images of "
             f"{len(self.architecture.class_names)} classes, and {len(self.held_out):,} held out; "
-            f"{size}x{size} {'grey' if channels == 1 else 'colour'}, "
-            f"network {self.architecture.encoder!r}."
+            f"{size}x{size} {'grey' if channels == 1 else 'colour'}, {network}."
         )

@@ -11,7 +11,22 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from cidatf.storage.atomic import replacing
+from cidatf.storage.run_folder import RunFolder
 from cidatf.training.stages import History, Monitor, Stage
+
+
+def bar(name: str, total: int, done: int, quiet: bool) -> tqdm:
+    return tqdm(
+        desc=f"{name:<22}",
+        total=total,
+        initial=done,
+        bar_format="{desc} {percentage:3.0f}%|{bar:20}| {elapsed} done, {remaining} left",
+        # A log file gets a line now and then, not a flood.
+        mininterval=0.2 if sys.stderr.isatty() else 30,
+        maxinterval=60,
+        smoothing=0.02,
+        disable=quiet,
+    )
 
 
 class _Tick(keras.callbacks.Callback):
@@ -23,13 +38,31 @@ class _Tick(keras.callbacks.Callback):
         self.bar.update()
 
 
-class RunMonitor(Monitor):
-    def __init__(self, checkpoints: Path, logs: Path, quiet: bool) -> None:
-        self.checkpoints, self.logs, self.quiet = checkpoints, logs, quiet
+class Progress(Monitor):
+    """Shows each stage, and writes nothing."""
+
+    def __init__(self, quiet: bool) -> None:
+        self.quiet = quiet
 
     def say(self, message: str) -> None:
         if not self.quiet:
             print(message, flush=True)
+
+    def callbacks(self, stage: Stage, epochs_done: int) -> list[keras.callbacks.Callback]:
+        done, total = epochs_done * stage.schedule.rounds, stage.schedule.total
+        self._bar = bar(stage.name, total, done, self.quiet or done == total)
+        return [_Tick(self._bar)]
+
+    def end(self) -> None:
+        self._bar.close()
+
+
+class RunMonitor(Progress):
+    """Keeps checkpoints and logs too. Of several workers, one `writes` and all read."""
+
+    def __init__(self, folder: RunFolder, quiet: bool, writes: bool) -> None:
+        super().__init__(quiet)
+        self.checkpoints, self.logs, self.writes = folder.checkpoints, folder.logs, writes
 
     def restore(self, stage: Stage) -> History:
         if not self._checkpoint(stage).is_file():
@@ -39,21 +72,9 @@ class RunMonitor(Monitor):
                 variable.assign(archive[f"arr_{index}"])
             return json.loads(str(archive["history"]))
 
-    def callbacks(self, stage: Stage, epochs_done: int) -> list[keras.callbacks.Callback]:
-        self._bar = tqdm(
-            desc=f"{stage.name:<22}",
-            total=stage.schedule.total,
-            initial=epochs_done * stage.schedule.rounds,
-            bar_format="{desc} {percentage:3.0f}%|{bar:20}| {elapsed} done, {remaining} left",
-            # A log file gets a line now and then, not a flood.
-            mininterval=0.2 if sys.stderr.isatty() else 30,
-            maxinterval=60,
-            smoothing=0.02,
-            disable=self.quiet or epochs_done == stage.schedule.epochs,
-        )
-        return [_Tick(self._bar)]
-
     def save(self, stage: Stage, history: History) -> None:
+        if not self.writes:
+            return
         with replacing(self._checkpoint(stage)) as draft:
             np.savez(draft, *[v.numpy() for v in stage.state], history=json.dumps(history))
         writer = tf.summary.create_file_writer(str(self.logs))
@@ -61,9 +82,6 @@ class RunMonitor(Monitor):
             for name, value in history[-1].items():
                 tf.summary.scalar(f"{_slug(stage)}/{name}", value)
         writer.close()
-
-    def end(self) -> None:
-        self._bar.close()
 
     def _checkpoint(self, stage: Stage) -> Path:
         return self.checkpoints / f"{_slug(stage)}.npz"

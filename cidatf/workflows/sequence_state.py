@@ -1,5 +1,6 @@
 """An F2L state as the named arrays of a model folder, and back."""
 
+from cidatf.data.photos import as_photos, loaded
 from cidatf.errors import InputError
 from cidatf.f2l.memory import Memory
 from cidatf.f2l.state import State
@@ -9,8 +10,8 @@ from cidatf.storage.model_folder import Arrays, ModelFolder, arrays_of
 
 def extras_of(state: State) -> dict[str, Arrays]:
     return {
-        "specialist": state.specialist.weights(),
-        "memory": arrays_of(state.memory),
+        "specialist": state.specialist.arrays(),
+        "memory": {**arrays_of(state.memory), "images": loaded(state.memory.images)},
         "source": {"features": state.source_features, "labels": state.source_labels},
         "discriminator": {str(index): array for index, array in enumerate(state.discriminator)},
     }
@@ -31,12 +32,14 @@ def specialist_of(folder: ModelFolder) -> Classifier:
     return folder.classifier("specialist")
 
 
-def load_state(folder: ModelFolder) -> State:
-    source = folder.arrays("source")
+def load_state(folder: ModelFolder, precision: str = "float32") -> State:
+    source, memory = folder.arrays("source"), folder.arrays("memory")
+    if folder.architecture.finetuned:
+        memory["images"] = as_photos(memory["images"])
     return State(
-        folder.model(),
-        specialist_of(folder),
-        Memory(**folder.arrays("memory")),
+        folder.model(precision),
+        folder.classifier("specialist", precision),
+        Memory(**memory),
         source["features"],
         source["labels"],
         list(folder.arrays("discriminator").values()),

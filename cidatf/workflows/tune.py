@@ -1,6 +1,7 @@
 """The tuning job: a KerasTuner search for Bobu's λ."""
 
 import dataclasses
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,16 @@ from typing import Any
 import keras_tuner
 import numpy as np
 
-from cidatf.config import FollowConfig, TuneConfig
+from cidatf.config import OF_FIRST_MODEL, FollowConfig, TuneConfig
 from cidatf.errors import InputError
 from cidatf.evaluation.plots import plot_trade_off
 from cidatf.results import Run
 from cidatf.storage.atomic import replacing, write_text
+from cidatf.training.strategy import is_chief
 from cidatf.workflows.follow import run_follow
 from cidatf.workflows.follow_inputs import SequenceData
-from cidatf.workflows.runs import Job, flagfile
+from cidatf.workflows.identity import flagfile
+from cidatf.workflows.runs import Job
 
 _TUNERS = {
     "grid": keras_tuner.GridSearch,
@@ -50,13 +53,8 @@ def _tune(config: TuneConfig, job: Job) -> dict[str, Any]:
             config, output_dir=trials_folder / "source", targets=(), tests=(), overwrite=False
         )
         start = run_follow(source).output_dir
-    from_start = {
-        "model": start,
-        "source": None,
-        "backbone": "auto",
-        "image_size": None,
-        "channels": None,
-    }
+    # A bad λ is to be scored, not stopped.
+    from_start = {"model": start, "source": None, "force": True, **OF_FIRST_MODEL}
     trials: dict[float, dict[str, Any]] = {}
 
     def score(weight: float) -> float:
@@ -70,14 +68,16 @@ def _tune(config: TuneConfig, job: Job) -> dict[str, Any]:
         )
         return trials[weight][config.objective]
 
-    _search(config, folder, score)
+    with tempfile.TemporaryDirectory() as elsewhere:
+        _search(config, folder if is_chief() else Path(elsewhere), score)
     ranked = sorted(trials.values(), key=lambda trial: trial["lambda"])
     best = max(ranked, key=lambda trial: trial[config.objective])
     chosen = _following(config, output_dir=folder / "best", bobu_lambda=best["lambda"], export=True)
     header = f"# The best λ by the {config.objective} objective, for `cidatf f2l --flagfile`.\n"
-    write_text(folder / "best.cfg", header + flagfile(chosen))
-    with replacing(folder / "trade_off.png") as draft:
-        plot_trade_off(ranked, best, config.objective, draft)
+    if is_chief():
+        write_text(folder / "best.cfg", header + flagfile(chosen))
+        with replacing(folder / "trade_off.png") as draft:
+            plot_trade_off(ranked, best, config.objective, draft)
     return {
         "method": "tune",
         "tuner": config.tuner,

@@ -5,21 +5,22 @@ from typing import Any
 from cidatf.cida import paper, tuned
 from cidatf.cida.source import train_source
 from cidatf.config import CidaConfig
+from cidatf.data.augmentation import Augmentation
+from cidatf.evaluation.health import Step, measure
 from cidatf.evaluation.scores import accuracies, predicted_names
 from cidatf.networks.classifier import Classifier
 from cidatf.networks.model import Model
 from cidatf.results import Run
-from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows.inputs import Source
-from cidatf.workflows.runs import Job, places
-from cidatf.workflows.upgrade_inputs import UpgradeData, read_source
+from cidatf.workflows.runs import Job, closing_lines
+from cidatf.workflows.upgrade_inputs import UpgradeData
 
 _UPGRADES = {"paper": paper.upgrade, "tuned": tuned.upgrade}
 
 
 def run_cida(config: CidaConfig) -> Run:
-    origin = read_source(config) if config.model is None else ModelFolder(config.model)
-    data = UpgradeData.read(config, origin.architecture)
+    data = UpgradeData.read(config)
+    origin = data.origin
     job = Job(config, "cida", origin, [data.unlabeled, data.shots, data.test])
 
     def work() -> dict[str, Any]:
@@ -28,9 +29,14 @@ def run_cida(config: CidaConfig) -> Run:
             parent = _train(job, origin)
             metrics["source"] = job.check_source(origin, parent.classifier)
         else:
-            parent = origin.model()
+            parent = origin.model(config.precision)
         model = _upgrade(job, parent, data) if config.upgrades else parent
-        classifier = job.save(model).classifier()
+        extras = {"parent": parent.classifier.arrays()} if config.upgrades else {}
+        classifier = job.save(model, extras, job.verdict["level"])
+        if shown := data.unlabeled or data.shots:
+            job.show(parent.classifier, classifier, shown, data.test)
+        elif isinstance(origin, Source):
+            job.show(None, classifier, origin.train, data.test)
         metrics |= {"classes": list(data.class_names), "new_classes": list(data.new_classes)}
         if data.shots:
             metrics["shots"] = data.shots.ids.tolist()
@@ -49,10 +55,13 @@ def run_cida(config: CidaConfig) -> Run:
 
 def _train(job: Job, source: Source) -> Model:
     job.say(source.describe())
-    classifier = Classifier(source.architecture, job.session.rng("source networks"))
-    return train_source(
-        classifier, source.train.images, source.labels, job.config.recipe, job.session
+    classifier = Classifier(
+        source.architecture, job.session.rng("source networks"), job.config.precision
     )
+    recipe = job.config.recipe
+    model = train_source(classifier, source.train.images, source.labels, recipe, job.session)
+    classifier.novelty = model.novelty(classifier, source.typical_images)
+    return model
 
 
 def _upgrade(job: Job, parent: Model, data: UpgradeData) -> Model:
@@ -61,7 +70,22 @@ def _upgrade(job: Job, parent: Model, data: UpgradeData) -> Model:
         f"Target: {len(target.images):,} distinct images, {len(target.shot_rows)} of them shots; "
         f"{len(data.new_classes)} new classes."
     )
-    return _UPGRADES[job.config.recipe](parent, target, job.session)
+    model = _UPGRADES[job.config.recipe](parent, target, job.session)
+    known = parent.classifier.novelty if target.only_shots else target.images
+    assert known is not None
+    model.classifier.novelty = model.novelty(model.classifier, known)
+    rng, classifier = job.session.rng("health"), model.classifier
+    step = Step(
+        parent,
+        parent.classifier,
+        classifier,
+        target.images[: 0 if target.only_shots else None],
+        Augmentation.named(job.session.augment).mild(),
+        earlier=parent.stand_ins.sample(1000, rng) if len(parent.stand_ins) else None,
+        shots=(target.images[target.shot_rows], target.shot_labels),
+    )
+    job.judge(measure(step, rng))
+    return model
 
 
 def _summary(run: Run, upgraded: bool) -> str:
@@ -74,6 +98,8 @@ def _summary(run: Run, upgraded: bool) -> str:
             "all": "all classes (ALL)",
             "shared": "known classes",
             "private": "new classes (PRIV)",
+            "all_class_mean": "ALL, mean over classes",
+            "private_class_mean": "PRIV, mean over classes",
         }
         for group, name in rows.items():
             if test["after"][group] is not None:
@@ -81,7 +107,7 @@ def _summary(run: Run, upgraded: bool) -> str:
         if others := test["images_of_other_classes"]:
             lines.append(f"  not scored: {others:,} images of classes that the model lacks")
         lines.append("")
-    lines += places(run)
+    lines += closing_lines(run)
     if run.metrics["export"]:
         lines.append(f"Export   {run.metrics['export']}")
     return "\n".join(lines)

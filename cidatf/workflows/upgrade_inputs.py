@@ -1,42 +1,33 @@
 """The data of a CIDA run, split by class and stripped of the labels that training may not see."""
 
 import dataclasses
-from collections.abc import Sequence
+import re
+import sys
 
 import numpy as np
 
 from cidatf.cida.upgrade import Target
 from cidatf.config import CidaConfig
 from cidatf.data.domain import Domain, check_spellings
-from cidatf.data.preprocessing import Preprocessing, distinct
+from cidatf.data.photos import distinct
 from cidatf.errors import InputError, some
-from cidatf.networks.classifier import Architecture
+from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs
 from cidatf.workflows.inputs import Source
+from cidatf.workflows.preparation import Preparer
 
 
-def read_source(config: CidaConfig) -> Source:
-    domain = inputs.read(config, "source", config.source, labeled=True)
-    names = domain.class_names()
-    _require_classes("shared_classes", config.shared_classes, names, domain.origin)
-    shared = config.shared_classes or [name for name in names if name not in config.new_classes]
-    domain = domain.only(shared)
-    if config.recipe == "paper":
-        preprocessing = Preprocessing(config.image_size or 32, config.channels or 3)
-        return Source.of(domain, preprocessing, config.backbone_or("cida_digits"), 32, config.seed)
-    preprocessing = Preprocessing.suited_to(domain, config.image_size, config.channels)
-    return Source.of(domain, preprocessing, config.backbone_or("small"), 0, config.seed)
-
-
-def _require_classes(flag: str, wanted: Sequence[str], names: list[str], origin: str) -> None:
-    if missing := [name for name in wanted if name not in names]:
-        raise InputError(f"--{flag}: {origin} has no class {some(missing)}; it has {some(names)}")
+def _shared_part(source: Domain, config: CidaConfig) -> Domain:
+    names = source.class_names()
+    inputs.require_classes("shared_classes", config.shared_classes, names, source.origin)
+    return source.only(config.shared_classes or [n for n in names if n not in config.new_classes])
 
 
 @dataclasses.dataclass(frozen=True)
 class UpgradeData:
     """Prepared images. `unlabeled` has no labels, and only `test` is ever scored."""
 
+    origin: Source | ModelFolder
     class_names: tuple[str, ...]
     new_classes: tuple[str, ...]
     unlabeled: Domain | None
@@ -45,36 +36,47 @@ class UpgradeData:
     unscored: int
 
     @classmethod
-    def read(cls, config: CidaConfig, parent: Architecture) -> "UpgradeData":
+    def read(cls, config: CidaConfig) -> "UpgradeData":
         def read(flag: str, labeled: bool) -> Domain | None:
             data = getattr(config, flag)
             return None if data is None else inputs.read(config, flag, data, labeled=labeled)
 
-        known = list(parent.class_names)
-        target = read("target", labeled=bool(config.new_classes))
+        source, target = read("source", True), read("target", bool(config.new_classes))
         shots, test = read("shots", labeled=True), read("test", labeled=True)
+        if source:
+            source = _shared_part(source, config)
+            architecture = inputs.first_architecture(config, "cida", source)
+        else:
+            parent = ModelFolder(config.model or "")
+            parent.require_sound(config.force)
+            architecture = parent.architecture
+        inputs.augmentations(config, architecture)
+        known, taught = list(architecture.class_names), shots
         if target and config.new_classes:
-            _require_classes("shared_classes", config.shared_classes, known, "the model")
-            _require_classes("new_classes", config.new_classes, target.class_names(), target.origin)
+            inputs.require_classes("shared_classes", config.shared_classes, known, "the model")
+            inputs.require_classes(
+                "new_classes", config.new_classes, target.class_names(), target.origin
+            )
             check_spellings([*known, *target.class_names()])
             target = target.only([*(config.shared_classes or known), *config.new_classes])
-            shots, test = _draw_shots(target, config), test or target
-        new = tuple(name for name in shots.class_names() if name not in known) if shots else ()
+            taught = _draw_shots(target, config)
+        new = tuple(name for name in taught.class_names() if name not in known) if taught else ()
         class_names = (*known, *new)
         check_spellings(class_names)
         unscored = len(test or ())
         test = test and inputs.scorable(test, class_names)
         unscored -= len(test or ())
-        target, shots, test = (
-            domain and inputs.prepared(domain, parent.preprocessing)
-            for domain in (target, shots, test)
-        )
+        source, target, shots, test = Preparer(architecture, config)(source, target, shots, test)
+        origin = Source.of(source, architecture, config.seed) if source else parent
+        if target and config.new_classes:
+            shots, test = _draw_shots(target, config), test or target
         if shots:
             _check_shots(shots)
         if test and shots and config.new_classes:
             drawn = distinct(np.concatenate([shots.images, test.images]))[1]
             test = test.take(~np.isin(drawn[len(shots) :], drawn[: len(shots)])) or None
-        return cls(class_names, new, target and target.without_labels(), shots, test, unscored)
+        unlabeled = target and target.without_labels()
+        return cls(origin, class_names, new, unlabeled, shots, test, unscored)
 
     def target(self) -> Target:
         given = self.unlabeled or self.shots
@@ -96,6 +98,12 @@ def _draw_shots(target: Domain, config: CidaConfig) -> Domain:
 
 
 def _check_shots(shots: Domain) -> None:
+    if unnamed := [name for name in shots.class_names() if re.fullmatch(r"group_\d+", name)]:
+        print(
+            f"warning: {shots.origin}: {some(unnamed)} will become classes under these names; "
+            "rename each folder, or delete it",
+            file=sys.stderr,
+        )
     first, places = distinct(shots.images)
     labels = shots.required_labels()
     for row in np.flatnonzero(labels != labels[first[places]]):

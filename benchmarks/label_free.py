@@ -1,0 +1,118 @@
+"""Discovery, strangers and the unknown score on Office-31, as Markdown tables.
+
+python -m benchmarks.label_free --data_dir=data
+"""
+
+import argparse
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+import cidatf
+from benchmarks import harness
+from benchmarks.office_runs import NEW, OTHERS, SHARED, TASKS, Office, as_list, task_name
+from cidatf.runtime import start_tensorflow
+
+# Each domain is the target once.
+_ROUND = [("amazon", "dslr"), ("dslr", "webcam"), ("webcam", "amazon")]
+
+
+def _discovery(office: Office, options: argparse.Namespace) -> None:
+    def work(folder: Path, source: str, target: str) -> dict[str, Any]:
+        images, model = office.images(target, SHARED + NEW), office.source(source)
+        listed = as_list(folder / "target.csv", images.ids, images.labels)
+        estimated = cidatf.discover(model, listed, folder / "own", quiet=True, overwrite=True)
+        groups = cidatf.discover(
+            model, listed, folder / "found", groups=2 * len(NEW), quiet=True, overwrite=True
+        )
+        is_pick = np.isin(images.ids, [members[0] for members in groups.values()])
+        picks, rest = images.take(is_pick), images.take(~is_pick)
+        shots = as_list(folder / "shots.csv", picks.ids, picks.labels)
+        office.upgrade(model, folder / "run", options.seeds[0], target=listed, shots=shots)
+        # A class that was not found counts as all wrong.
+        test = as_list(folder / "test.csv", rest.ids, rest.labels)
+        right = cidatf.predict(folder / "run", test).labels == rest.labels
+        return {
+            "estimated": len(estimated),
+            "found": np.isin(NEW, picks.required_labels()).mean(),
+            "private": right[np.isin(rest.required_labels(), NEW)].mean(),
+        }
+
+    harness.print_header("task", "own estimate", "found", "PRIV", "PRIV of random shots")
+    for source, target in TASKS:
+        measure = functools.partial(work, source=source, target=target)
+        result = office.measured(f"discovery_{source}_{target}", measure)
+        drawn = [office.draw(source, target, s)["test"]["after"]["private"] for s in options.seeds]
+        cells = (harness.spread(v) for v in ([result["found"]], [result["private"]], drawn))
+        harness.print_row(task_name(source, target), result["estimated"], *cells)
+
+
+def _strangers(office: Office, options: argparse.Namespace) -> None:
+    def work(folder: Path, source: str, target: str, seed: int) -> list[float]:
+        plain = office.draw(source, target, seed)
+        images, others = office.images(target, SHARED + NEW), office.images(target, OTHERS)
+        others = others.take(np.random.default_rng(seed).permutation(len(others)))
+        everything = [*images.ids, *others.ids[: len(images) // 4]]
+        is_shot = np.isin(images.ids, plain["shots"])
+        shots, rest = images.take(is_shot), images.take(~is_shot)
+        lists = {
+            "target": as_list(folder / "target.csv", everything, ["-"] * len(everything)),
+            "shots": as_list(folder / "shots.csv", shots.ids, shots.labels),
+            "test": as_list(folder / "test.csv", rest.ids, rest.labels),
+        }
+        mixed = office.upgrade(office.source(source), folder / "run", seed, **lists)
+        return [run["test"]["after"]["all"] for run in (plain, mixed)]
+
+    harness.print_header("task", "ALL", "ALL, with a fifth of strangers")
+    for source, target in _ROUND:
+        runs = [
+            office.measured(
+                f"strangers_{source}_{target}_{seed}",
+                functools.partial(work, source=source, target=target, seed=seed),
+            )
+            for seed in options.seeds[:3]
+        ]
+        harness.print_row(task_name(source, target), *map(harness.spread, np.transpose(runs)))
+
+
+def _unknown(office: Office, options: argparse.Namespace) -> None:
+    """Half of the target is adapted to. The other half is scored, with classes 11 to 20."""
+
+    def work(folder: Path, source: str, target: str, seed: int) -> list[float]:
+        part = f"office31/{target}@part="
+        office.upgrade(office.source(source), folder, seed, target=part + "0:50", new_classes=NEW)
+        images = office.images(target + "@part=50:100", SHARED + NEW + OTHERS, seed)
+        test = as_list(folder / "test.csv", images.ids, images.labels)
+        unknown = cidatf.predict(folder, test).unknown
+        scores = cidatf.evaluate(folder, test, quiet=True)
+        auroc = roc_auc_score(np.isin(images.required_labels(), OTHERS), unknown)
+        return [
+            auroc,
+            *(scores[n] for n in ("false_alarms", "others_flagged", "calibration_error")),
+        ]
+
+    harness.print_header("task", "AUROC", "false alarms", "unknown flagged", "calibration error")
+    for source, target in _ROUND:
+        runs = [
+            office.measured(
+                f"unknown_{source}_{target}_{seed}",
+                functools.partial(work, source=source, target=target, seed=seed),
+            )
+            for seed in options.seeds[:3]
+        ]
+        harness.print_row(task_name(source, target), *map(harness.spread, np.transpose(runs)))
+
+
+def main() -> None:
+    tables = {"discovery": _discovery, "strangers": _strangers, "unknown": _unknown}
+    options = harness.arguments(__doc__, tables, list(range(201, 211)))
+    start_tensorflow()
+    for name in options.tasks:
+        tables[name](Office(options, "dinov2"), options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""Images that stay on disk until a batch needs them."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from cidatf.data.domain import objects
+
+
+def digest(image: Path | np.ndarray) -> bytes:
+    """Identifies an image by its content, whatever its name."""
+    if isinstance(image, Path):
+        with image.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    return hashlib.sha256(str(image.shape).encode() + image.tobytes()).digest()
+
+
+@dataclasses.dataclass(frozen=True)
+class Photo:
+    """Stands for prepared pixels. An object array of them is sampled and joined like any array."""
+
+    digest: bytes
+    load: Callable[[], np.ndarray]
+
+
+def loaded(images: np.ndarray) -> np.ndarray:
+    """What a network takes: the pixels of photos, and any other array as it is."""
+    if images.dtype != object:
+        return images
+    return np.array([photo.load() for photo in images], np.uint8)
+
+
+def as_photos(pixels: np.ndarray) -> np.ndarray:
+    return objects([Photo(digest(image), image.view) for image in pixels])
+
+
+def content(images: np.ndarray) -> np.ndarray:
+    """One row of numbers for each prepared image, equal only for equal images."""
+    if images.dtype == object:
+        return np.frombuffer(b"".join(photo.digest for photo in images), np.uint8).reshape(-1, 32)
+    return np.ascontiguousarray(images).reshape(len(images), -1)
+
+
+def distinct(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows of the distinct images, and each image's place among those.
+
+    They are ordered by content, so neither file names nor class folders can affect training.
+    """
+    flat = content(images)
+    keys = flat.view(f"V{flat.shape[1] * flat.itemsize}").ravel()
+    # np.unique would copy the images twice.
+    order = np.argsort(keys, kind="stable")
+    first = np.ones(len(order), bool)
+    for start in range(1, len(order), 4096):
+        run = keys[order[start - 1 : start + 4096]]
+        first[start : start + 4096] = run[1:] != run[:-1]
+    return order[first], (np.cumsum(first) - 1)[np.argsort(order)]

@@ -1,0 +1,137 @@
+"""Pretrained networks, each wrapped to map pixels in 0..255 to one feature vector."""
+
+import dataclasses
+import functools
+import importlib
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from cidatf.config import PRETRAINED
+from cidatf.errors import InputError, some
+
+_USUAL_SIZE = 224
+_MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+# By the names in `config.SCALINGS`: what pixels are multiplied by, and what is then added.
+_SCALINGS: dict[str, tuple[Any, Any]] = {
+    "imagenet": (1 / (255 * _DEVIATION), -_MEAN / _DEVIATION),
+    "0..1": (1 / 255, 0.0),
+    "-1..1": (2 / 255, -1.0),
+    "0..255": (1.0, 0.0),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Backbone:
+    """A wrapped network in a .keras file, which is opened only when it has to run.
+
+    Attributes:
+        name: As the user gave it.
+        width: The length of its feature vectors.
+        sha256: Of the file, which holds the weights and the scaling.
+        finetuned: Whether it is trained. If not, its features take the place of the images.
+    """
+
+    name: str
+    width: int
+    sha256: str
+    finetuned: bool
+    file: Path = dataclasses.field(compare=False)
+
+    def load(self) -> keras.Model:
+        return open_model(self.file)
+
+
+@functools.lru_cache(maxsize=2)
+def shared_copy(backbone: Backbone) -> keras.Model:
+    """For those who do not train it."""
+    return backbone.load()
+
+
+def open_model(file: Path) -> keras.Model:
+    """Safe mode refuses pickled code, and layers of any package but Keras and keras-hub."""
+    importlib.import_module("keras_hub")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return keras.saving.load_model(file, compile=False, safe_mode=True)
+    except Exception as error:  # Keras's errors have no common base.
+        raise InputError(f"cannot load {str(file)!r} in safe mode: {_gist(error)}") from error
+
+
+def wrapped(name: str, layer: str | None, size: int | None, scaling: str | None) -> keras.Model:
+    """Fetches a preset, or opens the user's own model."""
+    if name.lower().endswith(".keras"):
+        network, scale = open_model(Path(name)), _SCALINGS["0..255"]
+    else:
+        network, size, scale = _preset(PRETRAINED.get(name, name), size)
+    if len(getattr(network, "inputs", ())) != 1 or len(network.inputs[0].shape) != 4:
+        raise InputError(f"{name!r} must take one input: a batch of images")
+    _, height, width, channels = network.inputs[0].shape
+    size = size or height or _USUAL_SIZE
+    if not {height, width} <= {size, None} or channels not in (1, 3):
+        raise InputError(
+            f"{name!r} takes images of {height}x{width}x{channels}, "
+            f"and would get {size}x{size} in grey or colour"
+        )
+    multiplier, offset = (
+        np.asarray(v).tolist() for v in (_SCALINGS[scaling] if scaling else scale)
+    )
+    pixels = keras.Input((size, size, channels), name="pixels")
+    scaled = keras.layers.Rescaling(multiplier, offset, name="pixel_scale")(pixels)
+    cut = keras.Model(network.inputs[0], _feature_output(network, layer))
+    return keras.Model(pixels, _pooled(cut(scaled)), name="backbone")
+
+
+def _preset(preset: str, size: int | None) -> tuple[keras.Model, int, tuple[Any, Any]]:
+    from keras_hub.layers import ImageConverter
+    from keras_hub.models import Backbone as HubBackbone
+
+    try:
+        converter = ImageConverter.from_preset(preset)
+    except Exception:  # Many presets state no preprocessing, and each says so in its own way.
+        converter = None
+    size = size or (converter and converter.image_size and converter.image_size[0]) or _USUAL_SIZE
+    try:
+        network = HubBackbone.from_preset(preset, image_shape=(size, size, 3))
+    except Exception as error:
+        raise InputError(
+            f"cannot load {preset!r} as a keras-hub preset of an image model: {_gist(error)}"
+        ) from error
+    if converter is None:
+        return network, size, _SCALINGS["imagenet"]
+    return network, size, (converter.scale or 1.0, converter.offset or 0.0)
+
+
+def _feature_output(network: keras.Model, layer: str | None) -> keras.KerasTensor:
+    names: Sequence[str] = [each.name for each in reversed(network.layers)]
+    if layer is None:
+        last = network.layers[-1]
+        if isinstance(last, keras.layers.Softmax) or getattr(last, "activation", None) in (
+            keras.activations.softmax,
+            keras.activations.sigmoid,
+        ):
+            raise InputError(f"it ends in a classifier: give a --feature_layer, of {some(names)}")
+        return network.outputs[0]
+    if layer not in names:
+        raise InputError(f"it has no --feature_layer {layer!r}; its last are {some(names)}")
+    # A nested model's own `output` belongs to its inner graph, so the newest call is meant.
+    return network.get_layer(layer)._inbound_nodes[-1].output_tensors[0]
+
+
+def _pooled(features: keras.KerasTensor) -> keras.KerasTensor:
+    """One vector, whose entries have a mean square of 1."""
+    if len(features.shape) == 4:
+        features = keras.ops.mean(features, axis=(1, 2))
+        # A square root keeps a few strong channels from ruling all distances.
+        features = features / keras.ops.sqrt(keras.ops.abs(features) + 1e-4)
+    elif len(features.shape) == 3:
+        features = features[:, 0]
+    return keras.layers.UnitNormalization()(features) * features.shape[1] ** 0.5
+
+
+def _gist(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]

@@ -1,0 +1,53 @@
+"""Runs a frozen backbone over many images, on every device of this machine."""
+
+import collections
+import itertools
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import tensorflow as tf
+
+from cidatf.data.preprocessing import Preprocessing
+from cidatf.networks.backbones import Backbone, shared_copy
+
+# On a CPU, small batches are the fastest: they stay in its caches. But see `never_alone`.
+_BATCH = {"CPU": 2, "GPU": 32}
+# Enough to decode some batches while others run.
+_THREADS = {"CPU": 3, "GPU": 8}
+
+
+def extract(
+    backbone: Backbone, preprocessing: Preprocessing, images: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yields the features of paths or pixels, batch by batch and in order."""
+    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    size, threads = (table[devices[0].device_type] for table in (_BATCH, _THREADS))
+    threads *= len(devices)
+
+    def placed(device: tf.config.LogicalDevice) -> Callable[[np.ndarray], np.ndarray]:
+        with tf.device(device):
+            network = shared_copy(backbone) if len(devices) == 1 else backbone.load()
+            signature = tf.TensorSpec((size, *preprocessing.shape), tf.uint8)
+            forward = tf.function(
+                lambda pixels: network(tf.cast(pixels, tf.float32)), autograph=False
+            ).get_concrete_function(signature)
+
+        def run(batch: np.ndarray) -> np.ndarray:
+            pixels = [preprocessing.one(image) for image in batch]
+            # At one batch size, an image's features do not depend on its company.
+            padded = np.stack(pixels + pixels[:1] * (size - len(batch)))
+            with tf.device(device):
+                return forward(tf.constant(padded)).numpy()[: len(batch)]
+
+        return run
+
+    # The pool's threads are outside any strategy's scope, so the copies are plain ones.
+    with ThreadPoolExecutor(threads) as pool:
+        runners = itertools.cycle([pool.submit(placed, device).result() for device in devices])
+        pending: collections.deque[Future[np.ndarray]] = collections.deque()
+        for start in range(0, len(images), size):
+            pending.append(pool.submit(next(runners), images[start : start + size]))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)

@@ -1,0 +1,86 @@
+"""The discovery job: one typical image of each unknown group, ready to be named."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from cidatf.cida.discovery import MOST_IMAGES, Group, find_groups
+from cidatf.config import DiscoverConfig
+from cidatf.data.domain import Domain
+from cidatf.data.files import picture_of
+from cidatf.data.photos import distinct
+from cidatf.errors import InputError
+from cidatf.evaluation.pages import render, thumbnails
+from cidatf.storage.atomic import replacing, write_json, write_text
+from cidatf.storage.model_folder import ModelFolder
+from cidatf.training.stages import Session
+from cidatf.workflows import inputs
+from cidatf.workflows.monitor import Progress
+from cidatf.workflows.preparation import Preparer
+
+_FEWEST_IMAGES = 10
+_SHEET = 23
+
+
+def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
+    output, model = Path(config.output_dir), ModelFolder(config.model)
+    shots = output / "shots"
+    if shots.exists() and not config.overwrite:
+        raise InputError(
+            f"--output_dir: {str(shots)!r} exists, and may hold your naming; "
+            "choose another folder, or pass --overwrite"
+        )
+    session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
+    images = _sample(config, model, session)
+    found = find_groups(model.model(), images.images, config.groups, session)
+    groups = {f"group_{number:02}": group for number, group in enumerate(found, start=1)}
+    with replacing(shots) as draft:
+        draft.mkdir()
+        for name, group in groups.items():
+            _copy(images.pictures[group.rows[0]], draft / name)
+    members = {name: images.ids[group.rows].tolist() for name, group in groups.items()}
+    write_json(output / "groups.json", members)
+    write_text(output / "groups.html", _page(groups, images, model, shots))
+    session.monitor.say(
+        f"{len(groups)} groups hold {sum(map(len, members.values())):,} of {len(images):,} images."
+        f"\nLook at {output / 'groups.html'}. Then rename the folders in {shots},"
+        "\ndelete those you do not want, and pass it to `cidatf cida` as --shots."
+    )
+    return members
+
+
+def _sample(config: DiscoverConfig, model: ModelFolder, session: Session) -> Domain:
+    listed = inputs.read(config, "images", config.images, labeled=False)
+    if len(listed) > MOST_IMAGES:
+        session.monitor.say(f"Looking at a random {MOST_IMAGES:,} of the {len(listed):,} images.")
+        listed = listed.take(np.sort(session.rng("sample").permutation(len(listed))[:MOST_IMAGES]))
+    (images,) = Preparer(model.architecture, config)(listed)
+    assert images is not None
+    images = images.take(distinct(images.images)[0])
+    if len(images) < _FEWEST_IMAGES:
+        raise InputError(f"{images.origin} needs at least {_FEWEST_IMAGES} distinct images")
+    return images
+
+
+def _copy(image: Path | np.ndarray, folder: Path) -> None:
+    """Named for the group too, so that merging folders overwrites nothing."""
+    folder.mkdir()
+    if isinstance(image, Path):
+        shutil.copyfile(image, folder / f"{folder.name}_{image.name}")
+    else:
+        picture_of(image).save(folder / f"{folder.name}.png")
+
+
+def _page(groups: dict[str, Group], images: Domain, model: ModelFolder, shots: Path) -> str:
+    sheets = [
+        {
+            "name": name,
+            "count": len(group.rows),
+            "nearest": model.architecture.class_names[group.nearest_class],
+            # From the most typical to the least, so that a mixed group shows.
+            "images": thumbnails(images, group.rows[:: -(-len(group.rows) // _SHEET)], 96),
+        }
+        for name, group in groups.items()
+    ]
+    return render("groups", title="Images of no known class", groups=sheets, shots=shots)

@@ -1,0 +1,50 @@
+"""What makes a run the same run: its fingerprint, and the flags that repeat it."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from cidatf.config import DATA_FLAGS, SET_BY_SEARCH, RunConfig, TuneConfig, is_path
+from cidatf.data.domain import Domain
+from cidatf.data.photos import content
+
+# Where things lie does not change what is trained; the data's content is hashed instead.
+_PLACES = ("output_dir", "data_dir", "model", "cache_dir", "data_hint", "export_dir", *DATA_FLAGS)
+_MANNERS = ("export", "overwrite", "quiet", "report", "skip_bad_images")
+
+
+def short_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def fingerprint(config: RunConfig, start: Any, data: Iterable[Domain | None]) -> str:
+    settings = {n: value for n, value in vars(config).items() if n not in _PLACES + _MANNERS}
+    return short_hash([settings, start, [domain and _content(domain) for domain in data]])
+
+
+def _content(domain: Domain) -> Any:
+    labels = None if domain.labels is None else domain.labels.tolist()
+    return [hashlib.sha256(content(domain.images).data).hexdigest(), labels]
+
+
+def flagfile(config: RunConfig) -> str:
+    """The flags that repeat a run."""
+    lines = []
+    unwritten = ("overwrite", "quiet", *(SET_BY_SEARCH if isinstance(config, TuneConfig) else ()))
+    for name, value in vars(config).items():
+        if value is None or name in unwritten:
+            continue
+        several = isinstance(value, Sequence) and not isinstance(value, str)
+        items = list(value) if several else [value]
+        if name in DATA_FLAGS and not all(map(is_path, items)):
+            lines.append(f"# {name} was passed in memory")
+        elif items:
+            lines.append(f"--{name}={','.join(map(_quoted, items)) if several else value}")
+    return "\n".join(lines) + "\n"
+
+
+def _quoted(item: object) -> str:
+    """List flags are read as a CSV row."""
+    text = str(item)
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
