@@ -34,7 +34,7 @@ KEPT: dict[str, list[float]] = {"skewed": [1, 0.1] * 5, "partial": [0, 1, 1, 0, 
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, TASKS, [202, 203, 204])
+    options = harness.arguments(__doc__, TASKS, [203, 204, 205])
 
     def measure(name: str, seed: int) -> dict[str, Any]:
         folder: Path = options.output_dir / f"{name}_{seed}"

@@ -50,7 +50,7 @@ def _photos(office: Office, seed: int) -> Iterator[Case]:
     yield "unrelated objects", False, functools.partial(upgrade, target=other)
     wrong = {"target": whole, "test": whole, "shots": shots_from("wrong", SHARED)}
     yield "shots of known classes", False, functools.partial(upgrade, **wrong)
-    yield "wild learning rate", False, functools.partial(standard, learning_rate=30.0)
+    yield "wild learning rate", False, functools.partial(standard, learning_rate=10.0)
 
 
 def _digits(office: Office, seed: int) -> Iterator[Case]:
@@ -82,12 +82,15 @@ def _digits(office: Office, seed: int) -> Iterator[Case]:
         functools.partial(upgrade, target=f"{office.data_dir}/caltech10@sample=300"),
     )
     yield "shots of known classes", False, functools.partial(upgrade, **wrong)
-    yield "wild learning rate", False, functools.partial(standard, learning_rate=30.0)
+    yield "wild learning rate", False, functools.partial(standard, learning_rate=10.0)
     yield "F2L, skipped rotations", False, follow("75:105")
 
 
 def _outcome(folder: Path, job: Callable[..., cidatf.Run], seed: int) -> dict[str, Any]:
-    metrics = job(output_dir=folder, seed=seed, **_MANNERS).metrics
+    try:
+        metrics = job(output_dir=folder, seed=seed, **_MANNERS).metrics
+    except cidatf.TrainingError:
+        return {"level": "stopped by a NaN", "accuracy": None}
     test = metrics.get("test", {})
     accuracy = test["after"]["all"] if "after" in test else None
     if "generalist" in test:
@@ -96,8 +99,6 @@ def _outcome(folder: Path, job: Callable[..., cidatf.Run], seed: int) -> dict[st
 
 
 def _table(options: argparse.Namespace, kind: str, cases: Callable[..., Iterator[Case]]) -> None:
-    from cidatf.evaluation.verdict import judge
-
     office = Office(options, "dinov2")
     rows: dict[tuple[str, bool], list[dict[str, Any]]] = {}
     for seed in options.seeds:
@@ -110,7 +111,7 @@ def _table(options: argparse.Namespace, kind: str, cases: Callable[..., Iterator
         harness.print_row(
             f"{kind}: {name}",
             "good" if is_good else "bad",
-            ", ".join(judge(each["checks"])["level"] for each in outcomes),
+            ", ".join(each["level"] for each in outcomes),
             ", ".join(harness.spread([accuracy]) for accuracy in accuracies),
         )
 

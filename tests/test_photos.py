@@ -69,7 +69,7 @@ def test_the_visda_flagfile_on_a_stand_in_tree(monkeypatch, capsys):
     tiny_preset("preset")
     monkeypatch.setitem(backbones.PRETRAINED, "resnet50", "preset")
     monkeypatch.setattr(preparation, "_SECONDS_BETWEEN_SAVES", 0)
-    assert apps.cida.main([*flags, "--effort=0.3", "--force", "--noreport"]) == 0
+    assert apps.cida.main([*flags, "--effort=0.3", "--noreport"]) == 0
     printed = capsys.readouterr()
     assert "144 images are new to resnet50, which will take about" in printed.err
     assert "ALL, mean over classes" in printed.out

@@ -9,12 +9,15 @@ from cidatf.data.augmentation import Augmentation, polarity_differs
 from cidatf.data.photos import loaded
 from cidatf.networks.classifier import Classifier
 from cidatf.networks.model import Model
-from cidatf.training.graph import Graph, embed, neighbour_count
+from cidatf.networks.sketches import Sketches
+from cidatf.training.feature_labels import unit
+from cidatf.training.graph import embed, nearest, neighbour_count
 
 _SAMPLE = 2000
 _VIEWS = 500
 # With fewer images a class, neighbours are of other classes even when all is well.
 _FEWEST_A_CLASS = 4
+_FEWEST_SHOTS = 3
 
 Labeled = tuple[np.ndarray, np.ndarray]
 
@@ -57,8 +60,6 @@ def measure(step: Step, rng: np.random.Generator) -> dict[str, float]:
     values["spread"] = min(1.0, _variety(labels) / _variety(earlier))
     if num_classes > num_known:
         values["filled"] = float(np.mean(sizes[num_known:] > 1))
-    raw = step.parent.classifier.raw(images).astype(np.float32)
-    graph = Graph(embed(raw.reshape(len(raw), -1)), neighbour_count(len(raw), num_classes))
     if step.augmentation.names:
         parts = np.array_split(images[:_VIEWS], -(-_VIEWS // 16) if images.dtype == object else 1)
         views = (
@@ -66,24 +67,34 @@ def measure(step: Step, rng: np.random.Generator) -> dict[str, float]:
         )
         beliefs = np.concatenate([step.served.probabilities(view.numpy()) for view in views])
         values["views"] = _agreement(labels[:_VIEWS], beliefs.argmax(axis=1))
-    sketches = step.parent.sketches
-    if raw.ndim == 4 and len(sketches) and polarity_differs(sketches.means, raw):
+    raw, sketches = step.parent.classifier.raw(images), step.parent.sketches
+    known = labels < num_known
+    inverted = raw.ndim == 4 and len(sketches) > 0 and polarity_differs(sketches.means, raw)
+    if len(sketches) and known.any():
+        values["resemblance"] = _resemblance(raw[known], labels[known], sketches, inverted)
+    if inverted:
         # Where light and dark are swapped, pixels and the parent say nothing about classes.
         return values
-    near = graph.neighbours[:, :3]
+    points = embed(raw.reshape(len(raw), -1).astype(np.float32))
+    near, _ = nearest(points, min(3, neighbour_count(len(raw), num_classes)))
     values["neighbours"] = _agreement(labels.repeat(near.shape[1]), labels[near.ravel()])
-    known = labels < num_known
-    values["recognised"] = float(np.mean(earlier[known] == labels[known])) if known.any() else 0.0
-    if len(sketches):
-        likeness = _likeness(raw, labels, num_classes, step.parent)
-        own = likeness[np.arange(num_known), np.arange(num_known)]
-        values["resemblance"] = float(own @ sizes[:num_known] / max(known.sum(), 1))
-        if num_classes > num_known:
-            rivals = likeness[num_known:] > np.maximum(own, values["resemblance"]) * 0.9
-            values["novel"] = float(1 - rivals.any(axis=1).mean())
-    if num_classes > num_known:
-        values["apart"] = float(1 - graph.borders(labels, num_classes)[num_known:].max(1).mean())
+    if known.any():
+        values["recognised"] = float(np.mean(earlier[known] == labels[known]))
+    # A network from scratch has learnt too little of the world to find a new class strange.
+    if step.shots and known.any() and step.served.architecture.backbone:
+        shots = step.shots[0][step.shots[1] >= num_known]
+        if len(shots) >= _FEWEST_SHOTS:
+            values["novel"] = _stranger_than(step.parent.classifier, shots, images[known])
     return values
+
+
+def _stranger_than(parent: Classifier, shots: np.ndarray, known: np.ndarray) -> float:
+    """The chance that a shot has a higher unknown score than an image of a known class."""
+    assert parent.novelty is not None
+    first, second = (
+        parent.novelty(parent.describe(images)[1]).numpy() for images in (shots, known)
+    )
+    return float(np.mean(first[:, None] > second))
 
 
 def _accuracy(classifier: Classifier, labeled: Labeled) -> float:
@@ -104,18 +115,26 @@ def _agreement(first: np.ndarray, second: np.ndarray) -> float:
     return float((np.mean(first == second) - chance) / (1 - chance))
 
 
-def _likeness(raw: np.ndarray, labels: np.ndarray, num_classes: int, parent: Model) -> np.ndarray:
-    """(classes, known classes): the best correlation of a class's mean with a known's sketches."""
-    sketches = parent.sketches
-    stored = sketches.means.reshape(len(sketches), -1).astype(np.float32)
-    raw = raw.reshape(len(raw), -1)
-    means = np.zeros((num_classes, raw.shape[1]), np.float32)
-    for label in np.unique(labels):
-        means[label] = raw[labels == label].mean(axis=0)
-    means, stored = (
-        tf.math.l2_normalize(rows - rows.mean(axis=1, keepdims=True), axis=1).numpy()
-        for rows in (means, stored)
-    )
-    likeness = np.zeros((len(parent.classifier.class_names), num_classes), np.float32)
-    np.maximum.at(likeness, sketches.labels, stored @ means.T)
-    return likeness.T
+def _resemblance(raw: np.ndarray, labels: np.ndarray, sketches: Sketches, by_edges: bool) -> float:
+    """How well each class's mean correlates with its best sketch, averaged over the images.
+
+    It is 0 where the sketches of other classes do as well, so that it suits any kind of features.
+    """
+
+    def described(rows: np.ndarray) -> np.ndarray:
+        rows = rows.astype(np.float32)
+        if by_edges:
+            rows = np.hypot(*np.gradient(rows, axis=(1, 2)))
+        rows = rows.reshape(len(rows), -1)
+        return rows - rows.mean(axis=1, keepdims=True)
+
+    points, stored = described(raw), unit(described(sketches.means))
+    values, weights = [], []
+    for label in np.intersect1d(labels, sketches.labels):
+        best = np.full(sketches.labels.max() + 1, np.nan)
+        np.fmax.at(best, sketches.labels, stored @ unit(points[labels == label].mean(axis=0)))
+        others = np.delete(best, label)
+        usual = max(0.0, float(np.nanmedian(others))) if np.isfinite(others).any() else 0.0
+        values.append((best[label] - usual) / (1 - usual + 1e-6))
+        weights.append(np.sum(labels == label))
+    return float(np.average(values, weights=weights)) if values else 1.0

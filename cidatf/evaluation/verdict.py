@@ -50,21 +50,15 @@ CHECKS = {
     ),
     "resemblance": Check(
         "Likeness of known classes to their past",
-        0.3,
-        0.2,
+        0.45,
+        0.4,
         "The images look like none of the known classes",
     ),
     "novel": Check(
-        "New classes unlike every known one",
-        0.7,
-        0.45,
-        "New classes look like known ones: check the shots",
-    ),
-    "apart": Check(
-        "Gap around the new classes",
-        0.9,
-        0.85,
-        "New classes cut through other classes' clusters: check the shots",
+        "New shots stranger than known images",
+        0.72,
+        0.62,
+        "Shots of new classes look like known classes",
     ),
 }
 

@@ -25,7 +25,7 @@ BATCH = 128
 _GRAPH_IMAGES = 10_000
 _NEIGHBOURS = 3
 _CONFIDENT_SHARE = 0.9
-_MOST_OVERSAMPLING = 12
+_MOST_OVERSAMPLING, _NEARLY_EVEN = 12, 3
 
 
 @dataclasses.dataclass
@@ -119,6 +119,9 @@ def _mutual_information(job: Adaptation) -> Stage:
         labels = spread_labels(graph, evidence).argmax(axis=1)
         sizes = np.bincount(labels, minlength=num_classes)
         odds = 1 / np.maximum(sizes, sizes.max() / _MOST_OVERSAMPLING)[labels]
+        if sizes.max() < _NEARLY_EVEN * sizes[sizes > 0].min():
+            # Small differences are as likely errors, which the pull to equal sizes corrects.
+            odds = np.ones(len(labels))
         missing = np.intersect1d(np.flatnonzero(sizes == 0), sketches.labels)
         count, num_present = schedule.rounds * BATCH, int(np.count_nonzero(sizes))
         real = count * num_present // (num_present + len(missing))
