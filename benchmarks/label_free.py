@@ -34,7 +34,7 @@ def _discovery(office: Office, options: argparse.Namespace) -> None:
         office.upgrade(model, folder / "run", options.seeds[0], target=listed, shots=shots)
         # A class that was not found counts as all wrong.
         test = as_list(folder / "test.csv", rest.ids, rest.labels)
-        right = cidatf.predict(folder / "run", test).labels == rest.labels
+        right = np.array(cidatf.predict(folder / "run", test).labels) == rest.required_labels()
         return {
             "estimated": len(estimated),
             "found": np.isin(NEW, picks.required_labels()).mean(),

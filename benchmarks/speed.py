@@ -4,6 +4,7 @@ python -m benchmarks.speed --data_dir=data
 """
 
 import argparse
+import functools
 import os
 import subprocess
 import sys
@@ -27,7 +28,8 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def warm_seconds(work: Callable[[], Any], times: int) -> float:
+def warm_seconds(times: int, call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    work = functools.partial(call, *arguments, **options)
     work()
     return float(np.median([seconds(work) for _ in range(times)]))
 
@@ -79,7 +81,7 @@ def _stage(options: argparse.Namespace) -> None:
         optimizer.apply(tape.gradient(loss, variables), variables)
 
     batch = tf.cast(digits.images[:_BATCH], tf.float32), tf.constant(labels[:_BATCH])
-    bare_rate = 100 * _BATCH / warm_seconds(lambda: [bare(*batch) for _ in range(100)], 3)
+    bare_rate = 100 * _BATCH / warm_seconds(3, lambda: [bare(*batch) for _ in range(100)])
     data = digits.images, labels, schedule, session.adam(3e-3, schedule)
     stage = supervised_stage("warm-up", classifier, *data, Augmentation.named(["auto"]))
     rate = schedule.total * _BATCH / seconds(lambda: session.run(stage))
@@ -103,9 +105,7 @@ def _inference(options: argparse.Namespace) -> None:
     run = cidatf.train(f"{photos}@sample=100", folder, **settings)
     backbone = ModelFolder(folder).architecture.backbone
     forward = tf.function(shared_copy(backbone))
-    bare = max(
-        n / warm_seconds(lambda n=n: forward(tf.zeros((n, 224, 224, 3))), 5) for n in (2, 8, 32)
-    )
+    bare = max(n / warm_seconds(5, forward, tf.zeros((n, 224, 224, 3))) for n in (2, 8, 32))
 
     def predict(count: int) -> float:
         with tempfile.TemporaryDirectory() as empty:
@@ -115,7 +115,7 @@ def _inference(options: argparse.Namespace) -> None:
     _compared("`predict`, against the bare backbone", 600 / (predict(620) - predict(20)), bare)
     serve = tf.saved_model.load(run.metrics["export"]).signatures["serving_default"]
     files = tf.constant([path.read_bytes() for path in sorted(photos.rglob("*.jpg"))[::35][:32]])
-    one, many = (warm_seconds(lambda n=n: serve(image_bytes=files[:n]), 5) for n in (1, 32))
+    one, many = (warm_seconds(5, serve, image_bytes=files[:n]) for n in (1, 32))
     _compared("the export, against the bare backbone", 32 / many, bare)
     harness.print_row("the export's latency, batch 1 and 32", f"{one:.3f} s", f"{many:.2f} s", "")
 
@@ -123,7 +123,7 @@ def _inference(options: argparse.Namespace) -> None:
 def _help(options: argparse.Namespace) -> None:
     for flags in (["--help"], ["--source=nowhere", "--output_dir=unused"]):
         command = [sys.executable, "-m", "apps.cida", *flags]
-        took = warm_seconds(lambda command=command: subprocess.run(command, capture_output=True), 3)
+        took = warm_seconds(3, subprocess.run, command, capture_output=True)
         harness.print_row(f"`cida {flags[0]}`", f"{took:.2f} s", "", "")
 
 

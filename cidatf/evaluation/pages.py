@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jinja2
@@ -39,15 +39,13 @@ def line_chart(
     """Each series is spread over the whole width, and all share one vertical scale."""
     values = np.concatenate(list(series.values()))
     low, high = float(values.min()), float(values.max())
+    scale: Callable[[Any], Any] = np.asarray
+    if 0 < 20 * low < high:
+        scale, title = np.log, f"{title} (log scale)"
+    bottom, span = scale(low), scale(high) - scale(low) or 1
     places = {
-        name: list(
-            zip(
-                np.linspace(1, 0, len(line))[::-1],
-                (np.array(line) - low) / (high - low or 1),
-                strict=True,
-            )
-        )
-        for name, line in series.items()
+        name: [*zip(np.linspace(1, 0, len(ys))[::-1], (scale(ys) - bottom) / span, strict=True)]
+        for name, ys in series.items()
     }
     ends = {"low": low, "high": high, "first": first, "last": last}
     return {"title": title, "series": places, **ends}

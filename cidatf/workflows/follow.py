@@ -109,7 +109,11 @@ def _step(job: Job, follower: Follower, state: State, target: Domain) -> State:
         Augmentation.named(job.session.augment).mild(),
         earlier=(state.memory.images, state.memory.labels),
     )
-    job.judge(measure(step, job.session.rng("health")), f"Domain {state.domains}: ")
+    values = measure(step, job.session.rng("health"))
+    if follower.config.supervised:
+        # With true labels, it does no harm that a domain is far from the last.
+        values = {n: v for n, v in values.items() if n not in ("recognised", "resemblance")}
+    job.judge(values, f"Domain {state.domains}: ")
     return moved
 
 
