@@ -71,7 +71,8 @@ def measure(step: Step, rng: np.random.Generator) -> dict[str, float]:
     known = labels < num_known
     inverted = raw.ndim == 4 and len(sketches) > 0 and polarity_differs(sketches.means, raw)
     if len(sketches) and known.any():
-        values["resemblance"] = _resemblance(raw[known], labels[known], sketches, inverted)
+        name = "shapes" if raw.ndim == 4 else "resemblance"
+        values[name] = _resemblance(raw[known], labels[known], sketches, inverted)
     if inverted:
         # Where light and dark are swapped, pixels and the parent say nothing about classes.
         return values

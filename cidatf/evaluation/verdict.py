@@ -54,6 +54,13 @@ CHECKS = {
         0.4,
         "The images look like none of the known classes",
     ),
+    # The same on pixels, which a mere change of framing lowers far more.
+    "shapes": Check(
+        "Likeness of known classes' pixels to their past",
+        0.25,
+        0.18,
+        "The images look like none of the known classes",
+    ),
     "novel": Check(
         "New shots stranger than known images",
         0.72,

@@ -112,7 +112,8 @@ def _step(job: Job, follower: Follower, state: State, target: Domain) -> State:
     values = measure(step, job.session.rng("health"))
     if follower.config.supervised:
         # With true labels, it does no harm that a domain is far from the last.
-        values = {n: v for n, v in values.items() if n not in ("recognised", "resemblance")}
+        of_distance = ("recognised", "resemblance", "shapes")
+        values = {name: value for name, value in values.items() if name not in of_distance}
     job.judge(values, f"Domain {state.domains}: ")
     return moved
 
