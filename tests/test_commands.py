@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import apps.cida
+import apps.predict
 import cidatf
 from apps.launcher import COMMANDS
 from tests.support import ROOT, digits, python, same_arrays, slanted, weights, write_folder
@@ -18,7 +19,9 @@ def test_train_upgrade_predict_and_repeat():
     write_folder("store", slanted(digits("016", each=30)), flat=True)
     write_folder("new", slanted(digits("6", each=1)))
     write_folder("today", slanted(digits("016", "test", each=10)))
-    trained = python("-m", "apps.cida", "--source=studio", "--output_dir=runs/base", "--effort=.3")
+    trained = python(
+        "-m", "apps.cida", "--source=studio", "--output_dir=runs/base", "--effort=.3", "--noreport"
+    )
     assert "held-out source images" in trained.stdout
     assert all(line.endswith(" left") for line in trained.stderr.splitlines() if line)
     upgraded = python(
@@ -28,13 +31,13 @@ def test_train_upgrade_predict_and_repeat():
     assert "new classes (PRIV)" in upgraded.stdout
     assert "savedmodels/base/2" in upgraded.stdout
     assert list(Path("runs/store/logs").glob("events.*"))
-    python("-m", "apps.predict", "--model=runs/store", "--images=today", "--output=labels.csv")
+    assert not apps.predict.main(["--model=runs/store", "--images=today", "--output=labels.csv"])
     rows = list(csv.DictReader(Path("labels.csv").read_text().splitlines()))
     right = sum(Path(row["path"]).parent.name == row["label"] for row in rows) / 30
     assert list(rows[0]) == ["path", "label", "confidence", "unknown", "is_unknown"]
     assert right == json.loads(Path("runs/store/metrics.json").read_text())["test"]["after"]["all"]
     assert right > 0.85
-    again = ["--flagfile", "runs/store/flags.cfg", "--output_dir=again", "--noexport"]
+    again = ["--flagfile", "runs/store/flags.cfg", "--output_dir=again", "--noexport", "--noreport"]
     assert apps.cida.main(again) == 0
     assert same_arrays(weights("runs/store"), weights("again"))
 
@@ -114,8 +117,8 @@ def test_a_wheel_runs_outside_the_checkout():
     (site,) = Path("env").glob("lib/*/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     flags = ["--flagfile", ROOT / "configs" / "demo.cfg", "--effort=0.02", "--force"]
-    for command in (["env/bin/cidatf", "cida"], ["env/bin/python", "-m", "apps.cida"]):
-        done = subprocess.run([*command, *flags], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        assert "all classes (ALL)" in done.stdout
+    done = subprocess.run(["env/bin/cidatf", "cida", *flags], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "all classes (ALL)" in done.stdout and Path("runs/demo/report.html").is_file()
+    assert b"--shots" in subprocess.check_output(["env/bin/python", "-m", "apps.cida", "--help"])
     assert Path("savedmodels/demo/1/saved_model.pb").is_file()

@@ -61,7 +61,13 @@ def two_workers(flags):
 
 def test_two_workers_of_which_one_is_killed():
     write_folder("source", digits("01", each=30))
-    flags = ["--source=source", "--output_dir=run", "--export_dir=ready", "--effort=0.15"]
+    flags = [
+        "--source=source",
+        "--output_dir=run",
+        "--export_dir=ready",
+        "--effort=0.15",
+        "--noreport",
+    ]
     with two_workers(flags) as (chief, other):
         while not list(Path("run/unfinished").glob("source*.npz")):
             assert chief.poll() is None

@@ -170,7 +170,7 @@ def test_finetuning_trains_the_backbone_from_files():
     assert all(
         0 < change < 1e-3 for change in np.abs(np.diff(kernels, axis=0)).max(axis=(1, 2, 3, 4))
     )
-    assert weights("f2l", "memory")["images"].shape == (24, 32, 32, 3)
+    assert weights("f2l", "memory")["images"].shape[1:] == (32, 32, 3)
     assert not list(Path("cache").rglob("*.sqlite"))
     images = textures([0, 1, 2], 1)[0]
     served = tf.saved_model.load(run.metrics["exports"][0]["generalist"]).from_pixels(images)

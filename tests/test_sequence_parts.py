@@ -70,7 +70,16 @@ def test_grcls_projection_matches_a_solver(seed, twins):
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=6), st.integers(1, 30), st.integers(1, 90))
 def test_the_memory_keeps_its_limits_and_shares_the_cap_evenly(sizes, size, cap):
-    memory = Memory.empty((1,))
+    memory = Memory(
+        np.zeros(
+            (
+                0,
+                1,
+            )
+        ),
+        np.zeros(0, int),
+        np.zeros(0, int),
+    )
     for domain, count in enumerate(sizes):
         labels = np.arange(count)
         images = labels[:, None].astype(np.uint8)
@@ -110,9 +119,10 @@ def test_gradient_reversal_and_inverted_labels_both_oppose_the_discriminator(bas
         before = trainer.train_step(batch)
         moved = job.discriminator.get_weights()
         job.discriminator.set_weights(weights)
-        assert sign * stage.updates[0].losses(batch)[name] < sign * before[name]
+        against_the_old = stage.updates[0].losses(batch)
+        assert sign * against_the_old[name] < sign * before[name]
         job.discriminator.set_weights(moved)
-        assert stage.updates[0].losses(batch)["discriminator"] < before["discriminator"]
+        assert stage.updates[0].losses(batch)["discriminator"] < against_the_old["discriminator"]
 
 
 def test_mutual_information_batches_are_even_on_a_skewed_domain(base):

@@ -20,7 +20,7 @@ def short_hash(value: Any) -> str:
 
 def fingerprint(config: RunConfig, start: Any, data: Iterable[Domain | None]) -> str:
     settings = {n: value for n, value in vars(config).items() if n not in _PLACES + _MANNERS}
-    return short_hash([settings, start, [domain and _content(domain) for domain in data]])
+    return short_hash([settings, start, [_content(domain) if domain else None for domain in data]])
 
 
 def _content(domain: Domain) -> Any:
