@@ -118,7 +118,7 @@ def _table(options: argparse.Namespace, kind: str, cases: Callable[..., Iterator
 
 def main() -> None:
     kinds = {"photos": _photos, "digits": _digits}
-    options = harness.arguments(__doc__, kinds, [201, 202, 203])
+    options = harness.arguments(__doc__, kinds, [204, 205, 206])
     start_tensorflow()
     harness.print_header("run", "by design", "verdicts", "accuracies")
     for kind in options.tasks:

@@ -29,7 +29,7 @@ CHECKS = {
     "kept": Check(
         "Accuracy kept on earlier domains", 0.93, 0.8, "Earlier domains have been forgotten"
     ),
-    "shots": Check("Shots given their own class", 0.9, 0.5, "The model misreads its own shots"),
+    "shots": Check("Shots given their own class", 0.95, 0.85, "The model misreads its own shots"),
     "spread": Check(
         "Variety of classes, against the parent's", 0.6, 0.35, "Classes have collapsed into a few"
     ),
