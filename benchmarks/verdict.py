@@ -35,7 +35,10 @@ def _photos(office: Office, seed: int) -> Iterator[Case]:
         return as_list(office.folder / f"{name}_{seed}.csv", images.ids, images.labels)
 
     def shots_from(name: str, classes: list[str]) -> Path:
-        picks = rng.choice(office.images(target, classes).ids, len(NEW), replace=False)
+        paths, picks = office.images(target, classes).ids, np.zeros(0)
+        # Amazon holds copies, and one image cannot be a shot of two classes.
+        while len({Path(pick).read_bytes() for pick in picks}) < len(NEW):
+            picks = rng.choice(paths, len(NEW), replace=False)
         return as_list(office.folder / f"{name}_{seed}.csv", picks, NEW)
 
     whole, known, other = (
