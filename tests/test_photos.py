@@ -173,7 +173,8 @@ def test_finetuning_trains_the_backbone_from_files():
     assert weights("f2l", "memory")["images"].shape[1:] == (32, 32, 3)
     assert not list(Path("cache").rglob("*.sqlite"))
     images = textures([0, 1, 2], 1)[0]
-    served = tf.saved_model.load(run.metrics["exports"][0]["generalist"]).from_pixels(images)
+    export = tf.saved_model.load(run.metrics["exports"][0]["generalist"])
+    served = export.from_pixels(images)
     np.testing.assert_allclose(
         served["confidence"], cidatf.predict("f2l", images).confidences, 1e-3
     )
