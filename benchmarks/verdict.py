@@ -35,7 +35,7 @@ def _photos(office: Office, seed: int) -> Iterator[Case]:
         return as_list(office.folder / f"{name}_{seed}.csv", images.ids, images.labels)
 
     def shots_from(name: str, classes: list[str]) -> Path:
-        paths, picks = office.images(target, classes).ids, np.zeros(0)
+        paths, picks = office.images(target, classes).ids, np.zeros(0, object)
         # Amazon holds copies, and one image cannot be a shot of two classes.
         while len({Path(pick).read_bytes() for pick in picks}) < len(NEW):
             picks = rng.choice(paths, len(NEW), replace=False)
