@@ -5,6 +5,7 @@ python -m benchmarks.label_free --data_dir=data
 
 import argparse
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,21 @@ from cidatf.runtime import start_tensorflow
 
 # Each domain is the target once.
 _ROUND = [("amazon", "dslr"), ("dslr", "webcam"), ("webcam", "amazon")]
+
+
+def _print_round(
+    office: Office, options: argparse.Namespace, name: str, work: Callable[..., list[float]]
+) -> None:
+    """A row for each task of the round, over three draws."""
+    for source, target in _ROUND:
+        runs = [
+            office.measured(
+                f"{name}_{source}_{target}_{seed}",
+                functools.partial(work, source=source, target=target, seed=seed),
+            )
+            for seed in options.seeds[:3]
+        ]
+        harness.print_row(task_name(source, target), *map(harness.spread, np.transpose(runs)))
 
 
 def _discovery(office: Office, options: argparse.Namespace) -> None:
@@ -67,15 +83,7 @@ def _strangers(office: Office, options: argparse.Namespace) -> None:
         return [run["test"]["after"]["all"] for run in (plain, mixed)]
 
     harness.print_header("task", "ALL", "ALL, with a fifth of strangers")
-    for source, target in _ROUND:
-        runs = [
-            office.measured(
-                f"strangers_{source}_{target}_{seed}",
-                functools.partial(work, source=source, target=target, seed=seed),
-            )
-            for seed in options.seeds[:3]
-        ]
-        harness.print_row(task_name(source, target), *map(harness.spread, np.transpose(runs)))
+    _print_round(office, options, "strangers", work)
 
 
 def _unknown(office: Office, options: argparse.Namespace) -> None:
@@ -95,15 +103,7 @@ def _unknown(office: Office, options: argparse.Namespace) -> None:
         ]
 
     harness.print_header("task", "AUROC", "false alarms", "unknown flagged", "calibration error")
-    for source, target in _ROUND:
-        runs = [
-            office.measured(
-                f"unknown_{source}_{target}_{seed}",
-                functools.partial(work, source=source, target=target, seed=seed),
-            )
-            for seed in options.seeds[:3]
-        ]
-        harness.print_row(task_name(source, target), *map(harness.spread, np.transpose(runs)))
+    _print_round(office, options, "unknown", work)
 
 
 def main() -> None:

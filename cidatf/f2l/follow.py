@@ -106,15 +106,15 @@ class Follower:
             restarts = not tuned or "invert" in augmentation.names
             generalist = (specialist if restarts else generalist).copy()
             name = f"domain {domain} generalist"
+            lessons, pace = memory, 1.0
             if tuned:
                 # The whole domain is still at hand, and is the only one new to the generalist.
                 newest = Memory(images, labels, np.full(len(labels), domain))
                 lessons = memory.take(memory.domains < domain).joined(newest)
+            if not restarts:
                 errors = generalist.probabilities(images).argmax(axis=1) != labels
-                pace = 1.0 if restarts else float(np.clip(errors.mean() / _FULL_PACE, 0.05, 1))
-                self._distil(name, generalist, lessons, augmentation, pace)
-            else:
-                self._distil(name, generalist, memory, augmentation, 1.0)
+                pace = float(np.clip(errors.mean() / _FULL_PACE, 0.05, 1))
+            self._distil(name, generalist, lessons, augmentation, pace)
         else:
             generalist = specialist
         return dataclasses.replace(
