@@ -14,7 +14,7 @@ from cidatf.results import Run
 
 EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_FAILED_VERDICT, EXIT_INTERRUPTED = 1, 2, 3, 130
 
-text, names = flags.DEFINE_string, flags.DEFINE_list
+text, names, repeated = flags.DEFINE_string, flags.DEFINE_list, flags.DEFINE_multi_string
 integer, number, switch = flags.DEFINE_integer, flags.DEFINE_float, flags.DEFINE_boolean
 
 Flags = Mapping[str, tuple[Callable[..., Any], str]]
@@ -69,42 +69,39 @@ def run_command(
 ) -> int:
     """Parses the flags, whose defaults are those of the `config` dataclass, and calls the job."""
     arguments = list(sys.argv[1:] if argv is None else argv)
-    defaults: dict[str, Any] = {
-        field.name: None if field.default is dataclasses.MISSING else field.default
-        for field in dataclasses.fields(config)
-    }
-    required = {f.name for f in dataclasses.fields(config) if f.default is dataclasses.MISSING}
-    values = flags.FlagValues()
-    for name, (define, description) in described.items():
-        default = list(defaults[name]) if define is names else defaults[name]
-        define(name, default, description, flag_values=values)
+    fields = dataclasses.fields(config)
+    defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
     try:
         if not arguments or {"--help", "-help", "-h"} & set(arguments):
             print(_help(usage or "", described, defaults))
             return 0 if arguments else EXIT_BAD_INPUT
-        _check_flagfiles(values, arguments)
-        if stray := values(["cidatf", *arguments])[1:]:
-            raise InputError(f"unexpected {stray[0]!r}: flags are written --name=value")
-        result = job(
-            **{
-                name: values[name].value
-                for name in described
-                if values[name].present or name in required
-            }
-        )
+        # The config names a missing flag better than Python would.
+        options = dict.fromkeys(described.keys() - defaults.keys()) | parse(described, arguments)
+        result = job(**options)
     except (flags.Error, InputError) as error:
         return _fail(error, EXIT_BAD_INPUT)
     except (TrainingError, OSError) as error:
         return _fail(error, EXIT_FAILURE)
     except KeyboardInterrupt:
         return _fail("interrupted; the same command goes on from here", EXIT_INTERRUPTED)
-    if isinstance(result, Run) and result.verdict == "failed" and not values["force"].value:
+    if isinstance(result, Run) and result.verdict == "failed" and not options.get("force"):
         reason = result.metrics["verdict"]["reasons"][0]
         return _fail(
             f"the verdict is 'failed', so the result was not exported. {reason}",
             EXIT_FAILED_VERDICT,
         )
     return 0
+
+
+def parse(described: Flags, arguments: list[str]) -> dict[str, Any]:
+    """The values of the flags that are given."""
+    values = flags.FlagValues()
+    for name, (define, description) in described.items():
+        define(name, None, description, flag_values=values)
+    _check_flagfiles(values, arguments)
+    if stray := values(["cidatf", *arguments])[1:]:
+        raise InputError(f"unexpected {stray[0]!r}: flags are written --name=value")
+    return {name: values[name].value for name in described if values[name].present}
 
 
 def _check_flagfiles(values: flags.FlagValues, arguments: list[str]) -> None:
@@ -127,7 +124,7 @@ def _help(usage: str, described: Flags, defaults: Mapping[str, Any]) -> str:
     lines = [usage.strip(), "", "Flags:"]
     lines.append(f"  {'--flagfile':<20}A file of --name=value lines. Later flags override it.")
     for name, (define, description) in described.items():
-        default = ",".join(defaults[name]) if define is names else defaults[name]
+        default = ",".join(map(str, defaults[name])) if define is names else defaults.get(name)
         spelling = f"--[no]{name}" if default is True else f"--{name}"
         shown = "" if default in (None, "") or default is False else f" Default: {default}."
         lines.append(f"  {spelling:<20}{description}{shown}")

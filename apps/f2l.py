@@ -20,7 +20,7 @@ FLAGS: Flags = {
     "tests": (names, "Labeled images of each domain, the source first. For the scores only."),
     **RUN_FLAGS,
     "method": (text, f"One of {', '.join(METHODS)}."),
-    "alignment": (text, f"One of {', '.join(ALIGNMENTS)}."),
+    "alignment": (text, f"One of {', '.join(ALIGNMENTS)}, or FILE.py:FUNCTION."),
     "bobu_lambda": (number, "The weight of the replay loss in --method=bobu."),
     "specialist_init": (text, "Start each specialist from the last 'specialist' or 'generalist'."),
     "memory_size": (integer, "Images of each domain that the model folder keeps."),

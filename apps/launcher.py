@@ -2,7 +2,7 @@
 
 import sys
 
-from apps import cida, discover, evaluate, export, f2l, predict, tune
+from apps import benchmark, cida, discover, evaluate, export, f2l, predict, tune
 from apps.common import EXIT_BAD_INPUT
 
 COMMANDS = {
@@ -13,6 +13,7 @@ COMMANDS = {
     "discover": discover,
     "evaluate": evaluate,
     "export": export,
+    "benchmark": benchmark,
 }
 
 

@@ -3,7 +3,7 @@
 The names in `__all__` are the public API. Everything in the subpackages is internal.
 """
 
-from cidatf.api import discover, evaluate, export, follow, predict, train, tune, upgrade
+from cidatf.api import benchmark, discover, evaluate, export, follow, predict, train, tune, upgrade
 from cidatf.errors import InputError, TrainingError
 from cidatf.results import Predictions, Run
 
@@ -12,6 +12,7 @@ __all__ = [
     "Predictions",
     "Run",
     "TrainingError",
+    "benchmark",
     "discover",
     "evaluate",
     "export",

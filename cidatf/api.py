@@ -4,11 +4,13 @@ Data may be a path, an array of images, a pair (images, labels), or a tf.data.Da
 Bad input raises `InputError` before training starts.
 """
 
-import textwrap
 from pathlib import Path
 from typing import Any
 
+from cidatf import plugins
 from cidatf.config import (
+    INHERITED,
+    BenchmarkConfig,
     CidaConfig,
     Data,
     DiscoverConfig,
@@ -19,14 +21,13 @@ from cidatf.config import (
     PredictConfig,
     RunConfig,
     TuneConfig,
-    data_flags,
-    is_path,
 )
-from cidatf.data.location import locate
+from cidatf.data.location import locate_all
 from cidatf.errors import InputError
 from cidatf.results import Predictions, Run
 from cidatf.runtime import start_tensorflow
 from cidatf.storage.run_folder import stored_settings
+from cidatf.workflows.benchmark_plan import Plan
 
 
 def train(source: Data, output_dir: PathLike, **options: Any) -> Run:
@@ -59,7 +60,7 @@ def follow(model: PathLike | None = None, **options: Any) -> Run:
     >>> cidatf.follow(source="images/noon", targets=["images/dusk"], output_dir="runs/day")
     >>> cidatf.follow("runs/day", targets=["images/fog"], output_dir="runs/fog")
     """
-    config = FollowConfig(model=model, **(stored_settings(model) if model else {}) | options)
+    config = FollowConfig(model=model, **_with_inherited(model, options))
     _start(config)
     from cidatf.workflows.follow import run_follow
 
@@ -71,8 +72,7 @@ def tune(model: PathLike | None = None, **options: Any) -> Run:
 
     >>> cidatf.tune(source="images/noon", targets=["images/dusk"], output_dir="runs/search")
     """
-    inherited: dict[str, Any] = (stored_settings(model) if model else {}) | {"method": "bobu"}
-    config = TuneConfig(model=model, **inherited | options)
+    config = TuneConfig(model=model, **_with_inherited(model, {"method": "bobu"} | options))
     _start(config)
     from cidatf.workflows.tune import run_tune
 
@@ -129,17 +129,33 @@ def discover(
     return run_discover(config)
 
 
+def benchmark(output_dir: PathLike, **options: Any) -> list[dict[str, Any]]:
+    """Runs `tasks` × `methods` × `seeds`, writes tables and plots, and returns a row for each run.
+
+    >>> task = {"source": "photos/studio", "target": "photos/store", "new_classes": ["mug"]}
+    >>> methods = {"ours": {}, "SHOT": {"method": "shot"}}
+    >>> cidatf.benchmark("runs/compare", tasks={"store": task}, methods=methods)
+    """
+    plan = Plan(BenchmarkConfig(output_dir=output_dir, **options))
+    start_tensorflow()
+    from cidatf.workflows.benchmark import run_benchmark
+
+    return run_benchmark(plan)
+
+
+def _with_inherited(model: PathLike | None, options: dict[str, Any]) -> dict[str, Any]:
+    stored = stored_settings(model) if model else {}
+    # Opening a model must never run code that the model names.
+    if "alignment" not in options and plugins.file_of(str(stored.get("alignment"))):
+        raise InputError(f"--model was aligned by {stored['alignment']!r}: give --alignment anew")
+    return {name: stored[name] for name in INHERITED if name in stored} | options
+
+
 def _start(config: Any) -> None:
     """Finds a mistyped path at once, before the seconds that TensorFlow takes to import."""
     if config.model is not None and not Path(config.model).is_dir():
         raise InputError(f"--model: {str(config.model)!r} is not a run's folder")
-    for flag, data in data_flags(config):
-        if is_path(data):
-            try:
-                locate(flag, data, config.data_dir)
-            except InputError as error:
-                hint = textwrap.wrap(config.data_hint or "", 100, break_on_hyphens=False)
-                raise InputError("\n".join([str(error), *hint])) from None
+    locate_all(config)
     start_tensorflow()
     if isinstance(config, RunConfig):
         from cidatf.training.strategy import choose_strategy

@@ -3,16 +3,19 @@
 import dataclasses
 import math
 import os
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from cidatf import plugins
 from cidatf.errors import InputError, some
 
 # A path with optional selectors (see docs/data.md), an array of images, a pair
 # (images, labels), or a tf.data.Dataset of either.
 Data = Any
 PathLike = str | os.PathLike[str]
+Options = Mapping[str, Any]
 
 RECIPES = ("tuned", "paper")
 FROM_SCRATCH = ("small", "wide", "cida_digits", "lenet5", "lenet5_projection")
@@ -32,7 +35,29 @@ METHODS = (
     "supervised_specialist",
     "supervised_generalist",
 )
+OPEN_SET_METHODS = ("dann", "osbp", "sta", "uan", "shot")
+# What `--without` can leave out of each recipe, and out of `tuned` for each kind of network.
+INGREDIENTS = {
+    "paper": ("moving_guides", "replay", "L_a2", "proxies", "negatives", "L_s1"),
+    "tuned": (
+        "sketches",
+        "absence",
+        "smoothing",
+        "replay",
+        "L_a2",
+        "negatives",
+        "L_s1",
+        "foresight",
+    ),
+    "from scratch": ("exploring", "guesses", "plausibility"),
+    "backbone": ("whitening", "walks", "neighbours", "balancing", "anchoring"),
+}
 ALIGNMENTS = ("auto", "adda", "grl", "mmd", "coral", "mutual_information", "class_means")
+# A benchmark's scores for each command: those that it shows unasked, and the others.
+SCORES = {
+    "cida": (("ALL", "PRIV"), ("ALL_class_mean", "PRIV_class_mean", "source")),
+    "f2l": (("APA", "AHA", "ALA", "ADiA"), ("newest",)),
+}
 TUNERS = ("grid", "random", "bayesian")
 OBJECTIVES = ("label_free", "oracle")
 # What an F2L run takes over from the F2L run that it continues, unless it is given anew.
@@ -61,7 +86,7 @@ OF_FIRST_MODEL = {
     "scaling": None,
     "finetune": False,
 }
-DATA_FLAGS = ("source", "target", "shots", "test", "images", "targets", "tests")
+DATA_FLAGS = ("source", "target", "shots", "test", "source_test", "images", "targets", "tests")
 
 
 def is_path(data: Data) -> bool:
@@ -84,6 +109,14 @@ def _require(condition: bool, message: str) -> None:
 
 def _one_of(flag: str, value: object, choices: Collection[object]) -> None:
     _require(value in choices, f"--{flag} must be one of {some(choices)}, got {value!r}")
+
+
+def _one_of_or_own(flag: str, value: str, choices: Collection[str]) -> None:
+    if file := plugins.file_of(value):
+        _require(file.is_file(), f"--{flag}: {str(file)!r} does not exist")
+    else:
+        wanted = f"one of {some(choices)}, or FILE.py:FUNCTION"
+        _require(value in choices, f"--{flag} must be {wanted}, got {value!r}")
 
 
 def _as_names(config: object, flag: str) -> None:
@@ -154,9 +187,15 @@ class RunConfig(ReadingConfig):
         """Whether the method needs the source data even when it goes on from a model."""
         return False
 
+    @property
+    def extra_labels(self) -> str | None:
+        """The word that marks every output of a method that trains on the target's labels."""
+        return None
+
     def __post_init__(self) -> None:
         super().__post_init__()
         _as_names(self, "shared_classes")
+        _as_names(self, "augment")
         object.__setattr__(self, "backbone", os.fspath(self.backbone))
         _require(bool(self.output_dir), "--output_dir is required")
         _require(
@@ -203,6 +242,40 @@ class CidaConfig(RunConfig):
     test: Data = None
     new_classes: Sequence[str] = ()
     num_shots: int = 1
+    source_test: Data = None
+    method: str = "cida"
+    without: Sequence[str] = ()
+    confident_share: float | None = None
+    oracle_share: float | None = None
+    threshold: float | None = None
+    give_source: bool = False
+
+    @property
+    def rereads_source(self) -> bool:
+        joint = self.method in OPEN_SET_METHODS and self.method != "shot"
+        return joint or self.give_source or "proxies" in self.without
+
+    @property
+    def labeled_share(self) -> float:
+        """Of the images that a baseline flags as unknown. The protocol's is 5%."""
+        if self.method not in OPEN_SET_METHODS:
+            return 0.0
+        return 0.05 if self.oracle_share is None else self.oracle_share
+
+    @property
+    def extra_labels(self) -> str | None:
+        return "oracle" if self.labeled_share else None
+
+    @property
+    def of_source_training(self) -> list[str]:
+        """The ingredients left out that change the source model."""
+        return [n for n in self.without if n in ("negatives", "L_s1", "foresight", "smoothing")]
+
+    def check_ingredients(self, *networks: str) -> None:
+        """An ablation that changed nothing would pass for a result."""
+        kinds = ["paper"] if self.recipe == "paper" else ["tuned", *networks]
+        for name in self.without:
+            _one_of("without", name, [each for kind in kinds for each in INGREDIENTS[kind]])
 
     @property
     def upgrades(self) -> bool:
@@ -211,6 +284,25 @@ class CidaConfig(RunConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         _as_names(self, "new_classes")
+        _as_names(self, "without")
+        _one_of_or_own("method", self.method, ("cida", *OPEN_SET_METHODS))
+        self.check_ingredients("from scratch", "backbone")
+        for flag, methods in {
+            "without": ["cida"],
+            "confident_share": ["cida"],
+            "oracle_share": OPEN_SET_METHODS,
+            "threshold": ["dann", "uan"],
+        }.items():
+            unsaid = getattr(self, flag) in (None, ())
+            _require(unsaid or self.method in methods, f"--{flag} is for --method={some(methods)}")
+        _require(
+            not self.give_source or bool(plugins.file_of(self.method)),
+            "--give_source is for a --method of your own",
+        )
+        _require(self.method == "cida" or self.target is not None, "--method needs a --target")
+        for flag, least in (("confident_share", 0.01), ("oracle_share", 0), ("threshold", -1)):
+            value = getattr(self, flag)
+            _require(value is None or least <= value <= 1, f"--{flag} must be {least} to 1")
         _require(self.model is None or self.upgrades, "--model needs --target, --shots or both")
         _at_least("num_shots", self.num_shots, 1)
         _require(
@@ -239,8 +331,8 @@ class FollowConfig(RunConfig):
         return self.method == "grcl"
 
     @property
-    def supervised(self) -> bool:
-        return self.method.startswith("supervised")
+    def extra_labels(self) -> str | None:
+        return "supervised" if self.method.startswith("supervised") else None
 
     def chosen_alignment(self, pretrained: bool) -> str:
         _require(
@@ -259,7 +351,7 @@ class FollowConfig(RunConfig):
             is_list = isinstance(getattr(self, flag), list | tuple)
             _require(is_list, f"{flag} takes a list, with one set of images for each domain")
         _require(self.model is None or bool(self.targets), "--model needs --targets")
-        _one_of("alignment", self.alignment, ALIGNMENTS)
+        _one_of_or_own("alignment", self.alignment, ALIGNMENTS)
         _one_of("specialist_init", self.specialist_init, ("specialist", "generalist"))
         _at_least("bobu_lambda", self.bobu_lambda, 0)
         _at_least("memory_size", self.memory_size, 1)
@@ -294,6 +386,48 @@ class TuneConfig(FollowConfig):
             "--objective=oracle needs --tests for every domain, the source first",
         )
         _require(self.memory_size >= 10, "--memory_size must be at least 10, to hold a tenth out")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BenchmarkConfig:
+    """Tasks × methods × seeds. A task is options, or a list of them for upgrades in a row."""
+
+    output_dir: PathLike
+    tasks: Mapping[str, Options | Sequence[Options]]
+    methods: Mapping[str, Options]
+    common: Options = dataclasses.field(default_factory=dict)
+    published: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    name: str = "results"
+    command: str = "cida"
+    seeds: Sequence[int] = (0, 1, 2)
+    source_seed: int | None = None
+    scores: Sequence[str] = ()
+    only: Sequence[str] = ()
+    page: PathLike | None = None
+    data_dir: PathLike | None = None
+    cache_dir: PathLike | None = None
+    quiet: bool = False
+
+    def __post_init__(self) -> None:
+        _require(bool(self.output_dir), "--output_dir is required")
+        _require(not Path(self.output_dir).is_file(), "--output_dir is a file, not a folder")
+        _require(bool(self.tasks and self.methods), "give a --task and a --method, or more")
+        _require(bool(re.fullmatch(r"\w[\w.-]*", self.name)), "--name takes letters, digits, _.-")
+        _one_of("command", self.command, SCORES)
+        for flag in ("seeds", "scores", "only"):
+            _as_names(self, flag)
+        seeds = [str(seed).strip() for seed in self.seeds]
+        _require(bool(seeds) and all(map(str.isdecimal, seeds)), "--seeds takes whole numbers")
+        object.__setattr__(self, "seeds", tuple(dict.fromkeys(map(int, seeds))))
+        _at_least("source_seed", self.source_seed, 0)
+        usual, others = SCORES[self.command]
+        object.__setattr__(self, "scores", self.scores or usual)
+        for score in self.scores:
+            _one_of("scores", score, usual + others)
+        for name in self.only:
+            _one_of("only", name, [*self.tasks, *self.methods])
+        for name in self.published:
+            _one_of("published", name, self.methods)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

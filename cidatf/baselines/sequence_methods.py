@@ -1,11 +1,11 @@
 """F2L and each method that its paper compares with, by the name that `--method` takes."""
 
-import numpy as np
-
+from cidatf import plugins
 from cidatf.baselines.bobu import with_replay
 from cidatf.baselines.grcl import grcl_stage
 from cidatf.config import FollowConfig
-from cidatf.f2l.alignment import ALIGNMENTS, Adaptation
+from cidatf.data.domain import Labeled
+from cidatf.f2l.alignment import ALIGNMENTS, Adaptation, by_distance
 from cidatf.f2l.follow import Method
 from cidatf.training.stages import Stage
 from cidatf.training.supervised import supervised_stage
@@ -27,11 +27,10 @@ def _supervised(job: Adaptation) -> Stage:
     )
 
 
-def method_of(
-    config: FollowConfig, pretrained: bool, source: tuple[np.ndarray, np.ndarray] | None
-) -> Method:
+def method_of(config: FollowConfig, pretrained: bool, source: Labeled | None) -> Method:
     """`source` holds the source's images and labels, which GRCL alone needs."""
-    align = ALIGNMENTS[config.chosen_alignment(pretrained)]
+    name = config.chosen_alignment(pretrained)
+    align = ALIGNMENTS.get(name) or by_distance(plugins.load("alignment", name))
 
     def bobu(job: Adaptation) -> Stage:
         return with_replay(align(job), job, config.bobu_lambda)

@@ -1,5 +1,8 @@
 """The upgrade as published (Algorithms 3 and 4). docs/cida.md lists the repairs."""
 
+from collections.abc import Callable
+
+import keras
 import numpy as np
 import tensorflow as tf
 from scipy.spatial.distance import cdist
@@ -49,8 +52,20 @@ class PaperUpgrade(Upgrade):
         labels = distances.argmin(axis=1).astype(np.int32)
         nearness = -distances.min(axis=1)
         self.session.pseudo_labels = PseudoLabels(self.target.images, labels, nearness)
-        confident = sampling.most_confident(labels, nearness, _CONFIDENT_SHARE)
+        share = self.session.confident_share or _CONFIDENT_SHARE
+        confident = sampling.most_confident(labels, nearness, share)
         return features, labels, np.union1d(confident, self.target.shot_rows)
+
+    def proxies(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        if self.session.uses("proxies"):
+            return super().proxies(count, rng)
+        # Ours-d: the source's own features take their place.
+        assert self.target.source is not None
+        images, labels = self.target.source
+        rows = sampling.balanced(labels, count, rng)
+        drawn, places = np.unique(rows, return_inverse=True)
+        features = apply(self.parent.classifier.encoder, images[drawn], _BATCH)
+        return {"proxies": features[places], "proxy_labels": labels[rows]}
 
     def features(self, batch: Batch) -> tf.Tensor:
         # The statistics stay those of the whole target, which confident samples would skew.
@@ -75,24 +90,29 @@ class PaperUpgrade(Upgrade):
             features, labels, confident = self.pseudo_label()
             prototypes = self.prototypes(features, labels, rng)
             self.scores.follow(prototypes)
-            negatives, accepted = prototypes.negatives(count, 3.0, rng)
+            negatives = self.negatives(prototypes, count, 3.0, rng)
             rows = confident[sampling.balanced(labels[confident], count, rng)]
             return {
                 **self.proxies(count, rng),
                 "confident": self.target.images[rows],
                 "labels": labels[rows],
-                "negatives": negatives,
-                "negatives_accepted": accepted,
+                **negatives,
             }
 
-        f_t, g_t = self.encoder, self.new_head
-        f_e, f_d = self.to_target_space, self.to_source_space
+        f_t, g_t, f_d = self.encoder, self.new_head, self.to_source_space
+        # Ours-a: f_e stays the identity, so the known classes' guides stay where they were.
+        f_e = [self.to_target_space] if session.uses("moving_guides") else []
+        trained: list[tuple[str, Callable[[Batch], Losses], list[keras.Model]]] = [
+            ("replay", self.replay, [*f_e, f_d, g_t]),
+            ("replay", self.reconstruct, [*f_e, f_d]),
+            ("L_c", lambda batch: self.classify(batch) | self.reject(batch), [f_t, g_t]),
+            ("L_a1", self.separate, [f_t]),
+            ("L_a2", self.attract, [*f_e, f_t]),
+        ]
         updates = [
-            Update(self.replay, [f_e, f_d, g_t], session.adam(_RATE)),
-            Update(self.reconstruct, [f_e, f_d], session.adam(_RATE)),
-            Update(lambda b: self.classify(b) | self.reject(b), [f_t, g_t], session.adam(_RATE)),
-            Update(self.separate, [f_t], session.adam(_RATE)),
-            Update(self.attract, [f_e, f_t], session.adam(_RATE)),
+            Update(losses, networks, session.adam(_RATE))
+            for name, losses, networks in trained
+            if session.uses(name)
         ]
         augment = {"confident": Augmentation.asked_for(session.augment)}
         return Stage("upgrade", schedule, prepare, updates, augment)

@@ -20,8 +20,11 @@ from cidatf.training.supervised import supervised_stage
 class _Source:
     """The source's data and losses, from which each recipe makes its stages."""
 
-    def __init__(self, classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> None:
+    def __init__(
+        self, classifier: Classifier, images: np.ndarray, labels: np.ndarray, session: Session
+    ) -> None:
         self.classifier, self.images, self.labels = classifier, images, labels
+        self.session = session
         self.scores = PrototypeScores(len(classifier.class_names), classifier.width)
 
     def prototypes(self, rows: np.ndarray | slice = slice(None)) -> Prototypes:
@@ -38,14 +41,12 @@ class _Source:
             sample = sampling.most_confident(self.labels, rng.random(len(self.labels)), share)
             prototypes = self.prototypes(sample)
             self.scores.follow(prototypes)
-            negatives, accepted = prototypes.negatives(count, radius(prototypes), rng)
             rows = sampling.balanced(self.labels, count, rng)
-            return {
-                "images": self.images[rows],
-                "labels": self.labels[rows],
-                "negatives": negatives,
-                "negatives_accepted": accepted,
-            }
+            data = {"images": self.images[rows], "labels": self.labels[rows]}
+            if not self.session.uses("negatives"):
+                return {**data}
+            negatives, accepted = prototypes.negatives(count, radius(prototypes), rng)
+            return {**data, "negatives": negatives, "negatives_accepted": accepted}
 
         return prepare
 
@@ -58,6 +59,8 @@ class _Source:
     def classify(self, batch: Batch, features: tf.Tensor, smoothing: float) -> Losses:
         head = self.classifier.head
         known = cross_entropy(head(features), batch["labels"], smoothing)
+        if "negatives" not in batch:
+            return {"L_s2": known}
         return {"L_s2": known + unknown_cross_entropy(head(batch["negatives"]))}
 
 
@@ -83,6 +86,7 @@ def _paper(source: _Source, session: Session) -> list[Stage]:
             lambda b: source.classify(b, source.features(b), 0), [encoder, head], session.adam(rate)
         ),
     ]
+    updates = updates if session.uses("L_s1") else updates[1:]
     prepare = source.epochs(schedule.rounds * batch_size, lambda _: 3.0)
     return [warm_up, Stage("source foresight", schedule, prepare, updates, warm_up.augment)]
 
@@ -92,6 +96,7 @@ def _tuned(source: _Source, session: Session) -> list[Stage]:
     classifier = source.classifier
     long = session.schedule(24 * len(source.labels) / batch_size, 200, 1500, epochs=5)
     short = Schedule(2, -(-long.total // 12))
+    smoothing = 0.1 * session.uses("smoothing")
     augmentation = Augmentation.named(session.augment)
     warm_up = supervised_stage(
         "source warm-up",
@@ -101,14 +106,19 @@ def _tuned(source: _Source, session: Session) -> list[Stage]:
         long,
         session.adam(3e-3, long),
         augmentation,
+        smoothing=smoothing,
     )
+    if not session.uses("foresight"):
+        return [warm_up]
 
     def foresee(batch: Batch) -> Losses:
         features = source.features(batch)
-        return source.separate(batch, features) | source.classify(batch, features, 0.1)
+        return source.separate(batch, features) | source.classify(batch, features, smoothing)
 
     networks = [classifier.encoder, classifier.head]
-    update = Update(foresee, networks, session.adam(1e-3, short), {"L_s1": 0.1})
+    update = Update(
+        foresee, networks, session.adam(1e-3, short), {"L_s1": 0.1 * session.uses("L_s1")}
+    )
     prepare = source.epochs(short.rounds * batch_size, lambda p: p.radius(0.99))
     return [warm_up, Stage("source foresight", short, prepare, [update], warm_up.augment)]
 
@@ -117,7 +127,7 @@ def train_source(
     classifier: Classifier, images: np.ndarray, labels: np.ndarray, recipe: str, session: Session
 ) -> Model:
     """Trains a fresh classifier on distinct labeled images, and sums them up as Gaussians."""
-    source = _Source(classifier, images, labels)
+    source = _Source(classifier, images, labels, session)
     for stage in {"paper": _paper, "tuned": _tuned}[recipe](source, session):
         session.run(stage)
     sketches = Sketches.fit(classifier.raw(images), labels, session.rng("source sketches"))

@@ -33,6 +33,7 @@ class TunedUpgrade(Upgrade):
     def __init__(self, parent: Model, target: Target, session: Session) -> None:
         super().__init__(parent, target, 0, session)
         self.augmentation = Augmentation.named(session.augment)
+        self.smoothing = _SMOOTHING * session.uses("smoothing")
 
     def pseudo_label(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the target's confident rows (B_t) and their labels.
@@ -48,15 +49,16 @@ class TunedUpgrade(Upgrade):
         self.session.pseudo_labels = PseudoLabels(target.images, labels, scores.max(axis=1))
         if absent := [n for c, n in enumerate(self.classifier.class_names) if c not in labels]:
             self.session.monitor.say(f"The target seems to lack {some(absent)}: kept by replay.")
-        rows = sampling.most_confident(labels, scores.max(axis=1), _CONFIDENT_SHARE)
+        share = self.session.confident_share or _CONFIDENT_SHARE
+        rows = sampling.most_confident(labels, scores.max(axis=1), share)
         rows = np.union1d(rows, target.shot_rows)
         return rows, labels[rows]
 
     def _by_class_means(self) -> np.ndarray:
-        target = self.target
+        target, without = self.target, self.session.without
         features = self.parent.classifier.raw(target.images)
-        scene = Scene.of(features, self.parent.sketches, self.num_classes)
-        return refine_labels(scene, target.shot_rows, target.shot_labels, self.num_classes)
+        scene = Scene.of(features, self.parent.sketches, self.num_classes, without)
+        return refine_labels(scene, target.shot_rows, target.shot_labels, self.num_classes, without)
 
     def _by_clusters(self) -> np.ndarray:
         target, judge = self.target, self.parent.classifier.copy()
@@ -74,12 +76,12 @@ class TunedUpgrade(Upgrade):
             self.num_classes,
             self._guess_new_classes(judge),
         )
-        return spread_labels(Graph(points, neighbours), evidence)
+        return spread_labels(Graph(points, neighbours), evidence, self.session.without)
 
     def _guess_new_classes(self, judge: Classifier) -> np.ndarray | None:
         """Asks a throwaway network, trained briefly on the shots and the sketches."""
         target, sketches, session = self.target, self.parent.sketches, self.session
-        if not target.new_classes or not len(sketches):
+        if not target.new_classes or not len(sketches) or not session.uses("guesses"):
             return None
         rng = session.rng("guesser")
         guesser = judge.extended(target.new_classes, 0, rng)
@@ -108,12 +110,13 @@ class TunedUpgrade(Upgrade):
         guides = is_known @ self.to_target_space(tf.constant(self.parent.prototypes.means))
         places = tf.stop_gradient(features) * tf.reduce_sum(is_known, axis=1, keepdims=True)
         return {
-            "L_c": cross_entropy(self.head(features), labels, _SMOOTHING),
+            "L_c": cross_entropy(self.head(features), labels, self.smoothing),
             "L_a2": squared_distance(guides, places),
         }
 
     def stage(self, rows: np.ndarray, labels: np.ndarray) -> Stage:
         session, sketches = self.session, self.parent.stand_ins
+        sketches = sketches if session.uses("sketches") else sketches.only([])
         schedule = session.schedule(12 * len(rows) / _TARGET_BATCH, 200, 1200, epochs=3)
 
         def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray | float]:
@@ -121,17 +124,17 @@ class TunedUpgrade(Upgrade):
             features = apply(self.encoder, self.target.images[rows[sample]])
             prototypes = self.prototypes(features, labels[sample], rng)
             count = schedule.rounds * _PROXY_BATCH
-            negatives, accepted = prototypes.negatives(count, prototypes.radius(0.99), rng)
+            negatives = self.negatives(prototypes, count, prototypes.radius(0.99), rng)
             drawn = sampling.balanced(labels, schedule.rounds * _TARGET_BATCH, rng)
             data = self.proxies(count, rng)
             data |= {"confident": self.target.images[rows[drawn]], "labels": labels[drawn]}
             if len(sketches):
                 images, classes = sketches.sample(schedule.rounds * _SKETCH_BATCH, rng)
                 data |= {"sketches": images, "sketch_labels": classes}
-            return {**data, "negatives": negatives, "negatives_accepted": accepted}
+            return {**data, **negatives}
 
         def replay(batch: Batch) -> Losses:
-            return self.replay(batch, _SMOOTHING) | self.reconstruct(batch) | self.reject(batch)
+            return self.replay(batch, self.smoothing) | self.reconstruct(batch) | self.reject(batch)
 
         heads = [self.to_target_space, self.to_source_space, self.new_head]
         per_feature = 1 / self.classifier.width
@@ -140,12 +143,13 @@ class TunedUpgrade(Upgrade):
                 self.classify,
                 [self.encoder, *heads],
                 session.adam(_RATE, schedule),
-                {"L_a2": per_feature},
+                {"L_a2": per_feature * session.uses("L_a2")},
             ),
             Update(
                 replay, heads, session.adam(_RATE / 10, schedule), {"L_r2": per_feature, "L_n": 0.1}
             ),
         ]
+        updates = updates if session.uses("replay") else updates[:1]
         augment = {"confident": self.augmentation.mild()}
         if len(sketches):
             augment["sketches"] = self.augmentation

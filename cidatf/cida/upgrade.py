@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from cidatf.data.domain import Labeled
 from cidatf.data.photos import distinct
 from cidatf.networks.heads import newest_parts, projection
 from cidatf.networks.layers import apply
@@ -17,12 +18,19 @@ from cidatf.training.stages import Session
 
 @dataclasses.dataclass(frozen=True)
 class Target:
-    """The distinct images of the new domain. Only the shots among them have labels."""
+    """The distinct images of the new domain. Only the shots among them have labels.
+
+    Attributes:
+        source: The source's images, for the baselines and ablations that see them.
+        oracle: Each image's true class or -1, for the baselines that are marked `oracle`.
+    """
 
     images: np.ndarray
     shot_rows: np.ndarray
     shot_labels: np.ndarray
     new_classes: tuple[str, ...]
+    source: Labeled | None = None
+    oracle: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -31,11 +39,14 @@ class Target:
         shots: np.ndarray,
         shot_labels: np.ndarray,
         new_classes: tuple[str, ...],
+        source: Labeled | None = None,
+        oracle: np.ndarray | None = None,
     ) -> "Target":
         pool = np.concatenate([shots, unlabeled])
         rows, places = distinct(pool)
         shot_rows, first = np.unique(places[: len(shots)], return_index=True)
-        return cls(pool[rows], shot_rows, shot_labels[first], new_classes)
+        truth = None if oracle is None else np.concatenate([shot_labels, oracle])[rows]
+        return cls(pool[rows], shot_rows, shot_labels[first], new_classes, source, truth)
 
     def sample(self, count: int, rng: np.random.Generator) -> "Target":
         """The shots, and `count` images at random."""
@@ -58,10 +69,12 @@ class Upgrade:
         new_head: g_t, with an unknown logit for the sake of later upgrades (section 8).
     """
 
-    def __init__(self, parent: Model, target: Target, hidden: int, session: Session) -> None:
+    def __init__(
+        self, parent: Model, target: Target, hidden: int, session: Session, gated: bool = False
+    ) -> None:
         rng = session.rng("upgrade networks")
         self.parent, self.target, self.session = parent, target, session
-        self.classifier = parent.classifier.extended(target.new_classes, hidden, rng)
+        self.classifier = parent.classifier.extended(target.new_classes, hidden, rng, gated)
         self.encoder, self.head = self.classifier.encoder, self.classifier.head
         self.to_source_space, self.new_head = newest_parts(self.head)
         self.to_target_space = projection(self.classifier.width, "to_target_space", rng)
@@ -80,7 +93,17 @@ class Upgrade:
         round_trip = self.to_source_space(self.to_target_space(batch["proxies"]))
         return {"L_r2": squared_distance(round_trip, batch["proxies"])}
 
+    def negatives(
+        self, prototypes: Prototypes, count: int, radius: float, rng: np.random.Generator
+    ) -> dict[str, np.ndarray | float]:
+        if not self.session.uses("negatives"):
+            return {}
+        negatives, accepted = prototypes.negatives(count, radius, rng)
+        return {"negatives": negatives, "negatives_accepted": accepted}
+
     def reject(self, batch: Batch) -> Losses:
+        if "negatives" not in batch:
+            return {}
         return {"L_n": unknown_cross_entropy(self.head(batch["negatives"]))}
 
     def prototypes(
@@ -90,6 +113,12 @@ class Upgrade:
         proxies, proxy_labels = self.parent.prototypes.sample(32 * self.num_known, rng)
         batches = [(features, labels), (apply(self.to_target_space, proxies), proxy_labels)]
         return Prototypes.estimate(batches, self.num_classes, self.classifier.width)
+
+    def result_by_own_labels(self) -> Model:
+        """For a method that makes no pseudo-labels."""
+        labels = self.classifier.probabilities(self.target.images).argmax(axis=1)
+        labels[self.target.shot_rows] = self.target.shot_labels
+        return self.result(np.arange(len(labels)), labels)
 
     def result(self, rows: np.ndarray, labels: np.ndarray) -> Model:
         """The upgraded model, whose statistics take in these pseudo-labeled target images."""

@@ -7,6 +7,9 @@ import numpy as np
 
 from cidatf.errors import InputError, some
 
+# Prepared images, and the position of each one's class.
+Labeled = tuple[np.ndarray, np.ndarray]
+
 
 @dataclasses.dataclass(frozen=True)
 class Domain:

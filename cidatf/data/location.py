@@ -3,14 +3,19 @@
 import dataclasses
 import os
 import re
+import textwrap
 from pathlib import Path
 
-from cidatf.config import PathLike
+from cidatf.config import PathLike, ReadingConfig, data_flags, is_path
 from cidatf.errors import InputError
 
 _SCHEMES = ("tfds", "demo")
-_OPTIONS = ("root", "names", "part", "sample", "rotate")
+_OPTIONS = ("root", "names", "part", "thin", "sample", "rotate")
 _SELECTOR = re.compile(r"(?P<split>[\w-]*)(?:\[(?P<start>-?\d+%?)?:(?P<stop>-?\d+%?)?\])?")
+
+
+class MissingDataError(InputError):
+    """A data flag names a path that does not exist."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +53,17 @@ def locate(flag: str, text: PathLike, data_dir: PathLike | None) -> Location:
         if path.exists():
             return _select(flag, Location(str(path)), parts[length:])
     hint = " (relative paths are looked up under --data_dir)" if data_dir else ""
-    raise InputError(f"--{flag}: {str(path)!r} does not exist{hint}")
+    raise MissingDataError(f"--{flag}: {str(path)!r} does not exist{hint}")
+
+
+def locate_all(config: ReadingConfig) -> list[Location]:
+    """Every path among a job's data. A missing one is refused with the job's hint."""
+    try:
+        paths = ((flag, data) for flag, data in data_flags(config) if is_path(data))
+        return [locate(flag, path, config.data_dir) for flag, path in paths]
+    except InputError as error:
+        hint = textwrap.wrap(config.data_hint or "", 100, break_on_hyphens=False)
+        raise type(error)("\n".join([str(error), *hint])) from None
 
 
 def _select(flag: str, location: Location, selectors: list[str]) -> Location:

@@ -13,7 +13,7 @@ from cidatf.config import Data, PathLike, is_path
 from cidatf.data import arrays, datasets, files, lists
 from cidatf.data.domain import Domain, check_spellings, objects
 from cidatf.data.location import Location, locate
-from cidatf.errors import InputError
+from cidatf.errors import InputError, some
 
 _LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 
@@ -28,11 +28,11 @@ def read(
     seed: int = 0,
     renames: Mapping[str, str] | None = None,
 ) -> Domain:
-    """Reads the value of `--flag`. Unless `labeled`, no label is looked at."""
+    """Reads the value of `--flag`. Unless `labeled`, only `@thin` looks at a label."""
     location = locate(flag, data, data_dir) if is_path(data) else None
     try:
         if location:
-            domain = _read_location(location, labeled, usual_split)
+            domain = _read_location(location, labeled or "thin" in location.options, usual_split)
             domain = _select(domain, location, seed)
         else:
             domain = _read_memory(flag, data, labeled)
@@ -86,6 +86,8 @@ def _select(domain: Domain, location: Location, seed: int) -> Domain:
         # One order for all parts, so that 0:70 and 70:100 share no image.
         order = np.random.default_rng([seed, len(domain)]).permutation(len(domain))
         domain = domain.take(np.sort(order[start:stop]))
+    if shares := location.options.get("thin"):
+        domain = _thinned(domain, shares, seed)
     if not len(domain):
         raise InputError(f"the slice leaves none of the {whole} images of {domain.origin!r}")
     sample, angles = location.options.get("sample"), location.options.get("rotate")
@@ -102,6 +104,19 @@ def _select(domain: Domain, location: Location, seed: int) -> Domain:
         rotated = [_rotate(*pair) for pair in zip(domain.images, degrees, strict=True)]
         domain = dataclasses.replace(domain, images=objects(rotated))
     return domain
+
+
+def _thinned(domain: Domain, text: str, seed: int) -> Domain:
+    kept, names = {}, domain.class_names()
+    for name, _, percent in (pair.rpartition(":") for pair in text.split("+")):
+        if name not in names or not percent.isdecimal():
+            raise InputError(
+                f"@thin= takes percentages of classes as in cat:10+dog:0, got {text!r}; "
+                f"the classes are {some(names)}"
+            )
+        kept[name] = int(percent) / 100
+    shares = [kept.get(label, 1) for label in domain.required_labels()]
+    return domain.take(np.random.default_rng(seed).random(len(domain)) < shares)
 
 
 def _rotate(image: Path | np.ndarray, degrees: float) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf.data.augmentation import Augmentation, polarity_differs
+from cidatf.data.domain import Labeled
 from cidatf.data.photos import loaded
 from cidatf.networks.classifier import Classifier
 from cidatf.networks.model import Model
@@ -18,8 +19,6 @@ _VIEWS = 500
 # With fewer images a class, neighbours are of other classes even when all is well.
 _FEWEST_A_CLASS = 4
 _FEWEST_SHOTS = 3
-
-Labeled = tuple[np.ndarray, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,6 +19,7 @@ from cidatf.training.graph import Graph, embed, neighbour_count
 from cidatf.training.graph_labels import Evidence, spread_labels
 from cidatf.training.round_robin import Batch, Losses, Update
 from cidatf.training.stages import Schedule, Session, Stage
+from cidatf.training.strategy import whole_batch
 from cidatf.training.supervised import supervised_stage
 
 BATCH = 128
@@ -89,16 +90,23 @@ def _adversarial(job: Adaptation, encoder_weights: dict[str, float]) -> Stage:
     return Stage(job.name, schedule, job.both_domains(schedule), updates, trainer=Adda)
 
 
-def _discrepancy(job: Adaptation, distance: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]) -> Stage:
-    encoder, schedule = job.classifier.encoder, job.schedule(10, 100, 1000)
+def by_distance(
+    distance: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
+) -> Callable[[Adaptation], Stage]:
+    """Minimises a distance between whole batches of source and target features."""
 
-    def compare(batch: Batch) -> Losses:
-        features = encoder(batch["images"], training=True)
-        return {distance.__name__: distance(batch["source"], features)}
+    def align(job: Adaptation) -> Stage:
+        encoder, schedule = job.classifier.encoder, job.schedule(10, 100, 1000)
 
-    update = Update(compare, [encoder], job.session.adam(3e-4, schedule))
-    augment = {"images": job.augmentation}
-    return Stage(job.name, schedule, job.both_domains(schedule), [update], augment)
+        def compare(batch: Batch) -> Losses:
+            features = batch["source"], encoder(batch["images"], training=True)
+            return {distance.__name__: distance(*map(whole_batch, features))}
+
+        update = Update(compare, [encoder], job.session.adam(3e-4, schedule))
+        augment = {"images": job.augmentation}
+        return Stage(job.name, schedule, job.both_domains(schedule), [update], augment)
+
+    return align
 
 
 def _mutual_information(job: Adaptation) -> Stage:
@@ -176,8 +184,8 @@ ALIGNMENTS: dict[str, Callable[[Adaptation], Stage]] = {
     "adda": lambda job: _adversarial(job, {"discriminator": 0.0}),
     # A gradient reversal layer hands the encoder the discriminator's gradient, negated.
     "grl": lambda job: _adversarial(job, {"discriminator": -1.0, "inverted_labels": 0.0}),
-    "mmd": lambda job: _discrepancy(job, losses.mmd),
-    "coral": lambda job: _discrepancy(job, losses.coral),
+    "mmd": by_distance(losses.mmd),
+    "coral": by_distance(losses.coral),
     "mutual_information": _mutual_information,
     "class_means": _class_means,
 }

@@ -1,4 +1,4 @@
-"""Distances between domains (d in Equation 5). Each is taken over the batches of all replicas."""
+"""Distances between domains (d in Equation 5)."""
 
 import tensorflow as tf
 
@@ -23,7 +23,6 @@ def mmd(source: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
 
     Their widths are multiples of the mean squared distance among the source's rows.
     """
-    source, target = whole_batch(source), whole_batch(target)
 
     def squares(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
         lengths = tf.reduce_sum(first**2, axis=1)[:, None] + tf.reduce_sum(second**2, axis=1)
@@ -42,7 +41,6 @@ def coral(source: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
     """Deep CORAL: the squared distance between the covariances of (N, D) and (M, D), by 4D²."""
 
     def covariance(features: tf.Tensor) -> tf.Tensor:
-        features = whole_batch(features)
         centred = features - tf.reduce_mean(features, axis=0)
         count = tf.cast(tf.shape(features)[0], features.dtype)
         return tf.matmul(centred, centred, transpose_a=True) / (count - 1)

@@ -135,13 +135,13 @@ class Classifier:
         return Classifier(self.architecture, precision=self.precision).assign(self.weights())
 
     def extended(
-        self, new_classes: Sequence[str], hidden: int, rng: np.random.Generator
+        self, new_classes: Sequence[str], hidden: int, rng: np.random.Generator, gated: bool = False
     ) -> "Classifier":
         """A copy with one more level of head, whose classes follow the present ones."""
         architecture = dataclasses.replace(
             self.architecture,
             class_names=(*self.class_names, *new_classes),
-            levels=(*self.architecture.levels, Level(len(new_classes), hidden)),
+            levels=(*self.architecture.levels, Level(len(new_classes), hidden, gated)),
         )
         child = Classifier(architecture, rng, self.precision)
         return child.assign(child.weights() | self.weights())

@@ -1,19 +1,30 @@
 """From features to logits. Every head's last logit stands for "unknown"."""
 
 import dataclasses
+import math
+from typing import Any
 
 import keras
 import numpy as np
 
 from cidatf.networks.layers import dense
 
+CLUES = ("entropy", "confidence", "unknown_margin", "familiarity")
+_SHUT = 1000.0
+
 
 @dataclasses.dataclass(frozen=True)
 class Level:
-    """The classes that source training, or one upgrade, added; `hidden` = 0 is a linear head."""
+    """The classes that source training, or one upgrade, added.
+
+    Attributes:
+        hidden: The width of a hidden layer, or 0 for none.
+        gated: Whether a gate first decides between old and new classes, as baselines do.
+    """
 
     classes: int
     hidden: int = 0
+    gated: bool = False
 
 
 def build_head(levels: tuple[Level, ...], width: int, rng: np.random.Generator) -> keras.Model:
@@ -24,8 +35,49 @@ def build_head(levels: tuple[Level, ...], width: int, rng: np.random.Generator) 
     if depth:
         parent = build_head(levels[:-1], width, rng)
         inherited = parent(projection(width, f"level{depth}_to_parent", rng)(features))
+        if levels[-1].gated:
+            is_new = _gate(features, inherited, f"level{depth}", rng)
+            inherited, logits = inherited - _SHUT * is_new, logits - _SHUT * (1 - is_new)
         logits = keras.ops.concatenate([inherited[:, :-1], logits], axis=1)
     return keras.Model(features, logits, name=f"head{depth}")
+
+
+def clues(logits: Any, familiarity: Any) -> Any:
+    """(N, 4) signs that an image is unknown, as `CLUES` names them.
+
+    `logits` (N, known + 1) are the parent's, and `familiarity` (N, 1) is a discriminator's logit.
+    """
+    known, ops = logits[:, :-1], keras.ops
+    entropy = -ops.sum(ops.softmax(known) * ops.log_softmax(known), axis=1)
+    columns = (
+        entropy / math.log(known.shape[1]),
+        ops.max(ops.softmax(known), axis=1),
+        logits[:, -1] - ops.max(known, axis=1),
+        ops.sigmoid(familiarity[:, 0]),
+    )
+    return ops.stack(columns, axis=1)
+
+
+def _gate(features: Any, inherited: Any, name: str, rng: np.random.Generator) -> Any:
+    """(N, 1), and 1 where a weighted sum of the clues is positive. It starts as all 0."""
+    judge = discriminator(features.shape[1], f"{name}_judge", rng)
+    weigh = dense(1, f"{name}_gate", rng, kernel_initializer="zeros")
+    return keras.ops.cast(weigh(clues(inherited, judge(features))) > 0, "float32")
+
+
+def discriminator(width: int, name: str, rng: np.random.Generator, outputs: int = 1) -> keras.Model:
+    inputs = x = keras.Input((width,))
+    for depth in range(2):
+        x = dense(128, f"{name}_hidden{depth}", rng, activation="relu")(x)
+    return keras.Model(inputs, dense(outputs, f"{name}_out", rng)(x), name=name)
+
+
+def gated_parts(head: keras.Model) -> tuple[keras.Model, keras.Model, keras.Layer]:
+    """Returns the parent's head, the gate's discriminator, and its weighing layer."""
+    depth = int(head.name.removeprefix("head"))
+    names = f"head{depth - 1}", f"level{depth}_judge", f"level{depth}_gate"
+    parent, judge, gate = map(head.get_layer, names)
+    return parent, judge, gate
 
 
 def newest_parts(head: keras.Model) -> tuple[keras.Model, keras.Model]:

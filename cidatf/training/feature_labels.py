@@ -1,6 +1,7 @@
 """The tuned recipes' pseudo-labeller for photos: class means, refined on a backbone's features."""
 
 import dataclasses
+from collections.abc import Collection
 
 import numpy as np
 import scipy.special
@@ -36,7 +37,13 @@ class Scene:
     graph: Graph
 
     @classmethod
-    def of(cls, features: np.ndarray, sketches: Sketches, num_classes: int) -> "Scene":
+    def of(
+        cls,
+        features: np.ndarray,
+        sketches: Sketches,
+        num_classes: int,
+        without: Collection[str] = (),
+    ) -> "Scene":
         points = features.astype(np.float32)
         shares = (sketches.labels == np.unique(sketches.labels)[:, None]) * sketches.shares
         anchors = shares @ sketches.means.astype(np.float32) / shares.sum(axis=1, keepdims=True)
@@ -45,7 +52,7 @@ class Scene:
         points -= centre
         anchors -= centre
         neighbours = neighbour_count(len(points), num_classes)
-        if len(points) >= _FEWEST_TO_WHITEN:
+        if len(points) >= _FEWEST_TO_WHITEN and "whitening" not in without:
             axes = _telling_axes(points, num_classes)
             # Those axes alone would lose sight of the classes that the domain lacks.
             points, anchors = (np.hstack([unit(x), unit(x @ axes)]) for x in (points, anchors))
@@ -71,31 +78,40 @@ def _telling_axes(points: np.ndarray, num_classes: int) -> np.ndarray:
 
 
 def refine_labels(
-    scene: Scene, shot_rows: np.ndarray, shot_labels: np.ndarray, num_classes: int
+    scene: Scene,
+    shot_rows: np.ndarray,
+    shot_labels: np.ndarray,
+    num_classes: int,
+    without: Collection[str] = (),
 ) -> np.ndarray:
     """Returns (N, classes) scores that sum to one."""
     graph, num_known = scene.graph, len(scene.anchors)
+    balancing, walking, smoothing, anchoring = (
+        name not in without for name in ("balancing", "walks", "neighbours", "anchoring")
+    )
     # With a few images a class, neighbours are often of other classes.
     trust = min(1.0, graph.size / (15 * num_classes))
-    points = unit(scene.points + trust * graph.smooth(scene.points, 1))
+    points = unit(scene.points + smoothing * trust * graph.smooth(scene.points, 1))
     given = np.eye(num_classes, dtype=np.float32)[shot_labels]
     anchors = unit(given.T @ scene.points[shot_rows]) / 2
     anchors[:num_known] += scene.anchors
-    walks = trust * np.log(_walk(graph, points @ scene.anchors.T, shot_rows, given))
+    walking_trust = walking * trust
+    walks = walking_trust * np.log(_walk(graph, points @ scene.anchors.T, shot_rows, given))
     presence = np.ones(num_classes, np.float32)
 
     def settled(logits: np.ndarray) -> np.ndarray:
-        scores = _rebalanced(scipy.special.softmax(logits, axis=1), _BALANCE * presence)
-        scores += _NEIGHBOURS * trust * (graph.smooth(scores, 1) - scores)
+        scores = _rebalanced(scipy.special.softmax(logits, axis=1), balancing * _BALANCE * presence)
+        scores += smoothing * _NEIGHBOURS * trust * (graph.smooth(scores, 1) - scores)
         scores[shot_rows] = given
         return scores
 
-    scores = settled(2 * walks + (1 - trust) * _SHARPNESS * points @ unit(anchors).T)
+    scores = settled(2 * walks + (1 - walking_trust) * _SHARPNESS * points @ unit(anchors).T)
     for _ in range(_ROUNDS):
         means = scores.T @ points / (scores.sum(axis=0)[:, None] + 1e-3)
-        presence[:num_known] = _presence(unit(means[:num_known]) @ scene.anchors.T)
+        if "absence" not in without:
+            presence[:num_known] = _presence(unit(means[:num_known]) @ scene.anchors.T)
         presence[shot_labels] = 1
-        likeness = points @ unit(presence[:, None] * means + _ANCHORING * anchors).T
+        likeness = points @ unit(presence[:, None] * means + anchoring * _ANCHORING * anchors).T
         scores = settled(_SHARPNESS * likeness + _WALKS * (walks + np.log(presence + 0.01)))
     return scores
 

@@ -1,6 +1,7 @@
 """The tuned recipes' pseudo-labeller: labels spread from seeds over a neighbour graph."""
 
 import dataclasses
+from collections.abc import Collection
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Evidence:
         return self.beliefs * (1 - self.guesses.sum(axis=1, keepdims=True))
 
 
-def spread_labels(graph: Graph, evidence: Evidence) -> np.ndarray:
+def spread_labels(graph: Graph, evidence: Evidence, without: Collection[str] = ()) -> np.ndarray:
     """Returns (N, classes) scores that sum to one. A class that the target lacks scores zero."""
     num_known = evidence.beliefs.shape[1]
     count = max(1, graph.size // (10 * evidence.num_classes))
@@ -54,9 +55,13 @@ def spread_labels(graph: Graph, evidence: Evidence) -> np.ndarray:
         _sow(seeds[:, num_known:], graph, evidence.guesses, evidence.shot_rows, count // 5)
     seeds[evidence.shot_rows, evidence.shot_labels] = 1
     reach = graph.reach(seeds)
-    while (absent := _absent_class(graph, evidence, reach.argmax(axis=1), peaks)) is not None:
+    while "absence" not in without:
+        if (absent := _absent_class(graph, evidence, reach.argmax(axis=1), peaks)) is None:
+            break
         reach[:, absent] = 0
-    scores = reach * _plausibility(graph, evidence, reach.argmax(axis=1))
+    scores = reach.copy()
+    if "plausibility" not in without:
+        scores *= _plausibility(graph, evidence, reach.argmax(axis=1))
     if evidence.guesses is not None:
         # With a few images a class there are no clusters, and the networks must decide.
         known = evidence.discounted_beliefs()

@@ -29,6 +29,8 @@ def scout(
     It learns to match each image with an augmented neighbour, and the neighbours are found
     anew each epoch. Unlike losses over predicted classes, this favours no class sizes.
     """
+    if not session.uses("exploring"):
+        return embed(apply(classifier.trunk, images))
     copy = classifier.copy()
     encoder = copy.encoder
     batch_size = min(_BATCH, len(images))

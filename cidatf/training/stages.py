@@ -99,8 +99,14 @@ class Session:
     learning_rate: float | None = None
     augment: Sequence[str] = ("auto",)
     monitor: Monitor = dataclasses.field(default_factory=Monitor)
+    without: Sequence[str] = ()
+    confident_share: float | None = None
     histories: dict[str, History] = dataclasses.field(default_factory=dict)
     pseudo_labels: PseudoLabels | None = None
+
+    def uses(self, ingredient: str) -> bool:
+        """False in an ablation that leaves it out."""
+        return ingredient not in self.without
 
     def rng(self, purpose: str, epoch: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), epoch])

@@ -25,14 +25,14 @@ ROLES = ("generalist", "specialist")
 
 def run_follow(config: FollowConfig) -> Run:
     data = SequenceData.read(config)
-    job = Job(config, "f2l", data.origin, [data.source, *data.targets, *data.tests])
+    job = Job(config, "f2l", data.origin, data.domains)
     run = job.run(lambda: _follow(config, data, job))
     job.say(_summary(run))
     return run
 
 
 def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any]:
-    origin, source = data.origin, data.labeled_source(config.seed)
+    origin, source = data.origin, data.source.labeled if data.source else None
     method = method_of(config, origin.architecture.backbone is not None, source)
     follower = Follower(method, config, job.session)
     metrics: dict[str, Any] = {
@@ -46,7 +46,7 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
         classifier = Classifier(
             origin.architecture, job.session.rng("source networks"), config.precision
         )
-        state = follower.from_source(classifier, origin.train.images, origin.labels)
+        state = follower.from_source(classifier, *origin.labeled)
         classifier.novelty = state.model.novelty(classifier, origin.typical_images)
         metrics["source"] = job.check_source(origin, classifier)
     elif sequence_state.is_sequence(origin):
@@ -95,7 +95,8 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
 
 def _step(job: Job, follower: Follower, state: State, target: Domain) -> State:
     """Takes in one domain, and judges the result."""
-    oracle = target.positions(state.specialist.class_names) if follower.config.supervised else None
+    supervised = follower.config.extra_labels
+    oracle = target.positions(state.specialist.class_names) if supervised else None
     moved = follower.step(state, target.images, oracle)
     if follower.method.align is None:
         return moved
@@ -110,7 +111,7 @@ def _step(job: Job, follower: Follower, state: State, target: Domain) -> State:
         earlier=(state.memory.images, state.memory.labels),
     )
     values = measure(step, job.session.rng("health"))
-    if follower.config.supervised:
+    if supervised:
         # With true labels, it does no harm that a domain is far from the last.
         of_distance = ("recognised", "resemblance", "shapes")
         values = {name: value for name, value in values.items() if name not in of_distance}

@@ -2,12 +2,11 @@
 
 import dataclasses
 
-import numpy as np
-
+from cidatf.baselines.sequence_methods import method_of
 from cidatf.config import FollowConfig
 from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct
-from cidatf.errors import InputError, some
+from cidatf.errors import InputError
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs, sequence_state
 from cidatf.workflows.inputs import Source
@@ -26,7 +25,7 @@ class SequenceData:
     """
 
     origin: Source | ModelFolder
-    source: Domain | None
+    source: Source | None
     targets: list[Domain]
     tests: list[Domain | None]
 
@@ -48,23 +47,15 @@ class SequenceData:
             domain = listed(flag, data, labeled)
             if labeled and flag == "tests":
                 domain = inputs.scorable(domain, architecture.class_names)
-            elif labeled and (others := set(domain.class_names()) - set(architecture.class_names)):
-                raise InputError(
-                    f"{domain.origin} has classes that the model lacks: {some(others)}"
-                )
+            elif labeled:
+                inputs.require_known(domain, architecture)
             return domain
 
-        if config.model is None:
-            source: Domain | None = listed("source", config.source, labeled=True)
-            assert source is not None
-            architecture, earlier = inputs.first_architecture(config, "f2l", source), 1
-        else:
-            parent = ModelFolder(config.model)
-            parent.require_sound(config.force)
-            architecture, earlier = parent.architecture, sequence_state.domains_seen(parent)
-            source = None if config.source is None else read("source", config.source, True)
-        inputs.augmentations(config, architecture)
-        config.chosen_alignment(pretrained=architecture.backbone is not None)
+        source = None if config.source is None else listed("source", config.source, labeled=True)
+        architecture, parent = inputs.starting_point(config, "f2l", source)
+        earlier = sequence_state.domains_seen(parent) if parent else 1
+        # Refuses an alignment that does not fit, before the backbone's long pass.
+        method_of(config, architecture.backbone is not None, None)
         total = earlier + len(config.targets)
         if len(config.tests) not in (0, len(config.targets), total):
             raise InputError(
@@ -73,27 +64,19 @@ class SequenceData:
             )
         source, *others = Preparer(architecture, config)(
             source,
-            *(read("targets", data, config.supervised) for data in config.targets),
+            *(read("targets", data, bool(config.extra_labels)) for data in config.targets),
             *(read("tests", data, True) for data in config.tests),
         )
         targets = [_distinct(target) for target in others[: len(config.targets)] if target]
         tests = others[len(config.targets) :]
-        origin: Source | ModelFolder
-        if source and config.model is None:
-            origin = Source.of(source, architecture, config.seed)
-            source = origin.train
-        else:
-            origin = parent
-        return cls(origin, source, targets, [*[None] * (total - len(tests)), *tests])
+        split = Source.of(source, architecture, config.seed) if source else None
+        origin = parent or split
+        assert origin is not None
+        return cls(origin, split, targets, [*[None] * (total - len(tests)), *tests])
 
-    def labeled_source(self, seed: int) -> tuple[np.ndarray, np.ndarray] | None:
-        """The images that trained the source model, however the source reached this run."""
-        if self.source is None:
-            return None
-        architecture, train = self.origin.architecture, self.source
-        if isinstance(self.origin, ModelFolder):
-            train = Source.of(train, architecture, seed).train
-        return train.images, train.positions(architecture.class_names)
+    @property
+    def domains(self) -> list[Domain | None]:
+        return [self.source.train if self.source else None, *self.targets, *self.tests]
 
 
 def _distinct(domain: Domain) -> Domain:

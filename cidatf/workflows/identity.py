@@ -1,16 +1,18 @@
 """What makes a run the same run: its fingerprint, and the flags that repeat it."""
 
+import dataclasses
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from cidatf import plugins
 from cidatf.config import DATA_FLAGS, SET_BY_SEARCH, RunConfig, TuneConfig, is_path
 from cidatf.data.domain import Domain
 from cidatf.data.photos import content
 
 # Where things lie does not change what is trained; the data's content is hashed instead.
-_PLACES = ("output_dir", "data_dir", "model", "cache_dir", "data_hint", "export_dir", *DATA_FLAGS)
+_PLACES = ("output_dir", "data_dir", "cache_dir", "data_hint", "export_dir")
 _MANNERS = ("export", "overwrite", "quiet", "report", "skip_bad_images")
 
 
@@ -18,9 +20,27 @@ def short_hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def settings_of(config: RunConfig) -> dict[str, Any]:
+    """What bears on the result and is not at its default, so that a new flag changes no hash."""
+    defaults = {field.name: field.default for field in dataclasses.fields(config)}
+    given = {name: value for name, value in vars(config).items() if name not in _PLACES + _MANNERS}
+    return {
+        name: value
+        for name, value in given.items()
+        if value is not None and (name in DATA_FLAGS or value != defaults[name])
+    }
+
+
 def fingerprint(config: RunConfig, start: Any, data: Iterable[Domain | None]) -> str:
-    settings = {n: value for n, value in vars(config).items() if n not in _PLACES + _MANNERS}
-    return short_hash([settings, start, [_content(domain) if domain else None for domain in data]])
+    settings = {n: v for n, v in settings_of(config).items() if n not in ("model", *DATA_FLAGS)}
+    return short_hash(
+        [
+            settings,
+            plugins.digests(settings),
+            start,
+            [_content(domain) if domain else None for domain in data],
+        ]
+    )
 
 
 def _content(domain: Domain) -> Any:

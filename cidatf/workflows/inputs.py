@@ -7,14 +7,14 @@ import numpy as np
 
 from cidatf.config import FROM_SCRATCH, Data, ReadingConfig, RunConfig
 from cidatf.data import readers
-from cidatf.data.augmentation import FOR_PHOTOS
-from cidatf.data.domain import Domain, check_spellings
+from cidatf.data.domain import Domain, Labeled, check_spellings
 from cidatf.data.photos import distinct
 from cidatf.data.preprocessing import Preprocessing, survey
 from cidatf.errors import InputError, some
 from cidatf.networks.classifier import Architecture
 from cidatf.networks.heads import Level
 from cidatf.storage.cache import fetch_backbone
+from cidatf.storage.model_folder import ModelFolder
 
 _HELD_OUT_SHARE, _HELD_OUT_MOST = 0.1, 500
 _LARGEST_SMALL_IMAGE, _LARGEST_FROM_SCRATCH = 64, 128
@@ -39,7 +39,25 @@ def read(config: ReadingConfig, flag: str, data: Data, *, labeled: bool) -> Doma
     )
 
 
-def first_architecture(config: RunConfig, method: str, source: Domain) -> Architecture:
+def starting_point(
+    config: RunConfig, method: str, source: Domain | None
+) -> tuple[Architecture, ModelFolder | None]:
+    """The architecture of `--model` with that model, or else a new one for the source."""
+    parent = None if config.model is None else ModelFolder(config.model)
+    if parent:
+        parent.require_sound(config.force)
+        architecture = parent.architecture
+        if source:
+            require_known(source, architecture)
+    else:
+        assert source is not None
+        architecture = _first_architecture(config, method, source)
+    if architecture.frozen and list(config.augment) not in (["auto"], ["none"]):
+        raise InputError("--augment: a frozen backbone sees each image once; add --finetune")
+    return architecture, parent
+
+
+def _first_architecture(config: RunConfig, method: str, source: Domain) -> Architecture:
     """Settles what the flags leave open from the source's images."""
     names = tuple(source.class_names())
     if len(names) < 2:
@@ -69,11 +87,9 @@ def first_architecture(config: RunConfig, method: str, source: Domain) -> Archit
     return Architecture(names, Preprocessing(size, channels), name, (level,))
 
 
-def augmentations(config: RunConfig, architecture: Architecture) -> Sequence[str]:
-    is_auto = list(config.augment) == ["auto"]
-    if architecture.frozen and not is_auto and list(config.augment) != ["none"]:
-        raise InputError("--augment: a frozen backbone sees each image once; add --finetune")
-    return FOR_PHOTOS if is_auto and architecture.finetuned else config.augment
+def require_known(domain: Domain, architecture: Architecture) -> None:
+    if others := sorted(set(domain.class_names()) - set(architecture.class_names)):
+        raise InputError(f"{domain.origin} has classes that the model lacks: {some(others)}")
 
 
 def require_classes(flag: str, wanted: Sequence[str], names: list[str], origin: str) -> None:
@@ -109,8 +125,8 @@ class Source:
         return cls(architecture, domain.take(~held), domain.take(held))
 
     @property
-    def labels(self) -> np.ndarray:
-        return self.train.positions(self.architecture.class_names)
+    def labeled(self) -> Labeled:
+        return self.train.images, self.train.positions(self.architecture.class_names)
 
     @property
     def typical_images(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from cidatf.config import PathLike, RunConfig
+from cidatf.data.augmentation import FOR_PHOTOS
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, TrainingError
 from cidatf.evaluation.scores import predicted_names
@@ -24,7 +25,7 @@ from cidatf.storage.serving import ExportFolder
 from cidatf.training.stages import Session
 from cidatf.training.strategy import choose_strategy, is_chief, on_chief, plainly
 from cidatf.workflows.identity import fingerprint, flagfile, short_hash
-from cidatf.workflows.inputs import Source, augmentations
+from cidatf.workflows.inputs import Source
 from cidatf.workflows.monitor import RunMonitor
 
 
@@ -60,7 +61,8 @@ class Job:
         self.say = monitor.say
         self.verdict = worst()
         self._reported: tuple[Classifier | None, Classifier, Domain, Domain | None] | None = None
-        augment = augmentations(config, origin.architecture)
+        of_photos = origin.architecture.finetuned and list(config.augment) == ["auto"]
+        augment = FOR_PHOTOS if of_photos else config.augment
         self.session = Session(config.seed, config.effort, config.learning_rate, augment, monitor)
 
     def run(self, work: Callable[[], dict[str, Any]]) -> Run:

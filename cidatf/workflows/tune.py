@@ -29,7 +29,7 @@ _TUNERS = {
 
 def run_tune(config: TuneConfig) -> Run:
     data = SequenceData.read(config)
-    job = Job(config, "tune", data.origin, [data.source, *data.targets, *data.tests])
+    job = Job(config, "tune", data.origin, data.domains)
     run = job.run(lambda: _tune(config, job))
     job.say(_summary(run))
     return run

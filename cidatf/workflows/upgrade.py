@@ -1,36 +1,53 @@
 """The CIDA job: train a source model, upgrade a model, or both."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
+from cidatf import plugins
+from cidatf.baselines import open_set, own_method
 from cidatf.cida import paper, tuned
 from cidatf.cida.source import train_source
-from cidatf.config import CidaConfig
+from cidatf.cida.upgrade import Target
+from cidatf.config import OPEN_SET_METHODS, CidaConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.evaluation.health import Step, measure
 from cidatf.evaluation.scores import accuracies, predicted_names
 from cidatf.networks.classifier import Classifier
 from cidatf.networks.model import Model
 from cidatf.results import Run
+from cidatf.training.stages import Session
 from cidatf.workflows.inputs import Source
 from cidatf.workflows.runs import Job, closing_lines
 from cidatf.workflows.upgrade_inputs import UpgradeData
 
-_UPGRADES = {"paper": paper.upgrade, "tuned": tuned.upgrade}
+Method = Callable[[Model, Target, Session], Model]
+
+
+def _method_of(config: CidaConfig) -> Method:
+    if config.method == "cida":
+        return {"paper": paper.upgrade, "tuned": tuned.upgrade}[config.recipe]
+    if config.method in OPEN_SET_METHODS:
+        return functools.partial(open_set.upgrade, config)
+    return functools.partial(own_method.upgrade, plugins.load("method", config.method))
 
 
 def run_cida(config: CidaConfig) -> Run:
-    data = UpgradeData.read(config)
+    method, data = _method_of(config), UpgradeData.read(config)
     origin = data.origin
-    job = Job(config, "cida", origin, [data.unlabeled, data.shots, data.test])
+    job = Job(config, "cida", origin, data.domains)
+    job.session.without, job.session.confident_share = config.without, config.confident_share
+    name = "_".join(filter(None, [config.extra_labels, config.method]))
+    job.lineage.runs[-1]["upgrade"] = name
 
     def work() -> dict[str, Any]:
-        metrics: dict[str, Any] = {"method": "cida", "recipe": config.recipe, "seed": config.seed}
+        metrics: dict[str, Any] = {"method": name, "recipe": config.recipe, "seed": config.seed}
         if isinstance(origin, Source):
             parent = _train(job, origin)
             metrics["source"] = job.check_source(origin, parent.classifier)
         else:
             parent = origin.model(config.precision)
-        model = _upgrade(job, parent, data) if config.upgrades else parent
+        model = _upgrade(job, method, parent, data) if config.upgrades else parent
         extras = {"parent": parent.classifier.arrays()} if config.upgrades else {}
         classifier = job.save(model, extras, job.verdict["level"])
         if shown := data.unlabeled or data.shots:
@@ -46,6 +63,11 @@ def run_cida(config: CidaConfig) -> Run:
                 predicted, truth = predicted_names(scored, test.images), test.required_labels()
                 scores = accuracies(predicted, truth, data.class_names, data.new_classes)
                 metrics["test"][moment] = scores
+        if test := data.source_test:
+            metrics["source_test"] = {
+                moment: float((predicted_names(scored, test.images) == test.labels).mean())
+                for moment, scored in (("before", parent.classifier), ("after", classifier))
+            }
         return metrics | {"export": job.export(classifier)}
 
     run = job.run(work)
@@ -59,18 +81,18 @@ def _train(job: Job, source: Source) -> Model:
         source.architecture, job.session.rng("source networks"), job.config.precision
     )
     recipe = job.config.recipe
-    model = train_source(classifier, source.train.images, source.labels, recipe, job.session)
+    model = train_source(classifier, *source.labeled, recipe, job.session)
     classifier.novelty = model.novelty(classifier, source.typical_images)
     return model
 
 
-def _upgrade(job: Job, parent: Model, data: UpgradeData) -> Model:
+def _upgrade(job: Job, method: Method, parent: Model, data: UpgradeData) -> Model:
     target = data.target()
     job.say(
         f"Target: {len(target.images):,} distinct images, {len(target.shot_rows)} of them shots; "
         f"{len(data.new_classes)} new classes."
     )
-    model = _UPGRADES[job.config.recipe](parent, target, job.session)
+    model = method(parent, target, job.session)
     known = parent.classifier.novelty if target.only_shots else target.images
     assert known is not None
     model.classifier.novelty = model.novelty(model.classifier, known)
@@ -89,9 +111,10 @@ def _upgrade(job: Job, parent: Model, data: UpgradeData) -> Model:
 
 
 def _summary(run: Run, upgraded: bool) -> str:
-    lines = [""]
+    lines, moments = [""], ("before", "after") if upgraded else ("after",)
+    if run.metrics["method"] != "cida":
+        lines.append(f"Method   {run.metrics['method']}")
     if test := run.metrics.get("test"):
-        moments = ("before", "after") if upgraded else ("after",)
         title = f"Accuracy on {test['images']:,} test images"
         lines.append(f"{title:<32}" + ("  before   after" if upgraded else ""))
         rows = {
@@ -107,6 +130,9 @@ def _summary(run: Run, upgraded: bool) -> str:
         if others := test["images_of_other_classes"]:
             lines.append(f"  not scored: {others:,} images of classes that the model lacks")
         lines.append("")
+    if kept := run.metrics.get("source_test"):
+        shares = "".join(f"{kept[moment]:8.1%}" for moment in moments)
+        lines += [f"{'Accuracy on --source_test':<32}{shares}", ""]
     lines += closing_lines(run)
     if run.metrics["export"]:
         lines.append(f"Export   {run.metrics['export']}")

@@ -25,7 +25,12 @@ def _shared_part(source: Domain, config: CidaConfig) -> Domain:
 
 @dataclasses.dataclass(frozen=True)
 class UpgradeData:
-    """Prepared images. `unlabeled` has no labels, and only `test` is ever scored."""
+    """Prepared images. `unlabeled` has no labels, and only the tests are ever scored.
+
+    Attributes:
+        source: Given to the upgrade only where its method rereads the source.
+        oracle: The classes of `unlabeled`, only for a baseline that is marked `oracle`.
+    """
 
     origin: Source | ModelFolder
     class_names: tuple[str, ...]
@@ -34,6 +39,9 @@ class UpgradeData:
     shots: Domain | None
     test: Domain | None
     unscored: int
+    source_test: Domain | None
+    source: Source | None
+    oracle: np.ndarray | None
 
     @classmethod
     def read(cls, config: CidaConfig) -> "UpgradeData":
@@ -41,16 +49,14 @@ class UpgradeData:
             data = getattr(config, flag)
             return None if data is None else inputs.read(config, flag, data, labeled=labeled)
 
-        source, target = read("source", True), read("target", bool(config.new_classes))
-        shots, test = read("shots", labeled=True), read("test", labeled=True)
-        if source:
-            source = _shared_part(source, config)
-            architecture = inputs.first_architecture(config, "cida", source)
-        else:
-            parent = ModelFolder(config.model or "")
-            parent.require_sound(config.force)
-            architecture = parent.architecture
-        inputs.augmentations(config, architecture)
+        source, shots, test, source_test = (
+            read(flag, labeled=True) for flag in ("source", "shots", "test", "source_test")
+        )
+        target = _read_target(config)
+        source = source and _shared_part(source, config)
+        architecture, parent = inputs.starting_point(config, "cida", source)
+        config.check_ingredients("backbone" if architecture.backbone else "from scratch")
+        source_test = source_test and inputs.scorable(source_test, architecture.class_names)
         known, taught = list(architecture.class_names), shots
         if target and config.new_classes:
             inputs.require_classes("shared_classes", config.shared_classes, known, "the model")
@@ -66,8 +72,12 @@ class UpgradeData:
         unscored = len(test or ())
         test = test and inputs.scorable(test, class_names)
         unscored -= len(test or ())
-        source, target, shots, test = Preparer(architecture, config)(source, target, shots, test)
-        origin = Source.of(source, architecture, config.seed) if source else parent
+        source, target, shots, test, source_test = Preparer(architecture, config)(
+            source, target, shots, test, source_test
+        )
+        split = Source.of(source, architecture, config.seed) if source else None
+        origin = parent or split
+        assert origin is not None
         if target and config.new_classes:
             shots, test = _draw_shots(target, config), test or target
         if shots:
@@ -75,16 +85,44 @@ class UpgradeData:
         if test and shots and config.new_classes:
             drawn = distinct(np.concatenate([shots.images, test.images]))[1]
             test = test.take(~np.isin(drawn[len(shots) :], drawn[: len(shots)])) or None
-        unlabeled = target and target.without_labels()
-        return cls(origin, class_names, new, unlabeled, shots, test, unscored)
+        return cls(
+            origin,
+            class_names,
+            new,
+            target and target.without_labels(),
+            shots,
+            test,
+            unscored,
+            source_test,
+            split if config.rereads_source else None,
+            target.positions(class_names) if target and config.extra_labels else None,
+        )
+
+    @property
+    def domains(self) -> list[Domain | None]:
+        source = self.source.train if self.source else None
+        target = self.unlabeled and dataclasses.replace(self.unlabeled, labels=self.oracle)
+        return [target, self.shots, self.test, self.source_test, source]
 
     def target(self) -> Target:
         given = self.unlabeled or self.shots
         assert given is not None
-        if self.shots is None:
-            return Target.of(given.images, given.images[:0], np.zeros(0, np.int32), ())
-        labels = self.shots.positions(self.class_names)
-        return Target.of(given.images, self.shots.images, labels, self.new_classes)
+        shots = given.images[:0], np.zeros(0, np.int32)
+        if self.shots:
+            shots = self.shots.images, self.shots.positions(self.class_names)
+        source = self.source.labeled if self.source else None
+        return Target.of(given.images, *shots, self.new_classes, source, self.oracle)
+
+
+def _read_target(config: CidaConfig) -> Domain | None:
+    if config.target is None:
+        return None
+    labeled = bool(config.new_classes or config.extra_labels)
+    try:
+        return inputs.read(config, "target", config.target, labeled=labeled)
+    except InputError as error:
+        hint = "\nA baseline's oracle needs a labeled target; --oracle_share=0 does without."
+        raise InputError(f"{error}{hint * bool(config.extra_labels)}") from error
 
 
 def _draw_shots(target: Domain, config: CidaConfig) -> Domain:

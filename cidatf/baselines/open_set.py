@@ -1,0 +1,83 @@
+"""CIDA's comparisons, under the protocol of its supplement's section 1.
+
+A method adapts, and flags the unknown images. An oracle labels a few of those, and a classifier
+of the new classes is trained on them and on the shots.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from cidatf.baselines import dann, osbp, shot, sta, uan
+from cidatf.baselines.adaptation import BATCH, OpenSetJob, Settings
+from cidatf.cida.upgrade import Target
+from cidatf.config import CidaConfig
+from cidatf.networks.heads import CLUES
+from cidatf.networks.layers import apply
+from cidatf.networks.model import Model
+from cidatf.training import sampling
+from cidatf.training.losses import cross_entropy
+from cidatf.training.round_robin import Batch, Losses, Update
+from cidatf.training.stages import Session, Stage
+
+# Each method, its settings from scratch, and those on a backbone. See docs/benchmarks.md.
+METHODS = {
+    "dann": (dann, Settings(0.01, 600, 0.9), Settings(0.01, 300, 0.9)),
+    "osbp": (osbp, Settings(0.01, 600), Settings(0.01, 300)),
+    "sta": (sta, Settings(0.01, 300), Settings(0.01, 300)),
+    "uan": (uan, Settings(0.01, 600, -0.2), Settings(0.01, 300, -0.2)),
+    "shot": (shot, Settings(0.01, 600), Settings(0.01, 300)),
+}
+
+
+def upgrade(config: CidaConfig, parent: Model, target: Target, session: Session) -> Model:
+    method, from_scratch, on_backbone = METHODS[config.method]
+    settings = on_backbone if parent.classifier.architecture.backbone else from_scratch
+    if config.threshold is not None:
+        settings = dataclasses.replace(settings, threshold=config.threshold)
+    job = OpenSetJob(parent, target, session, settings)
+    for stage in method.stages(job):
+        session.run(stage)
+    if target.new_classes:
+        gate = method.gate(job)
+        weights = np.array([[gate.weights.get(clue, 0.0)] for clue in CLUES])
+        job.gate.set_weights([weights, np.array([-gate.above])])
+        session.run(_private_stage(job, config.labeled_share))
+    return job.result_by_own_labels()
+
+
+def ask_oracle(
+    flagged: np.ndarray, truth: np.ndarray, classes: range, share: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Picks `share` of the flagged rows: as many of each new class, and none of a known one."""
+    each = math.ceil(share * len(flagged) / len(classes))
+    flagged = rng.permutation(flagged)
+    return np.concatenate([flagged[truth[flagged] == label][:each] for label in classes])
+
+
+def _private_stage(job: OpenSetJob, share: float) -> Stage:
+    """Trains the target-private classifier on the adapted encoder's features."""
+    target, session = job.target, job.session
+    is_new = target.shot_labels >= job.num_known
+    rows, labels = target.shot_rows[is_new], target.shot_labels[is_new]
+    if target.oracle is not None:
+        predicted = job.classifier.probabilities(target.images).argmax(axis=1)
+        flagged = np.setdiff1d(np.flatnonzero(predicted >= job.num_known), rows)
+        classes = range(job.num_known, job.num_classes)
+        asked = ask_oracle(flagged, target.oracle, classes, share, session.rng("oracle"))
+        session.monitor.say(f"The oracle labels {len(asked)} of {len(flagged):,} unknown images.")
+        rows, labels = np.append(rows, asked), np.append(labels, target.oracle[asked])
+    features = apply(job.encoder, target.images[rows])
+    schedule = session.schedule(len(rows), 150, 600, epochs=1)
+
+    def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        drawn = sampling.balanced(labels, schedule.rounds * BATCH, rng)
+        return {"features": features[drawn], "labels": labels[drawn] - job.num_known}
+
+    def classify(batch: Batch) -> Losses:
+        return {"cross_entropy": cross_entropy(job.new_head(batch["features"]), batch["labels"])}
+
+    # --learning_rate is the adaptation's, so that tuning it leaves this stage alone.
+    optimizer = dataclasses.replace(session, learning_rate=None).adam(1e-2, schedule)
+    return Stage("new classes", schedule, prepare, [Update(classify, [job.new_head], optimizer)])
