@@ -187,7 +187,7 @@ def test_image_modes_give_the_same_pixels():
     Image.fromarray(grey.astype(np.uint16) * 257).save("modes/16bit.png")
     ink_on_nothing = np.stack([np.zeros_like(grey), 255 - grey], axis=2)
     Image.fromarray(ink_on_nothing).save("modes/transparent.png")
-    prepared = Preprocessing(28, 1).load(read("images", "modes", labeled=False))
+    prepared = Preprocessing(28, 1).load(read("images", "modes", labeled=False).images)
     np.testing.assert_array_equal(prepared[..., 0], np.broadcast_to(grey, (7, 28, 28)))
 
 

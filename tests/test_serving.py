@@ -22,7 +22,7 @@ from tensorflow_serving.config import model_server_config_pb2
 import cidatf
 from cidatf.data import files
 from cidatf.storage import decoding
-from cidatf.storage.decoding import decode
+from cidatf.storage.decoding import checked, decode
 from tests.support import QUICK, ROOT, digits, python, slanted, write_folder
 
 EXPORTING = QUICK | {"export": True}
@@ -90,9 +90,9 @@ def test_the_export_refuses_by_the_header_an_image_past_the_limit(kind, options,
     within, past = io.BytesIO(), io.BytesIO()
     Image.new("RGB", (300, 200)).save(within, kind, **options)
     Image.new("RGB", (300, 201)).save(past, kind, **options)
-    assert decode(tf.constant(within.getvalue())).shape[:2] == (200, 300)
+    assert decode(checked(tf.constant([within.getvalue()]))[0]).shape[:2] == (200, 300)
     with pytest.raises(tf.errors.InvalidArgumentError, match="more than 60,000 pixels"):
-        decode(tf.constant(past.getvalue()))
+        checked(tf.constant([within.getvalue(), past.getvalue()]))
 
 
 def test_the_pixel_limit_survives_the_export(export):

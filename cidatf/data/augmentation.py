@@ -53,6 +53,8 @@ class Augmentation:
         if not self.names:
             return images
         count = max(1, round(self.share * images.shape[0]))
+        if count == images.shape[0]:
+            return self._change(images, seed)
         return tf.concat([self._change(images[:count], seed), images[count:]], axis=0)
 
     def _change(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

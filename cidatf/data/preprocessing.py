@@ -41,10 +41,10 @@ class Preprocessing:
         """Eager, since a graph could wait for the very threads that tf.data calls this from."""
         return self(tf.constant(pixels_of(image)[None])).numpy()[0]
 
-    def load(self, domain: Domain) -> np.ndarray:
-        """The domain's prepared images in order. Only a few are decoded at a time."""
-        prepared, done = np.empty((len(domain), *self.shape), np.uint8), 0
-        for shape, alike in itertools.groupby(map(pixels_of, domain.images), key=np.shape):
+    def load(self, images: np.ndarray) -> np.ndarray:
+        """Prepares paths or pixels, in order. Only a few are decoded at a time."""
+        prepared, done = np.empty((len(images), *self.shape), np.uint8), 0
+        for shape, alike in itertools.groupby(map(pixels_of, images), key=np.shape):
             count = max(1, _CHUNK_BYTES // max(math.prod(shape), math.prod(self.shape)))
             while chunk := list(itertools.islice(alike, count)):
                 prepared[done : (done := done + len(chunk))] = _traced(self)(np.stack(chunk))

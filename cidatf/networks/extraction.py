@@ -34,9 +34,9 @@ def extract(
             ).get_concrete_function(signature)
 
         def run(batch: np.ndarray) -> np.ndarray:
-            pixels = [preprocessing.one(image) for image in batch]
+            pixels = preprocessing.load(batch)
             # At one batch size, an image's features do not depend on its company.
-            padded = np.stack(pixels + pixels[:1] * (size - len(batch)))
+            padded = np.resize(pixels, (size, *preprocessing.shape))
             with tf.device(device):
                 return forward(tf.constant(padded)).numpy()[: len(batch)]
 

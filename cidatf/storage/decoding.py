@@ -11,8 +11,6 @@ _EXIF_BYTES = 8192
 def decode(encoded: tf.Tensor) -> tf.Tensor:
     """Maps one JPEG, PNG, GIF, BMP or WebP file to upright uint8 (height, width, channels)."""
     is_jpeg, is_png = tf.io.is_jpeg(encoded), _holds(encoded, 0, b"\x89PNG")
-    with tf.control_dependencies([refuse_huge(_stated_pixels(encoded))]):
-        encoded = tf.identity(encoded)
     image = tf.case(
         [
             (is_jpeg, lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE")),
@@ -27,6 +25,13 @@ def decode(encoded: tf.Tensor) -> tf.Tensor:
 
     turned = tf.cond(among(5, 6, 7, 8), lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
     return tf.reverse(turned, tf.boolean_mask([0, 1], [among(3, 4, 7, 8), among(2, 3, 6, 7)]))
+
+
+def checked(files: tf.Tensor) -> tf.Tensor:
+    """Passes on (N,) files, unless one is huge. An assertion in a loop would make it serial."""
+    sizes = tf.map_fn(_stated_pixels, files, fn_output_signature=tf.float64)
+    with tf.control_dependencies([refuse_huge(tf.reduce_max(sizes))]):
+        return tf.identity(files)
 
 
 def refuse_huge(pixels: tf.Tensor) -> tf.Operation:

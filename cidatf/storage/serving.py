@@ -14,7 +14,7 @@ from cidatf.networks.classifier import Classifier
 from cidatf.networks.layers import never_alone
 from cidatf.networks.novelty import FALSE_ALARM_RATE
 from cidatf.storage.atomic import scratch, write_json
-from cidatf.storage.decoding import decode, refuse_huge
+from cidatf.storage.decoding import checked, decode, refuse_huge
 from cidatf.storage.model_folder import Lineage
 
 _OWNER = "lineage.json"
@@ -81,7 +81,7 @@ def _write_saved_model(classifier: Classifier, folder: Path) -> None:
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         prepared = tf.map_fn(
             lambda encoded: preprocessing(decode(encoded)[None])[0],
-            image_bytes,
+            checked(image_bytes),
             fn_output_signature=tf.TensorSpec(preprocessing.shape, tf.uint8),
         )
         return classify(prepared)

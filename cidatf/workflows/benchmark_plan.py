@@ -118,6 +118,10 @@ class Plan:
         own = dict(config.methods[method])
         most = min(each.pop("most_seeds", len(config.seeds)) for each in (*shared, own))
         try:
+            if most < 1:
+                raise InputError("--most_seeds must be at least 1")
+            if any("seed" in each for each in (own, *steps)):
+                raise InputError("--seed is set by the benchmark's --seeds")
             return [self._cell(task, method, seed, shared, own) for seed in config.seeds[:most]]
         except MissingDataError:
             raise

@@ -63,7 +63,7 @@ class Preparer:
         if self.architecture.backbone is None:
             # Arrays of pixels are shown as prepared, so that they need not be held twice.
             files_only = domain.images if isinstance(domain.images[0], Path) else None
-            images = preprocessing.load(domain)
+            images = preprocessing.load(domain.images)
             return dataclasses.replace(domain, images=images, originals=files_only)
         digests = [self._digest(image) for image in domain.images]
         if self.cache:
