@@ -24,14 +24,14 @@ _ROUND = [("amazon", "dslr"), ("dslr", "webcam"), ("webcam", "amazon")]
 def _print_round(
     office: Office, options: argparse.Namespace, name: str, work: Callable[..., list[float]]
 ) -> None:
-    """A row for each task of the round, over three draws."""
+    """A row for each task of the round, over the seeds."""
     for source, target in _ROUND:
         runs = [
             office.measured(
                 f"{name}_{source}_{target}_{seed}",
                 functools.partial(work, source=source, target=target, seed=seed),
             )
-            for seed in options.seeds[:3]
+            for seed in options.seeds
         ]
         harness.print_row(task_name(source, target), *map(harness.spread, np.transpose(runs)))
 
@@ -108,10 +108,10 @@ def _unknown(office: Office, options: argparse.Namespace) -> None:
 
 def main() -> None:
     tables = {"discovery": _discovery, "strangers": _strangers, "unknown": _unknown}
-    options = harness.arguments(__doc__, tables, list(range(201, 211)))
+    options = harness.arguments(__doc__, tables, [201, 202, 203])
     start_tensorflow()
     for name in options.tasks:
-        tables[name](Office(options, "dinov2"), options)
+        tables[name](Office(options), options)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Office-31 runs for the benchmarks. They share one process, which starts TensorFlow once."""
+"""The Office-31 runs that the label-free measurements share."""
 
 import argparse
 import itertools
@@ -8,16 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import cidatf
-from benchmarks.harness import CONFIGS
-from cidatf.config import ReadingConfig
 from cidatf.data.domain import Domain
 
+CONFIGS = Path(__file__).resolve().parent.parent / "configs"
 DOMAINS = ("amazon", "dslr", "webcam")
 TASKS = list(itertools.permutations(DOMAINS, 2))
 SOURCE_SEED = 200
+MANNERS: dict[str, Any] = {"export": False, "report": False, "quiet": True, "force": True}
 
 
 def classes_in(config: str, flag: str) -> list[str]:
@@ -34,19 +32,17 @@ def task_name(source: str, target: str) -> str:
 
 
 class Office:
-    """Runs with one backbone and recipe."""
+    """Runs with the default backbone and recipe."""
 
-    def __init__(self, options: argparse.Namespace, backbone: str, recipe: str = "tuned") -> None:
-        self.backbone, self.data_dir = backbone, options.data_dir.resolve()
-        self.folder: Path = options.output_dir / f"{backbone}_{recipe}"
-        manners = {"export": False, "report": False, "quiet": True, "force": True}
-        self.options = {"data_dir": self.data_dir, "recipe": recipe, **manners}
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.data_dir, self.folder = options.data_dir.resolve(), options.output_dir / "office"
+        self.options = {"data_dir": self.data_dir, **MANNERS}
 
     def source(self, domain: str) -> Path:
         """Trained once, and upgraded by all draws."""
         folder = self.folder / domain
         if not (folder / "metrics.json").is_file():
-            settings = {"shared_classes": SHARED, "backbone": self.backbone, "seed": SOURCE_SEED}
+            settings = {"shared_classes": SHARED, "seed": SOURCE_SEED}
             cidatf.train(f"office31/{domain}", folder, **settings, **self.options)
         return folder
 
@@ -77,14 +73,6 @@ class Office:
 
         path = self.data_dir / "office31" / domain
         return read("images", path, labeled=True, seed=seed).only(classes)
-
-    def features(self, domain: Domain, model: Path) -> np.ndarray:
-        from cidatf.storage.model_folder import ModelFolder
-        from cidatf.workflows.preparation import Preparer
-
-        (prepared,) = Preparer(ModelFolder(model).architecture, ReadingConfig())(domain)
-        assert prepared is not None
-        return prepared.images.astype(np.float32)
 
 
 def as_list(path: Path, images: Any, labels: Any) -> Path:

@@ -5,7 +5,13 @@ python -m benchmarks.scale --data_dir=data
 
 import argparse
 import functools
+import json
 import math
+import os
+import shutil
+import subprocess
+import sys
+import time
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -51,9 +57,19 @@ def _made_up(folder: Path, known: int, new: int, sizes: tuple[int, int]) -> list
 
 
 def _features(options: argparse.Namespace, name: str, *shape: Any) -> None:
+    """In a process of its own, whose peak memory is that of this run alone."""
     folder = options.output_dir / name
-    run = harness.run("cida", folder / "run", _made_up(folder, *shape))
-    harness.print_row(name, harness.cost([run]), harness.spread([run["test"]["after"]["all"]]))
+    shutil.rmtree(folder, ignore_errors=True)
+    flags = [*_made_up(folder, *shape), f"--output_dir={folder / 'run'}"]
+    manners = ["--quiet", "--noexport", "--noreport", "--force"]
+    started = time.monotonic()
+    process = subprocess.Popen([sys.executable, "-m", "apps.cida", *flags, *manners])
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{name} failed")
+    cost = f"{time.monotonic() - started:.0f} s, {usage.ru_maxrss / 2**20:.1f} GB"
+    metrics = json.loads((folder / "run" / "metrics.json").read_text())
+    harness.print_row(name, cost, harness.spread([metrics["test"]["after"]["all"]]))
 
 
 def _ten_times(options: argparse.Namespace) -> None:
@@ -86,7 +102,7 @@ def main() -> None:
         ),
         "ten_times": _ten_times,
     }
-    options = harness.arguments(__doc__, rows, [0])
+    options = harness.arguments(__doc__, rows)
     start_tensorflow()
     harness.print_header("run", "cost", "ALL")
     for name in options.tasks:

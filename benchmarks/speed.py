@@ -28,10 +28,9 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def warm_seconds(times: int, call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
-    work = functools.partial(call, *arguments, **options)
-    work()
-    return float(np.median([seconds(work) for _ in range(times)]))
+def in_turns(times: int, *works: Callable[[], Any]) -> np.ndarray:
+    """The median seconds of each. They alternate, so that a busy spell slows them all."""
+    return np.median([[seconds(work) for work in works] for _ in range(times + 1)][1:], axis=0)
 
 
 def _compared(name: str, ours: float, theirs: float) -> None:
@@ -55,7 +54,6 @@ def _adda(options: argparse.Namespace) -> None:
 
 def _stage(options: argparse.Namespace) -> None:
     """The source warm-up, with its tracing, sampling and augmentation, against bare steps."""
-    import keras
     import tensorflow as tf
 
     from cidatf.data.augmentation import Augmentation
@@ -67,27 +65,29 @@ def _stage(options: argparse.Namespace) -> None:
     from cidatf.training.stages import Schedule, Session
     from cidatf.training.supervised import supervised_stage
 
-    digits, names = (
-        read("source", options.data_dir / "mnist.npz", labeled=True),
-        tuple("0123456789"),
-    )
+    digits = read("source", options.data_dir / "mnist.npz", labeled=True)
+    names = tuple("0123456789")
     classifier = Classifier(Architecture(names, Preprocessing(28, 1), "small", (Level(10),)))
     labels, schedule, session = digits.positions(names), Schedule(5, 300), Session()
     variables = classifier.network.trainable_variables
-    optimizer = keras.optimizers.SGD(0.0)
 
     @tf.function
-    def bare(images: tf.Tensor, classes: tf.Tensor) -> None:
+    def bare(images: tf.Tensor, classes: tf.Tensor) -> list[tf.Tensor]:
         with tf.GradientTape() as tape:
             loss = cross_entropy(classifier.logits(images, training=True), classes)
-        optimizer.apply(tape.gradient(loss, variables), variables)
+        return tape.gradient(loss, variables)
+
+    def bare_steps() -> None:
+        for _ in range(schedule.total):
+            bare(*batch)
+
+    def whole_stage() -> None:
+        data = digits.images, labels, schedule, session.adam(3e-3, schedule)
+        session.run(supervised_stage("warm-up", classifier, *data, Augmentation.named(["auto"])))
 
     batch = tf.cast(digits.images[:_BATCH], tf.float32), tf.constant(labels[:_BATCH])
-    bare_rate = 100 * _BATCH / warm_seconds(3, lambda: [bare(*batch) for _ in range(100)])
-    data = digits.images, labels, schedule, session.adam(3e-3, schedule)
-    stage = supervised_stage("warm-up", classifier, *data, Augmentation.named(["auto"]))
-    rate = schedule.total * _BATCH / seconds(lambda: session.run(stage))
-    _compared("a `tuned` stage, against bare steps", rate, bare_rate)
+    rates = schedule.total * _BATCH / in_turns(1, whole_stage, bare_steps)
+    _compared("a `tuned` stage, against bare steps", *rates)
 
 
 def _inference(options: argparse.Namespace) -> None:
@@ -107,31 +107,35 @@ def _inference(options: argparse.Namespace) -> None:
     run = cidatf.train(f"{photos}@sample=100", folder, **settings)
     backbone = ModelFolder(folder).architecture.backbone
     forward = tf.function(shared_copy(backbone))
-    bare = max(n / warm_seconds(5, forward, tf.zeros((n, 224, 224, 3))) for n in (2, 8, 32))
+    blanks = {n: tf.zeros((n, 224, 224, 3)) for n in (2, 8, 32)}
+    passes = {n: lambda n=n: [forward(blanks[n]) for _ in range(64 // n)] for n in blanks}
+    bare = [*passes.values()][in_turns(1, *passes.values()).argmin()]
 
-    def predict(count: int) -> float:
+    def predict(count: int) -> None:
         with tempfile.TemporaryDirectory() as empty:
-            images = f"{photos}@sample={count}"
-            return seconds(lambda: cidatf.predict(folder, images, cache_dir=empty, quiet=True))
+            cidatf.predict(folder, f"{photos}@sample={count}", cache_dir=empty, quiet=True)
 
-    _compared("`predict`, against the bare backbone", 600 / (predict(620) - predict(20)), bare)
+    few, many, alone = in_turns(3, lambda: predict(20), lambda: predict(320), bare)
+    _compared("`predict`, against the bare backbone", 300 / (many - few), 64 / alone)
     serve = tf.saved_model.load(run.metrics["export"]).signatures["serving_default"]
     files = tf.constant([path.read_bytes() for path in sorted(photos.rglob("*.jpg"))[::35][:32]])
-    one, many = (warm_seconds(5, serve, image_bytes=files[:n]) for n in (1, 32))
-    _compared("the export, against the bare backbone", 32 / many, bare)
+    one, many, alone = in_turns(
+        5, lambda: serve(image_bytes=files[:1]), lambda: serve(image_bytes=files), bare
+    )
+    _compared("the export, against the bare backbone", 32 / many, 64 / alone)
     harness.print_row("the export's latency, batch 1 and 32", f"{one:.3f} s", f"{many:.2f} s", "")
 
 
 def _help(options: argparse.Namespace) -> None:
     for flags in (["--help"], ["--source=nowhere", "--output_dir=unused"]):
         command = [sys.executable, "-m", "apps.cida", *flags]
-        took = warm_seconds(3, subprocess.run, command, capture_output=True)
+        (took,) = in_turns(3, functools.partial(subprocess.run, command, capture_output=True))
         harness.print_row(f"`cida {flags[0]}`", f"{took:.2f} s", "", "")
 
 
 def main() -> None:
     rows = {"help": _help, "adda": _adda, "stage": _stage, "inference": _inference}
-    options = harness.arguments(__doc__, rows, [0])
+    options = harness.arguments(__doc__, rows)
     start_tensorflow()
     harness.print_header("images a second", "cidatf", "the other", "ratio")
     for name in options.tasks:

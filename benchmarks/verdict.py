@@ -13,12 +13,11 @@ import numpy as np
 
 import cidatf
 from benchmarks import harness
-from benchmarks.office_runs import NEW, OTHERS, SHARED, TASKS, Office, as_list
+from benchmarks.office_runs import MANNERS, NEW, OTHERS, SHARED, TASKS, Office, as_list
 from cidatf.runtime import start_tensorflow
 
 # Its name, whether it is good, and the job that takes an output folder.
 Case = tuple[str, bool, Callable[..., cidatf.Run]]
-_MANNERS = {"export": False, "report": False, "quiet": True, "force": True}
 
 
 def _noise(side: int, count: int) -> np.ndarray:
@@ -62,7 +61,7 @@ def _digits(office: Office, seed: int) -> Iterator[Case]:
 
     def trained(name: str, **options: Any) -> Path:
         folder = office.folder / name
-        return cidatf.train("demo:mnist", folder, effort=0.5, **_MANNERS, **options).output_dir
+        return cidatf.train("demo:mnist", folder, effort=0.5, **MANNERS, **options).output_dir
 
     new, uci = list("56789"), read_demo("uci", "train")
     half, whole = trained("half_of_digits", shared_classes=list("01234")), trained("digits")
@@ -91,7 +90,7 @@ def _digits(office: Office, seed: int) -> Iterator[Case]:
 
 def _outcome(folder: Path, job: Callable[..., cidatf.Run], seed: int) -> dict[str, Any]:
     try:
-        metrics = job(output_dir=folder, seed=seed, **_MANNERS).metrics
+        metrics = job(output_dir=folder, seed=seed, **MANNERS).metrics
     except cidatf.TrainingError:
         return {"level": "stopped by a NaN", "accuracy": None}
     test = metrics.get("test", {})
@@ -102,7 +101,7 @@ def _outcome(folder: Path, job: Callable[..., cidatf.Run], seed: int) -> dict[st
 
 
 def _table(options: argparse.Namespace, kind: str, cases: Callable[..., Iterator[Case]]) -> None:
-    office = Office(options, "dinov2")
+    office = Office(options)
     rows: dict[tuple[str, bool], list[dict[str, Any]]] = {}
     for seed in options.seeds:
         for index, (name, is_good, job) in enumerate(cases(office, seed)):

@@ -71,7 +71,9 @@ class RoundRobin(keras.Model):
         with tf.GradientTape() as tape:
             losses = update.losses(data)
             total = update.total(losses)
-        gradients = tape.gradient(total, update.variables, unconnected_gradients="zero")
+        # TensorFlow cannot make the zeros of an unused variable from Keras's wrapper.
+        handles = [variable.value for variable in update.variables]
+        gradients = tape.gradient(total, handles, unconnected_gradients="zero")
         update.optimizer.apply(gradients, update.variables)
         return losses
 
