@@ -39,16 +39,7 @@ OPEN_SET_METHODS = ("dann", "osbp", "sta", "uan", "shot")
 # What `--without` can leave out of each recipe, and out of `tuned` for each kind of network.
 INGREDIENTS = {
     "paper": ("moving_guides", "replay", "L_a2", "proxies", "negatives", "L_s1"),
-    "tuned": (
-        "sketches",
-        "absence",
-        "smoothing",
-        "replay",
-        "L_a2",
-        "negatives",
-        "L_s1",
-        "foresight",
-    ),
+    "tuned": ("sketches", "absence", "smoothing"),
     "from scratch": ("exploring", "guesses", "plausibility"),
     "backbone": ("whitening", "walks", "neighbours", "balancing", "anchoring"),
 }
@@ -269,7 +260,7 @@ class CidaConfig(RunConfig):
     @property
     def of_source_training(self) -> list[str]:
         """The ingredients left out that change the source model."""
-        return [n for n in self.without if n in ("negatives", "L_s1", "foresight", "smoothing")]
+        return [n for n in self.without if n in ("negatives", "L_s1", "smoothing")]
 
     def check_ingredients(self, *networks: str) -> None:
         """An ablation that changed nothing would pass for a result."""

@@ -82,13 +82,14 @@ def test_osbp_holds_the_unknown_probability_against_one_half():
     assert float(osbp.boundary_loss(tf.constant(LOGITS))) == pytest.approx(expected, 1e-5)
 
 
-def test_sta_aligns_the_known_and_teaches_the_rest_as_unknown(job):
+def test_sta_aligns_the_known_and_teaches_the_strangest_as_unknown(job):
     batch = on_features(job)
     is_known = batch["target"].numpy()[:, 0] > 0
+    strangest = batch["target"].numpy()[:, 0].argsort().argsort() < 2
     job.judge = keras.Sequential([keras.Input((128,)), keras.layers.Dense(1, use_bias=False)])
     job.judge.set_weights([1e5 * np.eye(128, 1)])
     adapt = sta.stages(job)[-1].updates[-1]
-    for name, rows in (("domain", is_known), ("entropy", is_known), ("unknown", ~is_known)):
+    for name, rows in (("domain", is_known), ("entropy", is_known), ("unknown", strangest)):
         assert (pull(adapt, name, batch).any(axis=1) == rows).all()
 
 

@@ -269,3 +269,12 @@ def test_distinct_images_do_not_depend_on_order(values, random):
     assert len(rows) == len(set(values))
     shuffled = images[random.sample(range(len(values)), len(values))]
     np.testing.assert_array_equal(shuffled[distinct(shuffled)[0]], images[rows])
+
+
+def test_thinning_keeps_a_share_of_the_named_classes_and_hands_on_no_label():
+    np.savez("d.npz", x=np.zeros((900, 4, 4), "u1"), y=np.arange(900) % 3)
+    labeled = read("target", "d.npz@thin=0:0+1:20", labeled=True)
+    counts = [np.sum(labeled.labels == name) for name in "012"]
+    assert counts[0] == 0 and 35 < counts[1] < 85 and counts[2] == 300
+    unlabeled = read("target", "d.npz@thin=0:0+1:20", labeled=False)
+    assert unlabeled.labels is None and list(unlabeled.ids) == list(labeled.ids)

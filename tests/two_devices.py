@@ -76,7 +76,8 @@ def distance(stage, first, second):
 
 def every_stage():
     session = OneStep(augment=["none"])
-    model = train_source(Classifier(ARCHITECTURE), IMAGES, LABELS, "tuned", session)
+    for recipe in ("paper", "tuned"):
+        model = train_source(Classifier(ARCHITECTURE), IMAGES, LABELS, recipe, session)
     target = Target.of(IMAGES, IMAGES[:1], np.array([2], np.int32), ("2",))
     for recipe in (tuned, paper):
         recipe.upgrade(model, target, session)

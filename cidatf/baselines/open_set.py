@@ -23,11 +23,11 @@ from cidatf.training.stages import Session, Stage
 
 # Each method, its settings from scratch, and those on a backbone. See docs/benchmarks.md.
 METHODS = {
-    "dann": (dann, Settings(0.01, 600, 0.9), Settings(0.01, 300, 0.9)),
-    "osbp": (osbp, Settings(0.01, 600), Settings(0.01, 300)),
-    "sta": (sta, Settings(0.01, 300), Settings(0.01, 300)),
-    "uan": (uan, Settings(0.01, 600, -0.2), Settings(0.01, 300, -0.2)),
-    "shot": (shot, Settings(0.01, 600), Settings(0.01, 300)),
+    "dann": (dann, Settings(2e-4, 600, 0.9), Settings(3e-3, 300, 0.9)),
+    "osbp": (osbp, Settings(1e-2, 600), Settings(1e-2, 300)),
+    "sta": (sta, Settings(1e-2, 300), Settings(3e-2, 750)),
+    "uan": (uan, Settings(1e-2, 600, 0.0), Settings(1e-2, 300, 0.0)),
+    "shot": (shot, Settings(2e-5, 600), Settings(3e-4, 300)),
 }
 
 

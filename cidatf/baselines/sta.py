@@ -16,7 +16,7 @@ from cidatf.training.stages import Stage
 from cidatf.training.strategy import whole_batch
 
 _EXTREMES = 16
-_ENTROPY_WEIGHT = 0.1
+_WEIGHTS = {"domain": 0.3, "entropy": 0.1, "unknown": 0.3}
 
 
 def extremes(similarity: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -45,11 +45,12 @@ def stages(job: OpenSetJob) -> list[Stage]:
 
     def adapt(batch: Batch) -> Losses:
         source, target = job.features(batch)
-        logits, known = head(target), tf.sigmoid(job.judge(target))[:, 0]
+        logits, verdicts = head(target), job.judge(target)[:, 0]
+        known, (_, unknown) = tf.sigmoid(verdicts), extremes(verdicts)
         first, second = (critic(reverse(side, batch["reversal"])) for side in (source, target))
         return {
             "known": cross_entropy(head(source), batch["labels"]),
-            "unknown": weighted_mean(-tf.nn.log_softmax(logits)[:, -1], 1 - known),
+            "unknown": weighted_mean(-tf.nn.log_softmax(logits)[:, -1], unknown),
             "domain": domain_loss(first, second, target_weights=known),
             "entropy": weighted_mean(entropy(logits[:, :-1]), known),
         }
@@ -59,7 +60,7 @@ def stages(job: OpenSetJob) -> list[Stage]:
     warm_up = job.update(separate, separating[2:], schedule)
     updates = [
         job.update(separate, separating, schedule),
-        job.update(adapt, [job.encoder, head, critic], schedule, {"entropy": _ENTROPY_WEIGHT}),
+        job.update(adapt, [job.encoder, head, critic], schedule, _WEIGHTS),
     ]
     return [
         job.joint_stage("STA separation", schedule, [warm_up]),

@@ -15,7 +15,7 @@ from cidatf.networks.layers import apply, never_alone
 from cidatf.networks.model import Model
 from cidatf.networks.prototypes import PrototypeScores
 from cidatf.training import sampling
-from cidatf.training.losses import cross_entropy, squared_distance
+from cidatf.training.losses import cross_entropy, squared_distance, unknown_cross_entropy
 from cidatf.training.round_robin import Batch, Losses, Update
 from cidatf.training.stages import PseudoLabels, Session, Stage
 
@@ -30,6 +30,7 @@ class PaperUpgrade(Upgrade):
     def __init__(self, parent: Model, target: Target, session: Session) -> None:
         hidden = 64 if parent.classifier.architecture.backbone else 32
         super().__init__(parent, target, hidden, session)
+        self.sketches = parent.sketches.only([])
         self.shots = loaded(target.images[target.shot_rows])
         self.scores = PrototypeScores(self.num_classes, self.classifier.width)
 
@@ -72,7 +73,10 @@ class PaperUpgrade(Upgrade):
         return self.encoder(batch["confident"], training=False)
 
     def classify(self, batch: Batch) -> Losses:
-        return {"L_c": cross_entropy(self.head(self.features(batch)), batch["labels"])}
+        losses = {"L_c": cross_entropy(self.head(self.features(batch)), batch["labels"])}
+        if "negatives" in batch:
+            losses["L_n"] = unknown_cross_entropy(self.head(batch["negatives"]))
+        return losses
 
     def separate(self, batch: Batch) -> Losses:
         return {"L_a1": cross_entropy(self.scores(self.features(batch)), batch["labels"])}
@@ -90,7 +94,10 @@ class PaperUpgrade(Upgrade):
             features, labels, confident = self.pseudo_label()
             prototypes = self.prototypes(features, labels, rng)
             self.scores.follow(prototypes)
-            negatives = self.negatives(prototypes, count, 3.0, rng)
+            negatives: dict[str, np.ndarray | float] = {}
+            if session.uses("negatives"):
+                drawn, accepted = prototypes.negatives(count, 3.0, rng)
+                negatives = {"negatives": drawn, "negatives_accepted": accepted}
             rows = confident[sampling.balanced(labels[confident], count, rng)]
             return {
                 **self.proxies(count, rng),
@@ -105,7 +112,7 @@ class PaperUpgrade(Upgrade):
         trained: list[tuple[str, Callable[[Batch], Losses], list[keras.Model]]] = [
             ("replay", self.replay, [*f_e, f_d, g_t]),
             ("replay", self.reconstruct, [*f_e, f_d]),
-            ("L_c", lambda batch: self.classify(batch) | self.reject(batch), [f_t, g_t]),
+            ("L_c", self.classify, [f_t, g_t]),
             ("L_a1", self.separate, [f_t]),
             ("L_a2", self.attract, [*f_e, f_t]),
         ]

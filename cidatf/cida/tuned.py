@@ -1,4 +1,4 @@
-"""The default upgrade: graph pseudo-labels, and replay that reaches the encoder."""
+"""The default upgrade: graph pseudo-labels, and sketches that reach the encoder."""
 
 import numpy as np
 import tensorflow as tf
@@ -7,14 +7,13 @@ from cidatf.cida.upgrade import Target, Upgrade
 from cidatf.data.augmentation import Augmentation
 from cidatf.errors import some
 from cidatf.networks.classifier import Classifier
-from cidatf.networks.layers import apply
 from cidatf.networks.model import Model
 from cidatf.training import sampling
 from cidatf.training.feature_labels import Scene, refine_labels
 from cidatf.training.graph import Graph, neighbour_count
 from cidatf.training.graph_labels import Evidence, spread_labels
 from cidatf.training.inversion import learn_inversion
-from cidatf.training.losses import cross_entropy, squared_distance
+from cidatf.training.losses import cross_entropy
 from cidatf.training.round_robin import Batch, Losses, Update
 from cidatf.training.scout import scout
 from cidatf.training.stages import PseudoLabels, Session, Stage
@@ -48,7 +47,9 @@ class TunedUpgrade(Upgrade):
         labels = scores.argmax(axis=1).astype(np.int32)
         self.session.pseudo_labels = PseudoLabels(target.images, labels, scores.max(axis=1))
         if absent := [n for c, n in enumerate(self.classifier.class_names) if c not in labels]:
-            self.session.monitor.say(f"The target seems to lack {some(absent)}: kept by replay.")
+            self.session.monitor.say(
+                f"The target seems to lack {some(absent)}; the model keeps what it knew."
+            )
         share = self.session.confident_share or _CONFIDENT_SHARE
         rows = sampling.most_confident(labels, scores.max(axis=1), share)
         rows = np.union1d(rows, target.shot_rows)
@@ -105,51 +106,33 @@ class TunedUpgrade(Upgrade):
         images = [batch[name] for name in ("confident", "sketches") if name in batch]
         labels = tf.concat([batch[n] for n in ("labels", "sketch_labels") if n in batch], 0)
         features = self.encoder(tf.concat(images, 0), training=True)
-        # The guides follow the features, so that proxies land where their class now lies.
-        is_known = tf.one_hot(labels, self.num_known)
-        guides = is_known @ self.to_target_space(tf.constant(self.parent.prototypes.means))
-        places = tf.stop_gradient(features) * tf.reduce_sum(is_known, axis=1, keepdims=True)
-        return {
-            "L_c": cross_entropy(self.head(features), labels, self.smoothing),
-            "L_a2": squared_distance(guides, places),
-        }
+        return {"L_c": cross_entropy(self.head(features), labels, self.smoothing)}
 
     def stage(self, rows: np.ndarray, labels: np.ndarray) -> Stage:
-        session, sketches = self.session, self.parent.stand_ins
-        sketches = sketches if session.uses("sketches") else sketches.only([])
+        session, sketches = self.session, self.sketches
         schedule = session.schedule(12 * len(rows) / _TARGET_BATCH, 200, 1200, epochs=3)
+        # Proxies reach only the heads, and add nothing for a class that has a sketch.
+        replays = len(np.unique(sketches.labels)) < self.num_known
 
-        def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray | float]:
-            sample = sampling.most_confident(labels, rng.random(len(rows)), 2000 / len(rows))
-            features = apply(self.encoder, self.target.images[rows[sample]])
-            prototypes = self.prototypes(features, labels[sample], rng)
-            count = schedule.rounds * _PROXY_BATCH
-            negatives = self.negatives(prototypes, count, prototypes.radius(0.99), rng)
+        def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
             drawn = sampling.balanced(labels, schedule.rounds * _TARGET_BATCH, rng)
-            data = self.proxies(count, rng)
-            data |= {"confident": self.target.images[rows[drawn]], "labels": labels[drawn]}
+            data = {"confident": self.target.images[rows[drawn]], "labels": labels[drawn]}
             if len(sketches):
                 images, classes = sketches.sample(schedule.rounds * _SKETCH_BATCH, rng)
                 data |= {"sketches": images, "sketch_labels": classes}
-            return {**data, **negatives}
+            return data | (self.proxies(schedule.rounds * _PROXY_BATCH, rng) if replays else {})
 
         def replay(batch: Batch) -> Losses:
-            return self.replay(batch, self.smoothing) | self.reconstruct(batch) | self.reject(batch)
+            return self.replay(batch, self.smoothing) | self.reconstruct(batch)
 
-        heads = [self.to_target_space, self.to_source_space, self.new_head]
-        per_feature = 1 / self.classifier.width
-        updates = [
-            Update(
-                self.classify,
-                [self.encoder, *heads],
-                session.adam(_RATE, schedule),
-                {"L_a2": per_feature * session.uses("L_a2")},
-            ),
-            Update(
-                replay, heads, session.adam(_RATE / 10, schedule), {"L_r2": per_feature, "L_n": 0.1}
-            ),
-        ]
-        updates = updates if session.uses("replay") else updates[:1]
+        heads = [self.to_source_space, self.new_head]
+        updates = [Update(self.classify, [self.encoder, *heads], session.adam(_RATE, schedule))]
+        if replays:
+            optimizer, weights = (
+                session.adam(_RATE / 10, schedule),
+                {"L_r2": 1 / self.classifier.width},
+            )
+            updates.append(Update(replay, [self.to_target_space, *heads], optimizer, weights))
         augment = {"confident": self.augmentation.mild()}
         if len(sketches):
             augment["sketches"] = self.augmentation

@@ -11,7 +11,7 @@ from cidatf.networks.layers import apply
 from cidatf.networks.model import Model
 from cidatf.networks.prototypes import Prototypes
 from cidatf.networks.sketches import Sketches
-from cidatf.training.losses import cross_entropy, squared_distance, unknown_cross_entropy
+from cidatf.training.losses import cross_entropy, squared_distance
 from cidatf.training.round_robin import Batch, Losses
 from cidatf.training.stages import Session
 
@@ -67,6 +67,7 @@ class Upgrade:
         to_target_space: f_e. It is needed in training only.
         to_source_space: f_d, through which the parent's frozen head judges known classes.
         new_head: g_t, with an unknown logit for the sake of later upgrades (section 8).
+        sketches: Those that stand for earlier domains. Proxies stand for the other classes.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class Upgrade:
         self.to_target_space = projection(self.classifier.width, "to_target_space", rng)
         self.num_known = len(parent.classifier.class_names)
         self.num_classes = len(self.classifier.class_names)
+        self.sketches = parent.stand_ins if session.uses("sketches") else parent.sketches.only([])
 
     def proxies(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         features, labels = self.parent.prototypes.sample(count, rng)
@@ -93,25 +95,17 @@ class Upgrade:
         round_trip = self.to_source_space(self.to_target_space(batch["proxies"]))
         return {"L_r2": squared_distance(round_trip, batch["proxies"])}
 
-    def negatives(
-        self, prototypes: Prototypes, count: int, radius: float, rng: np.random.Generator
-    ) -> dict[str, np.ndarray | float]:
-        if not self.session.uses("negatives"):
-            return {}
-        negatives, accepted = prototypes.negatives(count, radius, rng)
-        return {"negatives": negatives, "negatives_accepted": accepted}
-
-    def reject(self, batch: Batch) -> Losses:
-        if "negatives" not in batch:
-            return {}
-        return {"L_n": unknown_cross_entropy(self.head(batch["negatives"]))}
-
     def prototypes(
         self, features: np.ndarray, labels: np.ndarray, rng: np.random.Generator
     ) -> Prototypes:
-        """P_t, from pseudo-labeled features, and from proxies for classes the target lacks."""
-        proxies, proxy_labels = self.parent.prototypes.sample(32 * self.num_known, rng)
-        batches = [(features, labels), (apply(self.to_target_space, proxies), proxy_labels)]
+        """P_t, from pseudo-labeled features, and from stand-ins for classes the target lacks."""
+        proxies, classes = self.parent.prototypes.sample(32 * self.num_known, rng)
+        unsketched = ~np.isin(classes, self.sketches.labels)
+        batches = [(features, labels)]
+        batches.append((apply(self.to_target_space, proxies)[unsketched], classes[unsketched]))
+        if len(self.sketches):
+            images, classes = self.sketches.sample(32 * self.num_known, rng)
+            batches.append((apply(self.encoder, images), classes))
         return Prototypes.estimate(batches, self.num_classes, self.classifier.width)
 
     def result_by_own_labels(self) -> Model:

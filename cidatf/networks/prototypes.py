@@ -7,7 +7,6 @@ from typing import Any
 
 import keras
 import numpy as np
-import scipy.stats
 import tensorflow as tf
 
 from cidatf.networks.layers import apply
@@ -92,10 +91,6 @@ class Prototypes:
         features = features.numpy().reshape(-1, width)
         rows = rng.permutation(len(features))[:count]
         return features[rows], (rows % num_classes).astype(np.int32)
-
-    def radius(self, quantile: float) -> float:
-        """The Mahalanobis distance within which this share of a class lies."""
-        return float(scipy.stats.chi2.ppf(quantile, self.means.shape[1]) ** 0.5)
 
     def negatives(
         self, count: int, radius: float, rng: np.random.Generator

@@ -71,9 +71,7 @@ class RoundRobin(keras.Model):
         with tf.GradientTape() as tape:
             losses = update.losses(data)
             total = update.total(losses)
-        # TensorFlow cannot make the zeros of an unused variable from Keras's wrapper.
-        handles = [variable.value for variable in update.variables]
-        gradients = tape.gradient(total, handles, unconnected_gradients="zero")
+        gradients = tape.gradient(total, update.variables)
         update.optimizer.apply(gradients, update.variables)
         return losses
 
