@@ -21,7 +21,17 @@ from absl import flags
 
 import cidatf
 from apps import cida, f2l
-from apps.common import READING_FLAGS, Flags, integer, names, parse, repeated, run_command, text
+from apps.common import (
+    READING_FLAGS,
+    Flags,
+    integer,
+    names,
+    parse,
+    repeated,
+    run_command,
+    switch,
+    text,
+)
 from cidatf.config import BenchmarkConfig
 from cidatf.errors import InputError
 
@@ -35,6 +45,7 @@ FLAGS: Flags = {
     "source_seed": (integer, "cida: upgrade one source model, of this seed, with all --seeds."),
     "scores": (names, "What the table shows. Default: ALL,PRIV or APA,AHA,ALA,ADiA."),
     "only": (names, "Run only these tasks or methods. The table shows all that have finished."),
+    "overwrite": (switch, "Make those runs anew, with their source models."),
     "output_dir": (text, "Where runs, tables and plots go. Benchmarks may share one."),
     "name": (text, "The stem of the written files' names."),
     "page": (text, "A Markdown file whose <!-- NAME --> section takes the table."),

@@ -394,6 +394,7 @@ class BenchmarkConfig:
     source_seed: int | None = None
     scores: Sequence[str] = ()
     only: Sequence[str] = ()
+    overwrite: bool = False
     page: PathLike | None = None
     data_dir: PathLike | None = None
     cache_dir: PathLike | None = None

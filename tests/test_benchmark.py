@@ -94,7 +94,12 @@ def test_a_benchmark_runs_once_and_tabulates(flags, capsys, monkeypatch):
     assert "Diverged, and left out: own" in Path("out/mine.md").read_text()
     np.savez("near", x=textures(range(5), 9)[0], y=textures(range(5), 9)[1])
     assert apps.benchmark.main([*flags, "--only=SHOT"]) == 0
-    assert started[1:] == ["shot"]
+    assert started[1:] == ["shot"] and "other code" not in capsys.readouterr().err
+    monkeypatch.setattr(benchmark, "_code_digest", lambda: "edited")
+    assert apps.benchmark.main([*flags, "--only=SHOT"]) == 0
+    assert started[1:] == ["shot"] and "1 runs were made by other code" in capsys.readouterr().err
+    assert apps.benchmark.main([*flags, "--only=SHOT", "--overwrite"]) == 0
+    assert started[2:] == ["cida"], "the source model is trained anew"
 
 
 def test_upgrades_in_a_row_are_scored_by_the_last(flags):

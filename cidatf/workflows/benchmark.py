@@ -1,5 +1,6 @@
 """The benchmark job: run what has not finished, then tabulate and plot all that has."""
 
+import functools
 import json
 import shutil
 import sys
@@ -14,10 +15,13 @@ from cidatf.evaluation import tables
 from cidatf.evaluation.benchmark_plots import figures
 from cidatf.evaluation.sequence import summarise
 from cidatf.evaluation.tables import Entry, Results
-from cidatf.storage.atomic import replacing, write_json, write_text
+from cidatf.storage.atomic import file_digest, replacing, write_json, write_text
 from cidatf.workflows.benchmark_plan import Cell, Plan
 from cidatf.workflows.follow import run_follow
+from cidatf.workflows.identity import short_hash
 from cidatf.workflows.upgrade import run_cida
+
+_PACKAGE = Path(__file__).parent.parent
 
 
 def run_benchmark(plan: Plan) -> list[dict[str, Any]]:
@@ -30,7 +34,14 @@ def run_benchmark(plan: Plan) -> list[dict[str, Any]]:
     if plan.lacking:
         print("warning:", plan.what_is_lacking(), file=sys.stderr)
     chosen = [cell for cell in plan.cells if plan.is_chosen(cell)]
-    say(f"{sum(c.record.is_file() for c in chosen)} of {len(chosen)} runs have finished before.")
+    if config.overwrite:
+        _forget(chosen)
+    finished = [_record(cell) for cell in chosen if cell.record.is_file()]
+    say(f"{len(finished)} of {len(chosen)} runs have finished before.")
+    code = _code_digest()
+    if stale := sum(record.get("code") != code for record in finished):
+        message = f"{stale} runs were made by other code of cidatf; --overwrite makes them anew"
+        print("warning:", message, file=sys.stderr)
     # Another process may share the work. What that one holds is awaited in a second pass.
     for wait in (False, True):
         for index, cell in enumerate(chosen, start=1):
@@ -47,6 +58,23 @@ def run_benchmark(plan: Plan) -> list[dict[str, Any]]:
     return tables.rows(results)
 
 
+@functools.cache
+def _code_digest() -> str:
+    return short_hash([file_digest(file) for file in sorted(_PACKAGE.rglob("*.py"))])
+
+
+def _forget(cells: list[Cell]) -> None:
+    for cell in cells:
+        cell.record.unlink(missing_ok=True)
+        shutil.rmtree(cell.record.with_suffix(""), ignore_errors=True)
+        if cell.source:
+            shutil.rmtree(cell.source.output_dir, ignore_errors=True)
+
+
+def _record(cell: Cell) -> dict[str, Any]:
+    return json.loads(cell.record.read_text(encoding="utf-8"))
+
+
 def _complete(cell: Cell, wait: bool) -> bool:
     """Returns whether this process ran the cell."""
     cell.record.parent.mkdir(parents=True, exist_ok=True)
@@ -60,12 +88,12 @@ def _complete(cell: Cell, wait: bool) -> bool:
         try:
             if cell.source:
                 _train_once(cell.source)
-            record = record_of([_run(step) for step in cell.steps])
+            record = _summary([_run(step) for step in cell.steps])
         except TrainingError as error:
             record = {"failure": str(error)}
         except InputError as error:
             raise InputError(f"{cell.method} on {cell.task}: {error}") from error
-        write_json(cell.record, record)
+        write_json(cell.record, record | {"code": _code_digest()})
         # A model holds its backbone, and a benchmark makes hundreds.
         shutil.rmtree(cell.record.with_suffix(""), ignore_errors=True)
     return True
@@ -85,7 +113,7 @@ def _run(step: RunConfig) -> dict[str, Any]:
     return run_cida(step).metrics
 
 
-def record_of(runs: list[dict[str, Any]]) -> dict[str, Any]:
+def _summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
     """What is kept of a cell: the scores of its last run, with and without adaptation."""
     last, test = runs[-1], runs[-1].get("test")
     if not test:
@@ -110,7 +138,8 @@ def record_of(runs: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _entry(cell: Cell) -> Entry:
-    config, record = cell.steps[0], json.loads(cell.record.read_text(encoding="utf-8"))
+    config, record = cell.steps[0], _record(cell)
+    record.pop("code", None)
     sees = ["source images"] if config.rereads_source else []
     if isinstance(config, CidaConfig) and config.extra_labels:
         sees.append(f"oracle labels for {100 * config.labeled_share:g}% of the unknown")
