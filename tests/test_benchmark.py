@@ -11,7 +11,7 @@ import apps.benchmark
 import cidatf
 from cidatf.workflows import benchmark
 from tests.support import QUICK, ROOT, digits, slanted
-from tests.textures import textures
+from tests.textures import backbone, textures
 
 CONFIG = """\
 --name=mine
@@ -103,7 +103,8 @@ def test_a_benchmark_runs_once_and_tabulates(flags, capsys, monkeypatch):
 
 
 def test_upgrades_in_a_row_are_scored_by_the_last(flags):
-    first = {"source": "source.npz", "backbone": "my_backbone.keras", "new_classes": ["3"]}
+    backbone().save("own.keras")
+    first = {"source": "source.npz", "backbone": "own.keras", "new_classes": ["3"]}
     steps = [
         first | {"shared_classes": list("012")},
         {"new_classes": ["4"], "source_test": "near.npz"},
