@@ -86,7 +86,7 @@ def _stage(options: argparse.Namespace) -> None:
         session.run(supervised_stage("warm-up", classifier, *data, Augmentation.named(["auto"])))
 
     batch = tf.cast(digits.images[:_BATCH], tf.float32), tf.constant(labels[:_BATCH])
-    rates = schedule.total * _BATCH / in_turns(1, whole_stage, bare_steps)
+    rates = schedule.total * _BATCH / in_turns(3, whole_stage, bare_steps)
     _compared("a `tuned` stage, against bare steps", *rates)
 
 

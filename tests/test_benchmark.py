@@ -70,7 +70,7 @@ def test_a_benchmark_runs_once_and_tabulates(flags, capsys, monkeypatch):
     assert len(list(Path("out").rglob("manifest.json"))) == 1
 
     table, ours = Path("out/mine.md").read_text(), [100 * float(rows[i]["ALL"]) for i in (0, 3)]
-    mean, deviation = re.search(r"=ours \|  \| 2 \| (\S+) ± (\S+) \(50.0\)", table).groups()
+    mean, deviation = re.search(r"=ours \|  \| 2 \| (\S+)(?: ± (\S+))? \(50.0\)", table).groups(0)
     assert float(mean) == pytest.approx(np.mean(ours), abs=0.06)
     assert float(deviation) == pytest.approx(np.std(ours, ddof=1), abs=0.06)
     assert "| SHOT (oracle) | oracle labels for 5% of the unknown | 1 |" in table

@@ -72,10 +72,10 @@ class Results:
 
 
 def spread(percents: Sequence[float] | np.ndarray) -> str:
-    """Mean ± sample standard deviation."""
+    """Mean ± sample standard deviation, unless all are equal."""
     if not len(percents) or np.isnan(percents).any():
         return "–"
-    deviation = f" ± {np.std(percents, ddof=1):.1f}" if len(percents) > 1 else ""
+    deviation = f" ± {np.std(percents, ddof=1):.1f}" if np.ptp(percents) else ""
     return f"{round(float(np.mean(percents)), 1) + 0.0:.1f}{deviation}"
 
 

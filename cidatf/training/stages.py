@@ -18,6 +18,7 @@ from cidatf.training.strategy import share_out
 
 # Training a backbone takes about 100 MB for each photo in a batch.
 _PHOTO_BATCH_DIVISOR = 8
+_PREFETCHED_FLOATS = 32_000_000
 
 History = list[dict[str, float]]
 
@@ -152,7 +153,7 @@ class Session:
                 if isinstance(values, np.ndarray)
             }
             seeds = rng.integers(2**31, size=(rounds, 2))
-            batches = _batches(arrays, seeds).map(augment).prefetch(2)
+            batches = _prefetched(_batches(arrays, seeds).map(augment))
             losses = trainer.fit(
                 share_out(batches),
                 initial_epoch=epoch,
@@ -187,6 +188,12 @@ def _batches(arrays: Mapping[str, np.ndarray], seeds: np.ndarray) -> tf.data.Dat
     others = {name: values for name, values in arrays.items() if name not in photos}
     rounds = tf.data.Dataset.from_tensor_slices((others, seeds)).enumerate()
     return rounds.map(tf.autograph.experimental.do_not_convert(read), num_parallel_calls=4)
+
+
+def _prefetched(batches: tf.data.Dataset) -> tf.data.Dataset:
+    """Far ahead, so that augmentation runs on in one stretch and gets a core of its own."""
+    floats = sum(spec.shape.num_elements() for spec in batches.element_spec.values())
+    return batches.prefetch(max(2, _PREFETCHED_FLOATS // floats))
 
 
 def _augmented(batch: Batch, augment: Mapping[str, Augmentation], seed: tf.Tensor) -> Batch:
