@@ -40,16 +40,20 @@ def _compared(name: str, ours: float, theirs: float) -> None:
 def _adda(options: argparse.Namespace) -> None:
     """In processes of their own, since oneDNN is chosen as TensorFlow starts."""
 
-    def rate(package: str, **settings: str) -> float:
-        inherited = {k: v for k, v in os.environ.items() if k != "TF_ENABLE_ONEDNN_OPTS"}
+    def rate(package: str, one_dnn: str) -> float:
         command = [sys.executable, "-m", "benchmarks.adda_rate", package]
-        return float(subprocess.check_output(command, env=inherited | settings).split()[-1])
+        settings = os.environ | {"TF_ENABLE_ONEDNN_OPTS": one_dnn}
+        return float(subprocess.check_output(command, env=settings).split()[-1])
 
-    ours = rate("cidatf")
-    _compared("ADDA, against `adapt` by default", ours, rate("adapt"))
-    for package, name in (("adapt", "oneDNN"), ("adapt_on_features", "oneDNN and source features")):
-        theirs = rate(package, TF_ENABLE_ONEDNN_OPTS="1")
-        _compared(f"ADDA, against `adapt` with {name}", ours, theirs)
+    peers = {
+        "without oneDNN": ("adapt", "0"),
+        "with oneDNN": ("adapt", "1"),
+        "with oneDNN and source features": ("adapt_on_features", "1"),
+    }
+    turns = [[rate(*run) for run in (("cidatf", "1"), *peers.values())] for _ in range(3)]
+    ours, *others = np.median(turns, axis=0)
+    for name, theirs in zip(peers, others, strict=True):
+        _compared(f"ADDA, against `adapt` {name}", ours, theirs)
 
 
 def _stage(options: argparse.Namespace) -> None:

@@ -6,6 +6,7 @@ import tensorflow as tf
 from cidatf import TrainingError
 from cidatf.cida.paper import PaperUpgrade
 from cidatf.cida.upgrade import Target
+from cidatf.networks.layers import batch_norm
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.training.round_robin import RoundRobin, Update
 from cidatf.training.stages import Schedule, Session, Stage
@@ -98,3 +99,23 @@ def test_the_fused_adam_is_keras_adam_and_slower_on_a_backbone():
     stock, fused, pretrained = (network.get_weights()[0].item() - 1 for network in networks)
     assert fused == pytest.approx(stock, rel=1e-4)
     assert pretrained == pytest.approx(stock * 1e-4, rel=0.1)
+
+
+@pytest.mark.parametrize("channels", [6, 8])
+def test_the_quick_batch_norm_is_keras_batch_norm(channels):
+    rng = np.random.default_rng(0)
+    maps, upstream = tf.unstack(rng.normal(1, 2, (2, 16, 9, 7, channels)).astype("f4"))
+    weights = rng.uniform(0.5, 2, (4, channels))
+
+    def behaviour(layer):
+        layer.build(maps.shape)
+        layer.set_weights(list(weights))
+        with tf.GradientTape() as tape:
+            tape.watch(maps)
+            outputs = layer(maps, training=True)
+        gradients = tape.gradient(outputs, [maps, *layer.trainable_weights], upstream)
+        return [outputs, *gradients, *layer.get_weights(), layer(maps)]
+
+    stock = keras.layers.BatchNormalization(momentum=0.9)
+    for ours, theirs in zip(behaviour(batch_norm("quick")), behaviour(stock), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)

@@ -19,13 +19,15 @@ def dense(width: int, name: str, rng: np.random.Generator, **options: object) ->
 
 
 class _BatchNorm(keras.layers.BatchNormalization):
-    """Normalises feature maps with TensorFlow's fused kernel, which makes a step 15% faster."""
+    """Keras's layer, with quicker kernels for feature maps."""
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         if len(inputs.shape) != 4 or (training and self.synchronized):
             return super().call(inputs, training=training)
         moving = self.moving_mean, self.moving_variance
-        outputs, *moments = tf.compat.v1.nn.fused_batch_norm(
+        # oneDNN's fused kernel is ten times slower unless the channels come in eights.
+        kernel = _normalise_rows if inputs.shape[3] % 8 else tf.compat.v1.nn.fused_batch_norm
+        outputs, *moments = kernel(
             inputs,
             self.gamma.value,
             self.beta.value,
@@ -36,6 +38,33 @@ class _BatchNorm(keras.layers.BatchNormalization):
         for variable, moment in zip(moving, moments, strict=True) if training else ():
             variable.assign(self.momentum * variable + (1 - self.momentum) * moment)
         return outputs
+
+
+def _normalise_rows(
+    maps: tf.Tensor,
+    scale: tf.Tensor,
+    offset: tf.Tensor,
+    mean: tf.Tensor | None = None,
+    variance: tf.Tensor | None = None,
+    *,
+    epsilon: float,
+    is_training: bool,
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """`fused_batch_norm` with each image as one row, since long rows broadcast quickly."""
+    _, height, width, channels = maps.shape
+    rows = tf.reshape(tf.cast(maps, tf.float32), [-1, height * width * channels])
+
+    def by_channel(values: tf.Tensor) -> tf.Tensor:
+        means = tf.reduce_sum(values, 0) / tf.cast(tf.shape(values)[0], tf.float32)
+        return tf.reduce_mean(tf.reshape(means, [-1, channels]), 0)
+
+    if is_training:
+        mean = by_channel(rows)
+        variance = tf.nn.relu(by_channel(rows * rows) - mean * mean)
+    factor = scale * tf.math.rsqrt(variance + epsilon)
+    factors, shifts = (tf.tile(v, [height * width]) for v in (factor, offset - mean * factor))
+    outputs = tf.reshape(rows * factors + shifts, [-1, height, width, channels])
+    return tf.cast(outputs, maps.dtype), mean, variance
 
 
 def batch_norm(name: str) -> keras.Layer:
