@@ -44,9 +44,7 @@ def _normalise_rows(
     maps: tf.Tensor,
     scale: tf.Tensor,
     offset: tf.Tensor,
-    mean: tf.Tensor | None = None,
-    variance: tf.Tensor | None = None,
-    *,
+    *moving: tf.Tensor,
     epsilon: float,
     is_training: bool,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -61,6 +59,8 @@ def _normalise_rows(
     if is_training:
         mean = by_channel(rows)
         variance = tf.nn.relu(by_channel(rows * rows) - mean * mean)
+    else:
+        mean, variance = moving
     factor = scale * tf.math.rsqrt(variance + epsilon)
     factors, shifts = (tf.tile(v, [height * width]) for v in (factor, offset - mean * factor))
     outputs = tf.reshape(rows * factors + shifts, [-1, height, width, channels])
