@@ -59,6 +59,17 @@ RUN_FLAGS: Flags = {
     **READING_FLAGS,
 }
 
+# Help shows a command's everyday flags first: those that are in none of these groups.
+_GROUPS = {
+    "The network of a first model": "backbone finetune feature_layer scaling image_size channels",
+    "Training": "effort seed augment learning_rate precision memory_size memory_cap",
+    "Outputs": "export export_dir report overwrite force quiet",
+    "Reading data": "data_dir aliases skip_bad_images cache_dir data_hint",
+    "Research": "recipe method alignment bobu_lambda specialist_init shared_classes new_classes "
+    "num_shots without confident_share oracle_share threshold give_source",
+}
+_FEW_FLAGS = 20
+
 
 def run_command(
     usage: str | None,
@@ -121,11 +132,20 @@ def _fail(error: object, code: int) -> int:
 
 
 def _help(usage: str, described: Flags, defaults: Mapping[str, Any]) -> str:
-    lines = [usage.strip(), "", "Flags:"]
-    lines.append(f"  {'--flagfile':<20}A file of --name=value lines. Later flags override it.")
-    for name, (define, description) in described.items():
+    def line(name: str) -> str:
+        define, description = described[name]
         default = ",".join(map(str, defaults[name])) if define is names else defaults.get(name)
         spelling = f"--[no]{name}" if default is True else f"--{name}"
         shown = "" if default in (None, "") or default is False else f" Default: {default}."
-        lines.append(f"  {spelling:<20}{description}{shown}")
+        return f"  {spelling:<20}{description}{shown}"
+
+    titles = _GROUPS if len(described) > _FEW_FLAGS else ["Reading data"]
+    groups = {title: [n for n in _GROUPS[title].split() if n in described] for title in titles}
+    grouped = {name for group in groups.values() for name in group}
+    everyday = [name for name in described if name not in grouped]
+    everyday.sort(key=lambda name: name not in ("source", "model"))
+    lines = [usage.strip(), "", "Flags:", *map(line, everyday)]
+    lines.append(f"  {'--flagfile':<20}A file of --name=value lines. Later flags override it.")
+    for title, group in groups.items():
+        lines += ["", f"{title}:", *map(line, group)] if group else []
     return "\n".join(lines)

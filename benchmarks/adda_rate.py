@@ -19,15 +19,18 @@ def main(package: str) -> None:
         start_tensorflow()
     import keras
 
+    from cidatf.config import FollowConfig
     from cidatf.data.augmentation import Augmentation
     from cidatf.data.preprocessing import Preprocessing
     from cidatf.f2l.adversarial import build_discriminator
     from cidatf.f2l.alignment import ALIGNMENTS, Adaptation
     from cidatf.f2l.state import State
-    from cidatf.networks.classifier import Architecture, Classifier
+    from cidatf.model.architecture import Architecture
+    from cidatf.model.classifier import Classifier
     from cidatf.networks.heads import Level
     from cidatf.networks.layers import apply
     from cidatf.training.stages import Monitor, Schedule, Session
+    from cidatf.workflows.methods import follow_recipe
 
     rng, ends = np.random.default_rng(0), []
     source, target = rng.integers(256, size=(2, _STEPS * _BATCH, 28, 28, 1), dtype=np.uint8)
@@ -45,8 +48,9 @@ def main(package: str) -> None:
 
     if package == "cidatf":
         session, unused = Fixed(monitor=Clocked()), Any
-        state = State(unused, classifier, unused, features, unused, [], 1)  # type: ignore[arg-type]
-        job = Adaptation("adda", state, classifier, target, Augmentation(()), session)
+        state = State(unused, unused, unused, features, unused, [], 1)  # type: ignore[arg-type]
+        recipe = follow_recipe(FollowConfig(source="", output_dir="x", recipe="paper"), False)
+        job = Adaptation("adda", state, classifier, target, Augmentation(()), recipe, session)
         session.run(ALIGNMENTS["adda"](job))
     else:
         from adapt.feature_based import ADDA

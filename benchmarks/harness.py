@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cidatf.evaluation import tables
+from cidatf.benchmarking import tables
 
 
 def arguments(

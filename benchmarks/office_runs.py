@@ -36,13 +36,13 @@ class Office:
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.data_dir, self.folder = options.data_dir.resolve(), options.output_dir / "office"
-        self.options = {"data_dir": self.data_dir, **MANNERS}
+        self.options: dict[str, Any] = {"data_dir": self.data_dir, **MANNERS}
 
     def source(self, domain: str) -> Path:
         """Trained once, and upgraded by all draws."""
         folder = self.folder / domain
         if not (folder / "metrics.json").is_file():
-            settings = {"shared_classes": SHARED, "seed": SOURCE_SEED}
+            settings: dict[str, Any] = {"shared_classes": SHARED, "seed": SOURCE_SEED}
             cidatf.train(f"office31/{domain}", folder, **settings, **self.options)
         return folder
 
@@ -63,7 +63,7 @@ class Office:
         """The standard task."""
 
         def work(folder: Path) -> dict[str, Any]:
-            data = {"target": f"office31/{target}", "new_classes": NEW}
+            data: dict[str, Any] = {"target": f"office31/{target}", "new_classes": NEW}
             return self.upgrade(self.source(source), folder, seed, **data)
 
         return self.measured(f"{source}_{target}_{seed}", work)

@@ -75,21 +75,31 @@ def _features(options: argparse.Namespace, name: str, *shape: Any) -> None:
 def _ten_times(options: argparse.Namespace) -> None:
     """With the bounds on steps and images lifted, so that both make the same few passes."""
     from cidatf.cida import tuned
+    from cidatf.recipes import Training
     from cidatf.training.stages import Schedule, Session
 
-    def unbounded(session: Session, rounds: float, least: int, most: int, epochs: int) -> Schedule:
-        return Schedule(epochs, math.ceil(rounds * session.effort / epochs))
+    def unbounded(session: Session, training: Training, size: int) -> Schedule:
+        rounds = max(training.passes * size / training.batch_size, 1)
+        return Schedule(training.epochs, math.ceil(rounds * session.effort / training.epochs))
 
-    quick = {"data_dir": options.data_dir, "export": False, "quiet": True, "force": True}
+    quick: dict[str, Any] = {
+        "data_dir": options.data_dir,
+        "export": False,
+        "quiet": True,
+        "force": True,
+    }
     base = options.output_dir / "ten_times"
     cidatf.train("usps.h5", base, shared_classes=list("01234"), effort=0.3, **quick)
     with (
         mock.patch.object(Session, "schedule", unbounded),
-        mock.patch.object(tuned, "_MOST_IMAGES", 10**6),
+        mock.patch.object(tuned, "_bounded", lambda target, *_: target),
     ):
         for count in (6000, 60_000):
-            data = {"target": f"mnist.npz@train[:{count}]", "new_classes": list("56789")}
-            folder = {"output_dir": f"{base}_{count}", "overwrite": True}
+            data: dict[str, Any] = {
+                "target": f"mnist.npz@train[:{count}]",
+                "new_classes": list("56789"),
+            }
+            folder: dict[str, Any] = {"output_dir": f"{base}_{count}", "overwrite": True}
             job = functools.partial(cidatf.upgrade, base, effort=0.1, **data, **folder, **quick)
             harness.print_row(f"{count:,} digits", f"{seconds(job):.0f} s", "")
 

@@ -17,6 +17,7 @@ import numpy as np
 
 import cidatf
 from benchmarks import harness
+from benchmarks.office_runs import MANNERS
 from cidatf.runtime import start_tensorflow
 
 _BATCH = 128
@@ -63,16 +64,19 @@ def _stage(options: argparse.Namespace) -> None:
     from cidatf.data.augmentation import Augmentation
     from cidatf.data.preprocessing import Preprocessing
     from cidatf.data.readers import read
-    from cidatf.networks.classifier import Architecture, Classifier
+    from cidatf.model.architecture import Architecture
+    from cidatf.model.classifier import Classifier
     from cidatf.networks.heads import Level
+    from cidatf.recipes import TUNED_SOURCE
     from cidatf.training.losses import cross_entropy
-    from cidatf.training.stages import Schedule, Session
+    from cidatf.training.stages import Session
     from cidatf.training.supervised import supervised_stage
 
     digits = read("source", options.data_dir / "mnist.npz", labeled=True)
     names = tuple("0123456789")
     classifier = Classifier(Architecture(names, Preprocessing(28, 1), "small", (Level(10),)))
-    labels, schedule, session = digits.positions(names), Schedule(5, 300), Session()
+    labels, training, session = digits.positions(names), TUNED_SOURCE.training, Session()
+    schedule = session.schedule(training, len(labels))
     variables = classifier.network.trainable_variables
 
     @tf.function
@@ -86,8 +90,8 @@ def _stage(options: argparse.Namespace) -> None:
             bare(*batch)
 
     def whole_stage() -> None:
-        data = digits.images, labels, schedule, session.adam(3e-3, schedule)
-        session.run(supervised_stage("warm-up", classifier, *data, Augmentation.named(["auto"])))
+        data, augmentation = (digits.images, labels), Augmentation.named(["auto"])
+        session.run(supervised_stage("source", classifier, data, training, augmentation, session))
 
     batch = tf.cast(digits.images[:_BATCH], tf.float32), tf.constant(labels[:_BATCH])
     rates = schedule.total * _BATCH / in_turns(3, whole_stage, bare_steps)
@@ -102,7 +106,7 @@ def _inference(options: argparse.Namespace) -> None:
     from cidatf.storage.model_folder import ModelFolder
 
     photos, folder = options.data_dir / "caltech10", options.output_dir / "inference"
-    settings = {
+    settings: dict[str, Any] = {
         "backbone": "resnet18",
         "quiet": True,
         "force": True,
@@ -130,6 +134,27 @@ def _inference(options: argparse.Namespace) -> None:
     harness.print_row("the export's latency, batch 1 and 32", f"{one:.3f} s", f"{many:.2f} s", "")
 
 
+def _one_image(options: argparse.Namespace) -> None:
+    """A loaded model's `predict`, against the faster of two bare passes: by XLA, and as a pair."""
+    import tensorflow as tf
+
+    from cidatf.data.files import decode
+
+    photos = options.data_dir / "caltech10"
+    photo = decode(next(photos.rglob("*.jpg")))
+    for name, size in (("small", 32), ("resnet18", None), ("resnet50", None), ("dinov2", None)):
+        settings: dict[str, Any] = {"backbone": name, "image_size": size, "effort": 0.05}
+        folder = options.output_dir / f"one_image_{name}"
+        model = cidatf.load(cidatf.train(f"{photos}@sample=30", folder, **settings, **MANNERS))
+        image = model.space.preprocessing.one(photo)
+        network, lone = model.inference_model(), image[None].astype(np.float32)
+        passes = [(tf.function(network, jit_compile=True), lone)]
+        passes.append((tf.function(network), np.concatenate([lone, lone])))
+        bare = [lambda f=f, x=x: f(x)["probabilities"].numpy() for f, x in passes]
+        ours, *theirs = in_turns(30, functools.partial(model.predict, image), *bare)
+        _compared(f"one image on {name}, against its forward pass", 1 / ours, 1 / min(theirs))
+
+
 def _help(options: argparse.Namespace) -> None:
     for flags in (["--help"], ["--source=nowhere", "--output_dir=unused"]):
         command = [sys.executable, "-m", "apps.cida", *flags]
@@ -138,7 +163,13 @@ def _help(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    rows = {"help": _help, "adda": _adda, "stage": _stage, "inference": _inference}
+    rows = {
+        "help": _help,
+        "adda": _adda,
+        "stage": _stage,
+        "inference": _inference,
+        "one_image": _one_image,
+    }
     options = harness.arguments(__doc__, rows)
     start_tensorflow()
     harness.print_header("images a second", "cidatf", "the other", "ratio")

@@ -69,7 +69,7 @@ def _digits(office: Office, seed: int) -> Iterator[Case]:
     standard = functools.partial(upgrade, target="demo:uci", new_classes=new)
 
     def follow(angles: str) -> Callable[..., cidatf.Run]:
-        domain = {"targets": [f"demo:mnist@rotate={angles}"]}
+        domain: dict[str, Any] = {"targets": [f"demo:mnist@rotate={angles}"]}
         tests = [f"demo:mnist@test@rotate={angles}"]
         return functools.partial(cidatf.follow, whole, tests=tests, effort=0.5, **domain)
 

@@ -3,7 +3,18 @@
 The names in `__all__` are the public API. Everything in the subpackages is internal.
 """
 
-from cidatf.api import benchmark, discover, evaluate, export, follow, predict, train, tune, upgrade
+from cidatf.api import (
+    benchmark,
+    discover,
+    evaluate,
+    export,
+    follow,
+    load,
+    predict,
+    train,
+    tune,
+    upgrade,
+)
 from cidatf.errors import InputError, TrainingError
 from cidatf.results import Predictions, Run
 
@@ -17,6 +28,7 @@ __all__ = [
     "evaluate",
     "export",
     "follow",
+    "load",
     "predict",
     "train",
     "tune",

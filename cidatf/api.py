@@ -1,13 +1,17 @@
 """The Python API: one function for each job. Options are the flags, by the same names.
 
-Data may be a path, an array of images, a pair (images, labels), or a tf.data.Dataset.
-Bad input raises `InputError` before training starts.
+Data may be a path, a list of paths or of PIL images, an array of one image or many, a pair
+(images, labels), or a tf.data.Dataset. A `Run` serves wherever a model's folder does, and a flag's
+own syntax as its value. Bad input raises `InputError` before training starts.
 """
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any
 
 from cidatf import plugins
+from cidatf.benchmarking.plan import Plan
 from cidatf.config import (
     INHERITED,
     BenchmarkConfig,
@@ -17,6 +21,7 @@ from cidatf.config import (
     EvaluateConfig,
     ExportConfig,
     FollowConfig,
+    Options,
     PathLike,
     PredictConfig,
     RunConfig,
@@ -24,137 +29,613 @@ from cidatf.config import (
 )
 from cidatf.data.location import locate_all
 from cidatf.errors import InputError
+from cidatf.options import suggesting
 from cidatf.results import Predictions, Run
 from cidatf.runtime import start_tensorflow
 from cidatf.storage.run_folder import stored_settings
-from cidatf.workflows.benchmark_plan import Plan
+
+if TYPE_CHECKING:
+    from keras.callbacks import Callback
+
+    from cidatf.model.model import Model
+else:
+    # Importing them would start TensorFlow.
+    Callback = Model = Any
+
+# A list, or the names with commas between them.
+Names = Sequence[str | int] | str
 
 
-def train(source: Data, output_dir: PathLike, **options: Any) -> Run:
+@suggesting
+def train(
+    source: Data,
+    output_dir: PathLike,
+    *,
+    test: Data | None = None,
+    source_test: Data | None = None,
+    recipe: str = "tuned",
+    seed: int = 0,
+    effort: float = 1.0,
+    learning_rate: float | None = None,
+    augment: Names = ("auto",),
+    precision: str = "float32",
+    callbacks: Sequence[Callback] = (),
+    backbone: PathLike = "auto",
+    finetune: bool = False,
+    feature_layer: str | None = None,
+    scaling: str | None = None,
+    image_size: int | None = None,
+    channels: int | None = None,
+    export: bool = True,
+    export_dir: PathLike | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    force: bool = False,
+    shared_classes: Names = (),
+    aliases: Names | Mapping[str, str] = (),
+    skip_bad_images: bool = False,
+    data_dir: PathLike | None = None,
+    data_hint: str | None = None,
+    cache_dir: PathLike | None = None,
+    quiet: bool = False,
+    model: PathLike | None = None,
+    target: Data | None = None,
+    shots: Data | None = None,
+    new_classes: Names = (),
+    num_shots: int = 1,
+    method: str = "cida",
+    without: Names = (),
+    confident_share: float | None = None,
+    oracle_share: float | None = None,
+    threshold: float | None = None,
+    give_source: bool = False,
+) -> Run:
     """Trains a source model that can later be upgraded without `source`.
 
-    >>> base = cidatf.train("photos/studio", "runs/base")
+    Args:
+        source: Labeled images: a folder for each class, a list, or arrays.
+        output_dir: The run's folder, for the model, the metrics and the report.
+        test: Labeled images, used for the scores only.
+        effort: Scales every stage's number of steps.
+        callbacks: Keras callbacks, to which each stage of training is one `fit`.
+        backbone: A first model's network: a name, a keras-hub preset or a .keras file.
+
+    The other arguments are those of `upgrade`.
+
+    Returns:
+        The finished run.
+
+    Example:
+        >>> base = cidatf.train("photos/studio", "runs/base")
     """
-    return upgrade(source=source, output_dir=output_dir, **options)
+    return upgrade(**locals())
 
 
-def upgrade(model: PathLike | None = None, **options: Any) -> Run:
-    """Moves a model to an unlabeled `target`, and teaches it the classes of the `shots`.
+@suggesting
+def upgrade(
+    model: PathLike | None = None,
+    *,
+    output_dir: PathLike,
+    source: Data | None = None,
+    target: Data | None = None,
+    shots: Data | None = None,
+    test: Data | None = None,
+    source_test: Data | None = None,
+    recipe: str = "tuned",
+    seed: int = 0,
+    effort: float = 1.0,
+    learning_rate: float | None = None,
+    augment: Names = ("auto",),
+    precision: str = "float32",
+    callbacks: Sequence[Callback] = (),
+    backbone: PathLike = "auto",
+    finetune: bool = False,
+    feature_layer: str | None = None,
+    scaling: str | None = None,
+    image_size: int | None = None,
+    channels: int | None = None,
+    export: bool = True,
+    export_dir: PathLike | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    force: bool = False,
+    shared_classes: Names = (),
+    new_classes: Names = (),
+    num_shots: int = 1,
+    method: str = "cida",
+    without: Names = (),
+    confident_share: float | None = None,
+    oracle_share: float | None = None,
+    threshold: float | None = None,
+    give_source: bool = False,
+    aliases: Names | Mapping[str, str] = (),
+    skip_bad_images: bool = False,
+    data_dir: PathLike | None = None,
+    data_hint: str | None = None,
+    cache_dir: PathLike | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Moves a model to an unlabeled `target`, and teaches it the classes of the `shots` (CIDA).
 
     With `source` in place of `model`, it trains the source model first.
 
-    >>> cidatf.upgrade("runs/base", target="photos/store", shots="photos/new", output_dir="runs/b")
+    Args:
+        model: An earlier run, or its folder, to go on from. It is only read.
+        output_dir: The run's folder, for the model, the metrics and the report.
+        source: Labeled images to train a first model on.
+        target: Unlabeled images of the new domain.
+        shots: One labeled image or more of each new class; known classes may have some.
+        test: Labeled images, used for the scores only.
+        source_test: Labeled images of an earlier domain, to score what is kept.
+        recipe: "tuned", or "paper" for the method as published.
+        seed: Fixes every random choice.
+        effort: Scales every stage's number of steps.
+        learning_rate: Replaces the recipe's learning rates.
+        augment: "auto", "none", or the changes that keep an image's class.
+        precision: "float32", or "mixed_bfloat16" for recent GPUs.
+        callbacks: Keras callbacks, to which each stage of training is one `fit`.
+        backbone: A first model's network: a name, a keras-hub preset or a .keras file.
+        finetune: Train a pretrained backbone too.
+        feature_layer: The backbone's layer that gives the features.
+        scaling: The pixel values that the backbone expects.
+        image_size: The side that images are resized to.
+        channels: 1 for grey, 3 for colour.
+        export: Whether to export a SavedModel.
+        export_dir: Where exports go, if not to savedmodels/<name of the first run>.
+        report: Whether to write report.html.
+        overwrite: Replace the run in `output_dir`.
+        force: Export, and go on, even after a failed verdict.
+        shared_classes: Benchmarks: the known classes to keep in labeled data.
+        new_classes: Benchmarks: the classes whose shots are drawn from a labeled `target`.
+        num_shots: Benchmarks: how many of each.
+        method: "cida", a baseline, or your own as "FILE.py:FUNCTION".
+        without: Ablations: the ingredients to leave out.
+        confident_share: The share of each class's pseudo-labels that is trained on.
+        oracle_share: Baselines: the share of unknown images that get true labels.
+        threshold: For dann and uan: an image that scores less is unknown.
+        give_source: Hand the source's images to a method of your own.
+        aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        skip_bad_images: Name unreadable images, and go on without them.
+        data_dir: The folder under which relative data paths are looked up.
+        data_hint: What to tell a user whose data is missing.
+        cache_dir: Where backbones and their features are kept.
+        quiet: Print only errors and warnings.
+
+    Returns:
+        The finished run. A failed verdict raises nothing: read its `verdict`.
+
+    Example:
+        >>> cidatf.upgrade(base, target="photos/store", shots="photos/new", output_dir="runs/b")
     """
-    config = CidaConfig(model=model, **options)
+    config = CidaConfig(**locals())
     _start(config)
     from cidatf.workflows.upgrade import run_cida
 
     return run_cida(config)
 
 
-def follow(model: PathLike | None = None, **options: Any) -> Run:
-    """Follows the unlabeled `targets` in order, from a `source` or from an earlier run.
+@suggesting
+def follow(
+    model: PathLike | None = None,
+    *,
+    output_dir: PathLike,
+    source: Data | None = None,
+    targets: Sequence[Data] | PathLike = (),
+    tests: Sequence[Data] | PathLike = (),
+    recipe: str | None = None,
+    seed: int | None = None,
+    effort: float | None = None,
+    learning_rate: float | EllipsisType | None = ...,
+    augment: Names | None = None,
+    precision: str = "float32",
+    callbacks: Sequence[Callback] = (),
+    backbone: PathLike = "auto",
+    finetune: bool = False,
+    feature_layer: str | None = None,
+    scaling: str | None = None,
+    image_size: int | None = None,
+    channels: int | None = None,
+    export: bool = True,
+    export_dir: PathLike | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    force: bool = False,
+    shared_classes: Names = (),
+    method: str | None = None,
+    alignment: str | None = None,
+    bobu_lambda: float | None = None,
+    specialist_init: str | None = None,
+    memory_size: int | None = None,
+    memory_cap: int | None = None,
+    aliases: Names | Mapping[str, str] = (),
+    skip_bad_images: bool = False,
+    data_dir: PathLike | None = None,
+    data_hint: str | None = None,
+    cache_dir: PathLike | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Follows the unlabeled `targets` in order, from a `source` or from an earlier run (F2L).
 
-    Settings that are not given are those of the F2L run that it continues.
+    A setting that is not given is that of the F2L run that it continues, or else the default.
 
-    >>> cidatf.follow(source="images/noon", targets=["images/dusk"], output_dir="runs/day")
-    >>> cidatf.follow("runs/day", targets=["images/fog"], output_dir="runs/fog")
+    Args:
+        model: An earlier run, or its folder, to go on from. It is only read.
+        output_dir: The run's folder, for the model, the metrics and the report.
+        source: Labeled images to train a first model on.
+        targets: The unlabeled domains, in order.
+        tests: Labeled images of each domain, the source first, for the scores only.
+        recipe: "tuned", or "paper" for the method as published.
+        seed: Fixes every random choice.
+        effort: Scales every stage's number of steps.
+        learning_rate: Replaces the recipe's learning rates.
+        augment: "auto", "none", or the changes that keep an image's class.
+        precision: "float32", or "mixed_bfloat16" for recent GPUs.
+        callbacks: Keras callbacks, to which each stage of training is one `fit`.
+        backbone: A first model's network: a name, a keras-hub preset or a .keras file.
+        finetune: Train a pretrained backbone too.
+        feature_layer: The backbone's layer that gives the features.
+        scaling: The pixel values that the backbone expects.
+        image_size: The side that images are resized to.
+        channels: 1 for grey, 3 for colour.
+        export: Whether to export a SavedModel.
+        export_dir: Where exports go, if not to savedmodels/<name of the first run>.
+        report: Whether to write report.html.
+        overwrite: Replace the run in `output_dir`.
+        force: Export, and go on, even after a failed verdict.
+        shared_classes: Benchmarks: the known classes to keep in labeled data.
+        method: "f2l", or a method that its paper compares with.
+        alignment: How the specialist adapts: a name, or "FILE.py:FUNCTION".
+        bobu_lambda: The weight of replay in the method "bobu".
+        specialist_init: Start each specialist from the last "specialist" or "generalist".
+        memory_size: Images of each domain that the model folder keeps.
+        memory_cap: Images of all domains together that it keeps.
+        aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        skip_bad_images: Name unreadable images, and go on without them.
+        data_dir: The folder under which relative data paths are looked up.
+        data_hint: What to tell a user whose data is missing.
+        cache_dir: Where backbones and their features are kept.
+        quiet: Print only errors and warnings.
+
+    Returns:
+        The finished run. A failed verdict raises nothing: read its `verdict`.
+
+    Example:
+        >>> day = cidatf.follow(source="images/noon", targets=["images/dusk"], output_dir="day")
+        >>> cidatf.follow(day, targets=["images/fog"], output_dir="fog")
     """
-    config = FollowConfig(model=model, **_with_inherited(model, options))
+    config = FollowConfig(**_with_inherited(locals()))
     _start(config)
     from cidatf.workflows.follow import run_follow
 
     return run_follow(config)
 
 
-def tune(model: PathLike | None = None, **options: Any) -> Run:
-    """Searches Bobu's λ, with the options of `follow`. `metrics["best_lambda"]` is its choice.
+@suggesting
+def tune(
+    model: PathLike | None = None,
+    *,
+    output_dir: PathLike,
+    source: Data | None = None,
+    targets: Sequence[Data] | PathLike = (),
+    tests: Sequence[Data] | PathLike = (),
+    tuner: str = "grid",
+    objective: str = "label_free",
+    trials: int = 5,
+    lambda_min: float = 0.001,
+    lambda_max: float = 10.0,
+    recipe: str | None = None,
+    seed: int | None = None,
+    effort: float | None = None,
+    learning_rate: float | EllipsisType | None = ...,
+    augment: Names | None = None,
+    precision: str = "float32",
+    callbacks: Sequence[Callback] = (),
+    backbone: PathLike = "auto",
+    finetune: bool = False,
+    feature_layer: str | None = None,
+    scaling: str | None = None,
+    image_size: int | None = None,
+    channels: int | None = None,
+    export: bool = False,
+    export_dir: PathLike | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    force: bool = False,
+    shared_classes: Names = (),
+    method: str = "bobu",
+    alignment: str | None = None,
+    bobu_lambda: float | None = None,
+    specialist_init: str | None = None,
+    memory_size: int | None = None,
+    memory_cap: int | None = None,
+    aliases: Names | Mapping[str, str] = (),
+    skip_bad_images: bool = False,
+    data_dir: PathLike | None = None,
+    data_hint: str | None = None,
+    cache_dir: PathLike | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Searches the λ of Bobu's method with KerasTuner.
 
-    >>> cidatf.tune(source="images/noon", targets=["images/dusk"], output_dir="runs/search")
+    Args:
+        tuner: "grid", "random" or "bayesian".
+        objective: "label_free", or "oracle", which chooses by the labels of `tests`.
+        trials: How many values to try.
+        lambda_min: The lower end of the logarithmic range.
+        lambda_max: Its upper end.
+
+    The other arguments are those of `follow`.
+
+    Returns:
+        The finished search, whose choice is `metrics["best_lambda"]`.
+
+    Example:
+        >>> cidatf.tune(source="images/noon", targets=["images/dusk"], output_dir="runs/search")
     """
-    config = TuneConfig(model=model, **_with_inherited(model, {"method": "bobu"} | options))
+    config = TuneConfig(**_with_inherited(locals()))
     _start(config)
     from cidatf.workflows.tune import run_tune
 
     return run_tune(config)
 
 
-def export(model: PathLike, **options: Any) -> list[Path]:
-    """Exports a finished run again, and returns the new SavedModels' folders.
+@suggesting
+def load(
+    model: PathLike,
+    *,
+    specialist: bool = False,
+) -> Model:
+    """Opens a run's model, which then stays in memory.
 
-    >>> cidatf.export("runs/day", export_dir="/srv/models/day")
+    Args:
+        model: A run, or its folder.
+        specialist: Of an F2L run, take the specialist and not the generalist.
+
+    Returns:
+        A model with `predict(images)`, `class_names` and `inference_model()`.
+
+    Example:
+        >>> model = cidatf.load("runs/store")
+        >>> model.predict("photos/today/1.jpg").labels
     """
-    config = ExportConfig(model=model, **options)
-    _start(config)
-    from cidatf.workflows.export import run_export
+    _require_folder(model)
+    start_tensorflow()
+    from cidatf.workflows.predict import open_model
 
-    return run_export(config)
+    return open_model(model, specialist)
 
 
-def predict(model: PathLike, images: Data, **options: Any) -> Predictions:
-    """Classifies images, and writes a CSV file if given an `output`.
+@suggesting
+def predict(
+    model: PathLike,
+    images: Data,
+    *,
+    output: PathLike | None = None,
+    top_k: int = 1,
+    specialist: bool = False,
+    aliases: Names | Mapping[str, str] = (),
+    skip_bad_images: bool = False,
+    data_dir: PathLike | None = None,
+    data_hint: str | None = None,
+    cache_dir: PathLike | None = None,
+    quiet: bool = False,
+) -> Predictions:
+    """Classifies images. It opens the model anew, so for many calls use `load`.
 
-    >>> cidatf.predict("runs/store", "photos/today").labels
+    Args:
+        model: A run, or its folder.
+        images: The images.
+        output: A CSV file to write.
+        top_k: How many of the likeliest classes the CSV file gives.
+        specialist: Of an F2L run, take the specialist and not the generalist.
+        aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        skip_bad_images: Name unreadable images, and go on without them.
+        data_dir: The folder under which relative data paths are looked up.
+        data_hint: What to tell a user whose data is missing.
+        cache_dir: Where backbones and their features are kept.
+        quiet: Print only errors and warnings.
+
+    Returns:
+        A row for each image.
+
+    Example:
+        >>> cidatf.predict("runs/store", "photos/today").labels
     """
-    config = PredictConfig(model=model, images=images, **options)
+    config = PredictConfig(**locals())
     _start(config)
     from cidatf.workflows.predict import run_predict
 
     return run_predict(config)
 
 
-def evaluate(model: PathLike, test: Data, **options: Any) -> dict[str, Any]:
+@suggesting
+def evaluate(
+    model: PathLike,
+    test: Data,
+    *,
+    output: PathLike | None = None,
+    aliases: Names | Mapping[str, str] = (),
+    skip_bad_images: bool = False,
+    data_dir: PathLike | None = None,
+    data_hint: str | None = None,
+    cache_dir: PathLike | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
     """Scores a model, and the one that it came from, on labeled images.
 
-    >>> cidatf.evaluate("runs/store", "photos/checked")["model"]["accuracy"]
+    Args:
+        model: A run, or its folder.
+        test: Labeled images.
+        output: A JSON file to write the scores to.
+        aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        skip_bad_images: Name unreadable images, and go on without them.
+        data_dir: The folder under which relative data paths are looked up.
+        data_hint: What to tell a user whose data is missing.
+        cache_dir: Where backbones and their features are kept.
+        quiet: Print only errors and warnings.
+
+    Returns:
+        Accuracy, and each class's precision and recall, as fractions.
+
+    Example:
+        >>> cidatf.evaluate("runs/store", "photos/checked")["model"]["accuracy"]
     """
-    config = EvaluateConfig(model=model, test=test, **options)
+    config = EvaluateConfig(**locals())
     _start(config)
     from cidatf.workflows.evaluate import run_evaluate
 
     return run_evaluate(config)
 
 
+@suggesting
 def discover(
-    model: PathLike, images: Data, output_dir: PathLike, **options: Any
+    model: PathLike,
+    images: Data,
+    output_dir: PathLike,
+    *,
+    groups: int | None = None,
+    overwrite: bool = False,
+    seed: int = 0,
+    effort: float = 1.0,
+    aliases: Names | Mapping[str, str] = (),
+    skip_bad_images: bool = False,
+    data_dir: PathLike | None = None,
+    data_hint: str | None = None,
+    cache_dir: PathLike | None = None,
+    quiet: bool = False,
 ) -> dict[str, list[str]]:
-    """Groups the images of no known class. Returns each group's paths, the most typical first.
+    """Groups the images of no known class, and picks one of each group to be named.
 
-    >>> cidatf.discover("runs/base", "photos/store", "runs/found", groups=10)
+    Args:
+        model: A run, or its folder.
+        images: Unlabeled images.
+        output_dir: Where the picks and their page go.
+        groups: How many at most; twice the new classes that you expect is good.
+        overwrite: Replace the picks in `output_dir`.
+        seed: Fixes every random choice.
+        effort: Scales every stage's number of steps.
+        aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        skip_bad_images: Name unreadable images, and go on without them.
+        data_dir: The folder under which relative data paths are looked up.
+        data_hint: What to tell a user whose data is missing.
+        cache_dir: Where backbones and their features are kept.
+        quiet: Print only errors and warnings.
+
+    Returns:
+        Each group's paths, the most typical first.
+
+    Example:
+        >>> cidatf.discover("runs/base", "photos/store", "runs/found", groups=10)
     """
-    config = DiscoverConfig(model=model, images=images, output_dir=output_dir, **options)
+    config = DiscoverConfig(**locals())
     _start(config)
     from cidatf.workflows.discover import run_discover
 
     return run_discover(config)
 
 
-def benchmark(output_dir: PathLike, **options: Any) -> list[dict[str, Any]]:
-    """Runs `tasks` × `methods` × `seeds`, writes tables and plots, and returns a row for each run.
+@suggesting
+def export(
+    model: PathLike,
+    *,
+    export_dir: PathLike | None = None,
+    force: bool = False,
+) -> list[Path]:
+    """Exports a finished run again, as the next SavedModel version.
 
-    >>> task = {"source": "photos/studio", "target": "photos/store", "new_classes": ["mug"]}
-    >>> methods = {"ours": {}, "SHOT": {"method": "shot"}}
-    >>> cidatf.benchmark("runs/compare", tasks={"store": task}, methods=methods)
+    Args:
+        model: A run, or its folder.
+        export_dir: Where exports go, if not to savedmodels/<name of the first run>.
+        force: Export even after a failed verdict.
+
+    Returns:
+        The folders of the new SavedModels.
+
+    Example:
+        >>> cidatf.export("runs/day", export_dir="/srv/models/day")
     """
-    plan = Plan(BenchmarkConfig(output_dir=output_dir, **options))
+    config = ExportConfig(**locals())
+    _start(config)
+    from cidatf.workflows.export import run_export
+
+    return run_export(config)
+
+
+@suggesting
+def benchmark(
+    output_dir: PathLike,
+    *,
+    tasks: Mapping[str, Options | Sequence[Options]],
+    methods: Mapping[str, Options],
+    common: Options | None = None,
+    published: Mapping[str, Sequence[str]] | None = None,
+    name: str = "results",
+    command: str = "cida",
+    seeds: Sequence[int] | str = (0, 1, 2),
+    source_seed: int | None = None,
+    scores: Names = (),
+    only: Names = (),
+    overwrite: bool = False,
+    page: PathLike | None = None,
+    data_dir: PathLike | None = None,
+    cache_dir: PathLike | None = None,
+    quiet: bool = False,
+) -> list[dict[str, Any]]:
+    """Runs `tasks` × `methods` × `seeds`, and writes tables and plots.
+
+    Args:
+        output_dir: Where runs, tables and plots go. Benchmarks may share one.
+        tasks: By name: the options of a run, or a list of them for upgrades in a row.
+        methods: By name: the options that make the method.
+        common: Options of every run, which tasks and then methods override.
+        published: By method: a paper's figures, as "72.2/72.6" for each task.
+        name: The stem of the written files' names.
+        command: "cida" or "f2l": whether the options are those of `upgrade` or of `follow`.
+        seeds: A seed draws the same shots for every method.
+        source_seed: Upgrade one source model, of this seed, with all `seeds`.
+        scores: What the table shows.
+        only: Run only these tasks or methods.
+        overwrite: Make those runs anew, with their source models.
+        page: A Markdown file whose <!-- NAME --> section takes the table.
+        data_dir: The folder under which relative data paths are looked up.
+        cache_dir: Where backbones and their features are kept.
+        quiet: Print only errors and warnings.
+
+    Returns:
+        A row for each run.
+
+    Example:
+        >>> task = {"source": "photos/studio", "target": "photos/store", "test": "photos/checked"}
+        >>> methods = {"ours": {}, "SHOT": {"method": "shot", "oracle_share": 0}}
+        >>> cidatf.benchmark("runs/compare", tasks={"store": task}, methods=methods)
+    """
+    common, published = common or {}, published or {}
+    plan = Plan(BenchmarkConfig(**locals()))
     start_tensorflow()
-    from cidatf.workflows.benchmark import run_benchmark
+    from cidatf.benchmarking.runner import run_benchmark
 
     return run_benchmark(plan)
 
 
-def _with_inherited(model: PathLike | None, options: dict[str, Any]) -> dict[str, Any]:
-    stored = stored_settings(model) if model else {}
+def _with_inherited(arguments: dict[str, Any]) -> dict[str, Any]:
+    # A learning rate of None is a choice: that of the recipe.
+    unsaid = dict.fromkeys(INHERITED) | {"learning_rate": ...}
+    given = {n: v for n, v in arguments.items() if n not in unsaid or v is not unsaid[n]}
+    stored = stored_settings(given["model"]) if given["model"] else {}
     # Opening a model must never run code that the model names.
-    if "alignment" not in options and plugins.file_of(str(stored.get("alignment"))):
+    if "alignment" not in given and plugins.file_of(str(stored.get("alignment"))):
         raise InputError(f"--model was aligned by {stored['alignment']!r}: give --alignment anew")
-    return {name: stored[name] for name in INHERITED if name in stored} | options
+    return {name: stored[name] for name in INHERITED if name in stored} | given
+
+
+def _require_folder(model: PathLike | None) -> None:
+    if model is not None and not Path(model).is_dir():
+        raise InputError(f"--model: {str(Path(model))!r} is not a run's folder")
 
 
 def _start(config: Any) -> None:
     """Finds a mistyped path at once, before the seconds that TensorFlow takes to import."""
-    if config.model is not None and not Path(config.model).is_dir():
-        raise InputError(f"--model: {str(config.model)!r} is not a run's folder")
+    _require_folder(config.model)
     locate_all(config)
     start_tensorflow()
     if isinstance(config, RunConfig):

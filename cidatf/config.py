@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cidatf import plugins
+from cidatf import plugins, recipes
 from cidatf.errors import InputError, some
+from cidatf.options import parse_fields
 
-# A path with optional selectors (see docs/data.md), an array of images, a pair
-# (images, labels), or a tf.data.Dataset of either.
+# A path with optional selectors (see docs/data.md), one image or many as arrays, PIL images
+# or paths, a pair (images, labels), or a tf.data.Dataset.
 Data = Any
 PathLike = str | os.PathLike[str]
 Options = Mapping[str, Any]
@@ -35,14 +36,7 @@ METHODS = (
     "supervised_specialist",
     "supervised_generalist",
 )
-OPEN_SET_METHODS = ("dann", "osbp", "sta", "uan", "shot")
-# What `--without` can leave out of each recipe, and out of `tuned` for each kind of network.
-INGREDIENTS = {
-    "paper": ("moving_guides", "replay", "L_a2", "proxies", "negatives", "L_s1"),
-    "tuned": ("sketches", "absence", "smoothing"),
-    "from scratch": ("exploring", "guesses", "plausibility"),
-    "backbone": ("whitening", "walks", "neighbours", "balancing", "anchoring"),
-}
+OPEN_SET_METHODS = tuple(recipes.OPEN_SET)
 ALIGNMENTS = ("auto", "adda", "grl", "mmd", "coral", "mutual_information", "class_means")
 # A benchmark's scores for each command: those that it shows unasked, and the others.
 SCORES = {
@@ -112,7 +106,6 @@ def _one_of_or_own(flag: str, value: str, choices: Collection[str]) -> None:
 
 def _as_names(config: object, flag: str) -> None:
     names = getattr(config, flag)
-    _require(not isinstance(names, str), f"{flag} takes a list of names, got {names!r}")
     object.__setattr__(config, flag, tuple(dict.fromkeys(map(str, names))))
 
 
@@ -138,6 +131,7 @@ class ReadingConfig:
         return {other.strip(): name.strip() for other, _, name in pairs}
 
     def __post_init__(self) -> None:
+        parse_fields(self)
         renames = self.renames
         _require(
             len(renames) == len(self.aliases) and all([*renames, *renames.values()]),
@@ -172,6 +166,7 @@ class RunConfig(ReadingConfig):
     shared_classes: Sequence[str] = ()
     force: bool = False
     report: bool = True
+    callbacks: Sequence[Any] = ()
 
     @property
     def rereads_source(self) -> bool:
@@ -187,7 +182,11 @@ class RunConfig(ReadingConfig):
         super().__post_init__()
         _as_names(self, "shared_classes")
         _as_names(self, "augment")
-        object.__setattr__(self, "backbone", os.fspath(self.backbone))
+        _require(
+            isinstance(self.callbacks, list | tuple)
+            and all(hasattr(each, "on_epoch_end") for each in self.callbacks),
+            "callbacks takes a list of Keras callbacks",
+        )
         _require(bool(self.output_dir), "--output_dir is required")
         _require(
             self.source is not None
@@ -251,7 +250,8 @@ class CidaConfig(RunConfig):
         """Of the images that a baseline flags as unknown. The protocol's is 5%."""
         if self.method not in OPEN_SET_METHODS:
             return 0.0
-        return 0.05 if self.oracle_share is None else self.oracle_share
+        usual = recipes.OpenSetRecipe.oracle_share
+        return usual if self.oracle_share is None else self.oracle_share
 
     @property
     def extra_labels(self) -> str | None:
@@ -260,13 +260,14 @@ class CidaConfig(RunConfig):
     @property
     def of_source_training(self) -> list[str]:
         """The ingredients left out that change the source model."""
-        return [n for n in self.without if n in ("negatives", "L_s1", "smoothing")]
+        changes = {name: recipes.changes_of(name) for name in self.without}
+        return [name for name in changes if any(p.startswith("source.") for p in changes[name])]
 
     def check_ingredients(self, *networks: str) -> None:
         """An ablation that changed nothing would pass for a result."""
         kinds = ["paper"] if self.recipe == "paper" else ["tuned", *networks]
         for name in self.without:
-            _one_of("without", name, [each for kind in kinds for each in INGREDIENTS[kind]])
+            _one_of("without", name, [each for kind in kinds for each in recipes.ABLATIONS[kind]])
 
     @property
     def upgrades(self) -> bool:
@@ -314,8 +315,8 @@ class FollowConfig(RunConfig):
     alignment: str = "auto"
     bobu_lambda: float = 0.1
     specialist_init: str = "specialist"
-    memory_size: int = 5000
-    memory_cap: int = 50_000
+    memory_size: int = recipes.MEMORY_SIZE
+    memory_cap: int = recipes.MEMORY_CAP
 
     @property
     def rereads_source(self) -> bool:
@@ -401,6 +402,7 @@ class BenchmarkConfig:
     quiet: bool = False
 
     def __post_init__(self) -> None:
+        parse_fields(self)
         _require(bool(self.output_dir), "--output_dir is required")
         _require(not Path(self.output_dir).is_file(), "--output_dir is a file, not a folder")
         _require(bool(self.tasks and self.methods), "give a --task and a --method, or more")
@@ -429,6 +431,7 @@ class ExportConfig:
     force: bool = False
 
     def __post_init__(self) -> None:
+        parse_fields(self)
         _require(bool(self.model), "--model is required")
 
 

@@ -13,10 +13,13 @@ from cidatf.data.lists import as_cell
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """A finished run. Pass `output_dir` as a later job's `model`; `metrics` is its metrics.json."""
+    """A finished run. It serves as a later job's `model`; `metrics` is its metrics.json."""
 
     output_dir: Path
     metrics: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.output_dir)
 
     @property
     def verdict(self) -> str | None:

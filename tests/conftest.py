@@ -1,8 +1,14 @@
 import os
+from pathlib import Path
 
 # The suite runs one process a core.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
     os.environ.setdefault(variable, "1")
+
+# Each test has a cache of its own, but downloads are shared.
+os.environ.setdefault(
+    "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
+)
 
 from cidatf.runtime import start_tensorflow  # noqa: E402
 

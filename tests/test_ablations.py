@@ -6,16 +6,18 @@ import numpy as np
 import pytest
 
 import cidatf
+from cidatf import recipes
+from cidatf.adaptation.target import Target
 from cidatf.cida.paper import PaperUpgrade
-from cidatf.cida.source import train_source
 from cidatf.cida.tuned import TunedUpgrade
-from cidatf.cida.upgrade import Target
-from cidatf.config import INGREDIENTS
-from cidatf.networks.classifier import Classifier
+from cidatf.data.augmentation import Augmentation
+from cidatf.labeling.evidence import Evidence
+from cidatf.labeling.labelers import pseudo_label
+from cidatf.model.classifier import Classifier
 from cidatf.networks.layers import apply
 from cidatf.storage.model_folder import ModelFolder
-from cidatf.training.feature_labels import Scene, refine_labels
 from cidatf.training.stages import Session
+from cidatf.workflows.first_model import train_source
 from tests.support import QUICK, digits
 from tests.textures import textures
 
@@ -34,8 +36,12 @@ def parent(photo_base):
 
 @pytest.fixture
 def target(parent):
-    images, labels = parent.sketches.sample(40, np.random.default_rng(0))
+    images, labels = parent.replay.sample(40, np.random.default_rng(0))
     return Target.of(images + 1, images[:1], np.array([4], np.int32), ("4",), (images, labels))
+
+
+def paper(*without):
+    return recipes.without(recipes.PAPER, without)
 
 
 def first_batch(stage):
@@ -52,18 +58,18 @@ def losses_of(stage):
     ("name", "gone"), [("replay", {"L_r1", "L_r2"}), ("L_a2", {"L_a2"}), ("negatives", {"L_n"})]
 )
 def test_the_papers_upgrade_loses_just_the_named_losses(parent, target, name, gone):
-    stage = PaperUpgrade(parent, target, Session(effort=0.01, without=[name])).stage()
+    stage = PaperUpgrade(parent, target, paper(name), Session(effort=0.01)).stage()
     assert losses_of(stage) == {"L_r1", "L_r2", "L_c", "L_n", "L_a1", "L_a2"} - gone
 
 
 def test_ours_a_never_moves_the_known_guides(parent, target):
-    job = PaperUpgrade(parent, target, Session(effort=0.03, without=["moving_guides"]))
+    job = PaperUpgrade(parent, target, paper("moving_guides"), Session(effort=0.03))
     job.session.run(job.stage())
     np.testing.assert_array_equal(job.guides()[:4], parent.prototypes.means)
 
 
 def test_ours_d_replays_the_sources_own_features(parent, target):
-    job = PaperUpgrade(parent, target, Session(effort=0.01, without=["proxies"]))
+    job = PaperUpgrade(parent, target, paper("proxies"), Session(effort=0.01))
     features = apply(parent.classifier.encoder, target.source[0])
     gaps = np.abs(first_batch(job.stage())["proxies"][:, None] - features).max(axis=2)
     assert gaps.min(axis=1).max() < 1e-3
@@ -71,8 +77,9 @@ def test_ours_d_replays_the_sources_own_features(parent, target):
 
 def test_the_source_stage_goes_without_its_negatives_or_its_prototype_loss(parent, target):
     def foresight(*without):
-        session = Planner(effort=0.01, without=without)
-        train_source(Classifier(parent.classifier.architecture), *target.source, "paper", session)
+        session = Planner(effort=0.01)
+        classifier, recipe = Classifier(parent.classifier.architecture), paper(*without).source
+        train_source(classifier, target.source, target.images, recipe, session)
         return session.histories["source foresight"]
 
     assert losses_of(foresight("L_s1")) == {"L_s2"}
@@ -82,31 +89,36 @@ def test_the_source_stage_goes_without_its_negatives_or_its_prototype_loss(paren
 
 def test_the_confident_share_sets_how_many_images_are_trained_on(parent, target):
     few, every = (
-        PaperUpgrade(parent, target, Session(confident_share=share)).pseudo_label()[2]
+        PaperUpgrade(
+            parent, target, recipes.changed(paper(), {"labeler.confident_share": share}), Session()
+        ).pseudo_label()[2]
         for share in (0.2, 1)
     )
     assert len(few) < len(target.images) / 3 and len(every) == len(target.images)
 
 
-def test_tuned_replays_proxies_only_where_a_class_has_no_sketch(parent, target):
+def test_tuned_replays_proxies_only_where_a_class_has_no_replay_gaussian(parent, target):
     def losses(model, *without):
-        job = TunedUpgrade(model, target, Session(effort=0.01, without=without))
-        return losses_of(job.stage(np.arange(5), np.arange(5, dtype=np.int32)))
+        recipe = recipes.without(recipes.tuned(pretrained=True), without)
+        job = TunedUpgrade(model, target, recipe.adapt, Session(effort=0.01))
+        return losses_of(job.stage(np.arange(5), np.arange(5, dtype=np.int32), Augmentation(())))
 
     assert losses(parent) == {"L_c"}
-    sparse = dataclasses.replace(parent, sketches=parent.sketches.only([0, 1, 2]))
+    sparse = dataclasses.replace(parent, replay=parent.replay.only([0, 1, 2]))
     assert losses(sparse) == losses(parent, "sketches") == {"L_c", "L_r1", "L_r2"}
 
 
-@pytest.mark.parametrize("name", [*INGREDIENTS["backbone"], "absence"])
+@pytest.mark.parametrize("name", [*recipes.ABLATIONS["backbone"], "absence"])
 def test_each_ingredient_of_the_photo_labeller_changes_its_scores(parent, name):
     rng = np.random.default_rng(0)
-    features = parent.sketches.only([0, 1, 2]).sample(240, rng)[0].astype("f4")
+    features = parent.replay.only([0, 1, 2]).sample(240, rng)[0].astype("f4")
     features += rng.normal(0, features.std() / 2, features.shape)
 
     def scores(*without):
-        scene = Scene.of(features, parent.sketches, 5, without)
-        return refine_labels(scene, np.array([0]), np.array([4]), 5, without)
+        labeler = recipes.without(recipes.tuned(pretrained=True), without).labeler
+        shots = np.array([0]), np.array([4])
+        evidence = Evidence(features, 5, *shots, class_means=parent.replay.class_means())
+        return pseudo_label(labeler, evidence).confidence
 
     assert np.abs(scores(name) - scores()).max() > 0.01
 
@@ -115,6 +127,9 @@ def test_the_flag_reaches_both_stages(base):
     data = {"target": digits("0126", each=10), "new_classes": ["6"]}
     run = cidatf.upgrade(base, without=["exploring", "guesses"], output_dir="run", **data, **QUICK)
     assert list(run.metrics["losses"]) == ["upgrade"]
+    stored = ModelFolder("run").lineage.runs[-1]["recipe_values"]
+    assert stored == run.metrics["recipe_values"]
+    assert stored["labeler"]["embedding"] is None and stored["labeler"]["finds_absent"]
     options = QUICK | {"recipe": "paper", "backbone": "small", "without": ["L_s1"]}
     losses = cidatf.train(textures(range(2), 5), "source", **options).metrics["losses"]
     assert set(losses["source foresight"][0]) == {"L_s2", "negatives_accepted"}

@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cidatf
+from cidatf.adaptation.target import Target
 from cidatf.baselines import dann, osbp, shot, sta, uan
-from cidatf.baselines.adaptation import OpenSetJob, Settings
 from cidatf.baselines.open_set import ask_oracle
-from cidatf.cida.upgrade import Target
+from cidatf.baselines.open_set_job import OpenSetJob
+from cidatf.recipes import OpenSetRecipe
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.training.stages import Session
 from tests.support import QUICK, same_arrays, weights
@@ -26,9 +27,9 @@ LOGITS = RNG.normal(0, 2, (12, 5)).astype("f4")
 @pytest.fixture
 def job(photo_base):
     parent = ModelFolder(photo_base).model()
-    images, labels = parent.sketches.sample(40, np.random.default_rng(0))
+    images, labels = parent.replay.sample(40, np.random.default_rng(0))
     target = Target.of(images + 1, images[:1], np.array([4], np.int32), ("4",), (images, labels))
-    return OpenSetJob(parent, target, Session(effort=0.1), Settings(0.1, 100))
+    return OpenSetJob(parent, target, OpenSetRecipe(0.1, 100), Session(effort=0.1))
 
 
 def on_features(job):
@@ -106,9 +107,11 @@ def test_uan_weighs_each_image_by_its_transferability(job):
     batch, (update,) = on_features(job), uan.stages(job)[0].updates
     critic, expected = update.networks[2], 0
     for side, sign, temperature in (("source", -1, 10), ("target", 1, 1)):
-        beliefs = scipy.special.softmax(job.known_head(batch[side])[:, :-1] / temperature, axis=1)
+        probabilities = scipy.special.softmax(
+            job.known_head(batch[side])[:, :-1] / temperature, axis=1
+        )
         familiarity = scipy.special.expit(job.judge(batch[side])[:, 0])
-        share = sign * (familiarity - scipy.stats.entropy(beliefs, base=4, axis=1))
+        share = sign * (familiarity - scipy.stats.entropy(probabilities, base=4, axis=1))
         right = scipy.special.expit(-sign * critic(batch[side])[:, 0])
         expected -= np.average(np.log(right), weights=share - share.min())
     assert float(update.losses(batch)["domain"]) == pytest.approx(expected, 1e-3)
@@ -117,11 +120,11 @@ def test_uan_weighs_each_image_by_its_transferability(job):
 
 def test_shot_maximises_information_over_the_known_images():
     labels = np.array([0, 1, 2, 3, 4, 0, 1, 2, -1, -1, -1, -1])
-    beliefs = scipy.special.softmax(LOGITS[:8], axis=1)
+    probabilities = scipy.special.softmax(LOGITS[:8], axis=1)
     expected = {
-        "entropy": scipy.stats.entropy(beliefs, axis=1).mean(),
-        "diversity": -scipy.stats.entropy(beliefs.mean(axis=0)),
-        "pseudo_labels": -np.log(beliefs[range(8), labels[:8]]).mean(),
+        "entropy": scipy.stats.entropy(probabilities, axis=1).mean(),
+        "diversity": -scipy.stats.entropy(probabilities.mean(axis=0)),
+        "pseudo_labels": -np.log(probabilities[range(8), labels[:8]]).mean(),
     }
     losses = shot.information_losses(tf.constant(LOGITS), tf.constant(labels))
     assert {name: float(loss) for name, loss in losses.items()} == pytest.approx(expected, 1e-4)
@@ -155,6 +158,7 @@ def test_the_oracle_labels_flagged_images_of_new_classes_evenly(truth, share):
 
 
 @pytest.mark.parametrize("method", ["dann", "osbp", "sta", "uan", "shot"])
+@pytest.mark.slow
 def test_a_baseline_learns_new_classes_and_is_marked_oracle(photo_base, method, capsys):
     source = {} if method == "shot" else {"source": textures(range(4), 20)}
     options = QUICK | {"effort": 0.3, "quiet": False, "method": method, **source}

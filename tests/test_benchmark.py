@@ -9,7 +9,7 @@ import pytest
 
 import apps.benchmark
 import cidatf
-from cidatf.workflows import benchmark
+from cidatf.benchmarking import runner
 from tests.support import QUICK, ROOT, digits, slanted
 from tests.textures import backbone, textures
 
@@ -55,6 +55,7 @@ def flags():
     return ["--flagfile", "configs/mine.cfg"]
 
 
+@pytest.mark.slow
 def test_a_benchmark_runs_once_and_tabulates(flags, capsys, monkeypatch):
     Path("page.md").write_text(
         "Top\n<!-- mine -->\nold\n<!-- end of mine -->\n![](mine_scores.png)"
@@ -85,7 +86,7 @@ def test_a_benchmark_runs_once_and_tabulates(flags, capsys, monkeypatch):
         started.append(config.method)
         raise cidatf.TrainingError("too fast")
 
-    monkeypatch.setattr(benchmark, "run_cida", diverge)
+    monkeypatch.setattr(runner, "run_cida", diverge)
     assert apps.benchmark.main(flags) == 0
     assert not started and Path("out/mine.md").read_text() == table
     Path("my_method.py").write_text(Path("my_method.py").read_text() + "# edited\n")
@@ -95,13 +96,14 @@ def test_a_benchmark_runs_once_and_tabulates(flags, capsys, monkeypatch):
     np.savez("near", x=textures(range(5), 9)[0], y=textures(range(5), 9)[1])
     assert apps.benchmark.main([*flags, "--only=SHOT"]) == 0
     assert started[1:] == ["shot"] and "other code" not in capsys.readouterr().err
-    monkeypatch.setattr(benchmark, "_code_digest", lambda: "edited")
+    monkeypatch.setattr(runner, "_code_digest", lambda: "edited")
     assert apps.benchmark.main([*flags, "--only=SHOT"]) == 0
     assert started[1:] == ["shot"] and "1 runs were made by other code" in capsys.readouterr().err
     assert apps.benchmark.main([*flags, "--only=SHOT", "--overwrite"]) == 0
     assert started[2:] == ["cida"], "the source model is trained anew"
 
 
+@pytest.mark.slow
 def test_upgrades_in_a_row_are_scored_by_the_last(flags):
     backbone().save("own.keras")
     first = {"source": "source.npz", "backbone": "own.keras", "new_classes": ["3"]}
@@ -116,6 +118,7 @@ def test_upgrades_in_a_row_are_scored_by_the_last(flags):
     assert row["source"] > 0.9
 
 
+@pytest.mark.slow
 def test_a_sequence_gets_its_plots_and_takes_an_own_loss():
     for name, (images, labels) in {"a": digits("01"), "b": slanted(digits("01"))}.items():
         np.savez(name, x=images, y=labels.astype(int))
@@ -176,7 +179,7 @@ def test_a_bad_benchmark_is_refused_before_any_run(flags, more, message, capsys)
 )
 def test_every_shipped_benchmark_plans_its_runs(config, monkeypatch):
     plans = []
-    monkeypatch.setattr(benchmark, "run_benchmark", plans.append)
+    monkeypatch.setattr(runner, "run_benchmark", plans.append)
     sets = "mnist.npz usps.h5 caltech10 office31/amazon office31/dslr office31/webcam"
     for name in [*sets.split(), *(f"mnist_m/mnist_m_{s}_labels.txt" for s in ("train", "test"))]:
         Path("data", name).mkdir(parents=True)

@@ -14,6 +14,7 @@ from apps.launcher import COMMANDS
 from tests.support import ROOT, digits, python, same_arrays, slanted, weights, write_folder
 
 
+@pytest.mark.slow
 def test_train_upgrade_predict_and_repeat():
     write_folder("studio", digits("01", each=40))
     write_folder("store", slanted(digits("016", each=30)), flat=True)
@@ -111,6 +112,7 @@ def test_help_and_path_errors_import_no_tensorflow(name):
     assert [flag for flag in COMMANDS[name].FLAGS if f"`--{flag}`" not in reference] == []
 
 
+@pytest.mark.slow
 def test_a_wheel_runs_outside_the_checkout():
     ignored = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
     shutil.copytree(ROOT, "checkout", ignore=ignored)

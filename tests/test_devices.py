@@ -28,6 +28,7 @@ sys.exit(apps.cida.main())
 """
 
 
+@pytest.mark.slow
 def test_two_devices_train_as_one_does():
     result = json.loads(python(ROOT / "tests" / "two_devices.py").stdout)
     assert len(result["gaps"]) == 11
@@ -59,6 +60,7 @@ def two_workers(flags):
             worker.wait()
 
 
+@pytest.mark.slow
 def test_two_workers_of_which_one_is_killed():
     write_folder("source", digits("01", each=30))
     flags = [

@@ -41,6 +41,7 @@ def follow(source, name, **options):
     return cidatf.follow(source, output_dir=name, **MANNERS, **options).metrics
 
 
+@pytest.mark.slow
 def test_the_specialist_forgets_and_the_generalist_does_not(source):
     options = {"targets": TARGETS, "tests": TESTS}
     scores = follow(source, "f2l", **options)["test"]
@@ -62,6 +63,7 @@ def test_the_specialist_forgets_and_the_generalist_does_not(source):
         "--backbone=small --method=grcl",
     ],
 )
+@pytest.mark.slow
 def test_domains_arriving_later_give_what_one_run_gives(flags):
     write_folder("d0", turned(0, each=15))
     for index, images in enumerate(FEW[:2], start=1):
@@ -92,6 +94,7 @@ def test_domains_arriving_later_give_what_one_run_gives(flags):
 
 
 @pytest.mark.parametrize("alignment", ["adda", "mutual_information"])
+@pytest.mark.slow
 def test_bobu_is_the_specialist_at_lambda_zero_only(source, alignment):
     options = {"targets": FEW[:1], "alignment": alignment, "effort": 0.03}
     follow(source, "specialist", method="specialist", **options)
@@ -102,6 +105,7 @@ def test_bobu_is_the_specialist_at_lambda_zero_only(source, alignment):
 
 
 @pytest.mark.parametrize("alignment", ["mmd", "coral"])
+@pytest.mark.slow
 def test_a_discrepancy_falls_and_the_head_stays_frozen(source, alignment):
     options = {"method": "specialist", "alignment": alignment, "effort": 0.3}
     (history,) = follow(source, "run", targets=TARGETS[1:2], **options)["losses"].values()
@@ -112,6 +116,7 @@ def test_a_discrepancy_falls_and_the_head_stays_frozen(source, alignment):
     }
 
 
+@pytest.mark.slow
 def test_the_specialist_can_start_from_the_generalist(source):
     follow(source, "first", targets=FEW[:1], effort=0.02)
     frozen = {"targets": FEW[1:2], "learning_rate": 1e-9}
@@ -121,6 +126,7 @@ def test_the_specialist_can_start_from_the_generalist(source):
         np.testing.assert_allclose(started["conv0.kernel"], expected["conv0.kernel"], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_only_supervised_methods_read_target_labels(source):
     images, labels = turned(0, "test")
     rotated = np.roll(labels, len(labels) // 2)
@@ -135,6 +141,7 @@ def test_only_supervised_methods_read_target_labels(source):
         follow(source, "none", targets=[images], method="supervised_specialist")
 
 
+@pytest.mark.slow
 def test_f2l_and_cida_take_each_others_models(base):
     follow(base, "f2l", targets=[turned(30, classes="012")[0]], effort=0.3)
     target, shots = turned(30, classes="0126"), turned(30, classes="6", each=1)
@@ -145,6 +152,7 @@ def test_f2l_and_cida_take_each_others_models(base):
         assert np.mean(cidatf.predict("cida", images).labels == labels) > 0.9
 
 
+@pytest.mark.slow
 def test_each_domain_is_exported_and_a_run_can_be_exported_again(source, capsys):
     cidatf.follow(source, targets=FEW[:2], output_dir="run", **QUICK | {"export": True})
     assert not apps.export.main(["--model=run", "--force"])

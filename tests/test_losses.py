@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_softmax, logsumexp
 
-from cidatf.evaluation.scores import accuracies
+from cidatf.checks.scores import accuracies
 from cidatf.training import losses, sampling
 
 seeds = st.integers(0, 10_000)
@@ -40,12 +40,6 @@ def test_contrastive(seed):
         for i, point in enumerate(points)
     ]
     assert float(losses.contrastive(first, second, 0.2)) == pytest.approx(np.mean(terms), 1e-4)
-
-
-def test_confident_samples_are_chosen_class_by_class():
-    labels = np.array([0] * 10 + [1] * 2)
-    confidence = np.array([1, 9, 2, 8, 3, 4, 5, 6, 7, 0, -5, -4])
-    assert sampling.most_confident(labels, confidence, 0.2).tolist() == [1, 3, 11]
 
 
 def test_balanced_sampling_evens_out_a_rare_class():

@@ -53,6 +53,7 @@ def tiny_preset(folder):
     return network
 
 
+@pytest.mark.slow
 def test_the_visda_flagfile_on_a_stand_in_tree(monkeypatch, capsys):
     flags = ["--flagfile", str(ROOT / "configs" / "visda.cfg")]
     assert apps.cida.main(flags) == 2
@@ -146,6 +147,7 @@ def test_an_interrupted_pass_keeps_what_it_computed(photo_base, monkeypatch, ext
     assert extracted == [10, 6]
 
 
+@pytest.mark.slow
 def test_f2l_on_features_continues_as_one_run_does(photo_base):
     targets = [textures(range(4), 10, style)[0] for style in (1, 2)]
     tests = [textures(range(4), 5, style, seed=1) for style in range(3)]
@@ -158,6 +160,7 @@ def test_f2l_on_features_continues_as_one_run_does(photo_base):
     assert whole.metrics["test"]["generalist"]["ALA"] > 0.9
 
 
+@pytest.mark.slow
 def test_finetuning_trains_the_backbone_from_files():
     backbone().save("own.keras")
     for name, classes, style in (("source", [0, 1], 0), ("target", [0, 1, 2], 1)):

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from cidatf.networks.prototypes import Prototypes, PrototypeScores
-from cidatf.networks.sketches import Sketches
+from cidatf.model.prototypes import Prototypes, PrototypeScores
+from cidatf.model.replay import ReplayGaussians
 from tests.support import digits
 
 
@@ -82,13 +82,13 @@ def test_one_sample_a_class_in_many_dimensions_stays_finite():
     assert np.isfinite(prototypes.sample(4, np.random.default_rng(0))[0]).all()
 
 
-@pytest.mark.parametrize(("each", "sketched"), [(1, False), (4, False), (5, True), (100, True)])
-def test_sketches_hold_no_image(each, sketched):
+@pytest.mark.parametrize(("each", "fitted"), [(1, False), (4, False), (5, True), (100, True)])
+def test_replay_gaussians_hold_no_image(each, fitted):
     images, labels = digits("01", each=each)
-    sketches = Sketches.fit(images, labels.astype(int), np.random.default_rng(0))
-    assert set(sketches.labels) == ({0, 1} if sketched else set())
-    if sketched:
-        drawn, classes = sketches.sample(200, np.random.default_rng(0))
+    replay = ReplayGaussians.fit(images, labels.astype(int), np.random.default_rng(0))
+    assert set(replay.labels) == ({0, 1} if fitted else set())
+    if fitted:
+        drawn, classes = replay.sample(200, np.random.default_rng(0))
         distances = cdist(drawn.reshape(200, -1), images.reshape(len(images), -1))
         assert distances.min() > 50
         assert (labels[distances.argmin(axis=1)].astype(int) == classes).mean() > 0.95

@@ -17,7 +17,7 @@ from cidatf.data import files
 from cidatf.data.photos import distinct
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.data.readers import read
-from cidatf.workflows.inputs import starting_point
+from cidatf.workflows.inputs import Start
 from tests.support import digits, write_folder
 
 
@@ -254,11 +254,10 @@ def test_a_huge_image_is_refused_before_it_is_decoded():
 
 
 def test_size_and_channels_follow_the_source():
-    config = CidaConfig(source="given", output_dir="run")
     colour = (np.random.default_rng(0).integers(256, size=(2, 50, 40, 3), dtype=np.uint8), "ab")
     for data, expected in ((digits("01", each=2), (28, 28, 1)), (colour, (50, 50, 3))):
-        domain = read("source", write_folder(f"f{expected[0]}", data), labeled=True)
-        assert starting_point(config, "cida", domain)[0].preprocessing.shape == expected
+        config = CidaConfig(source=write_folder(f"f{expected[0]}", data), output_dir="run")
+        assert Start.read(config, "cida").architecture.preprocessing.shape == expected
 
 
 @given(st.lists(st.integers(0, 255), min_size=1, max_size=30), st.randoms())

@@ -4,9 +4,10 @@ import pytest
 import tensorflow as tf
 
 from cidatf import TrainingError
+from cidatf.adaptation.target import Target
 from cidatf.cida.paper import PaperUpgrade
-from cidatf.cida.upgrade import Target
 from cidatf.networks.layers import batch_norm
+from cidatf.recipes import PAPER, Training
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.training.round_robin import RoundRobin, Update
 from cidatf.training.stages import Schedule, Session, Stage
@@ -58,7 +59,7 @@ def test_a_non_finite_loss_stops_training():
 
 def test_the_papers_five_losses_train_what_algorithm_4_says(base):
     target = Target.of(digits("0123", each=10)[0], digits("3", each=1)[0], np.array([3]), ("3",))
-    job = PaperUpgrade(ModelFolder(base).model(), target, Session(effort=0.01))
+    job = PaperUpgrade(ModelFolder(base).model(), target, PAPER, Session(effort=0.01))
     stage = job.stage()
     data = stage.prepare(0, np.random.default_rng(0))
     batch = {k: tf.constant(v) for k, v in data.items() if isinstance(v, np.ndarray)}
@@ -92,7 +93,8 @@ def test_the_papers_five_losses_train_what_algorithm_4_says(base):
 def test_the_fused_adam_is_keras_adam_and_slower_on_a_backbone():
     networks = [scalar_network() for _ in range(3)]
     networks[2].weights[0].pretrained = True
-    optimizers = [keras.optimizers.Adam(0.1), Session().adam(0.1), Session().adam(0.1)]
+    constant = Training(1, (3, 3), 1, 0.1, decays=False), Schedule(1, 3)
+    optimizers = [keras.optimizers.Adam(0.1), Session().adam(*constant), Session().adam(*constant)]
     for network, optimizer in zip(networks, optimizers, strict=True):
         for gradient in (1.0, -3.0, 0.5):
             optimizer.apply([tf.constant([[gradient]])], network.weights)

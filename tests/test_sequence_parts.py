@@ -11,14 +11,17 @@ from scipy.special import expit, softmax
 from scipy.stats import entropy
 
 from cidatf.baselines.grcl import project
+from cidatf.checks.sequence import neighbour_agreement, summarise
+from cidatf.config import FollowConfig
 from cidatf.data.augmentation import Augmentation
-from cidatf.evaluation.sequence import neighbour_agreement, summarise
 from cidatf.f2l import losses
 from cidatf.f2l.alignment import ALIGNMENTS, Adaptation
-from cidatf.f2l.follow import Follower, Method
+from cidatf.f2l.follow import Follower
 from cidatf.f2l.memory import Memory
 from cidatf.storage.model_folder import ModelFolder
+from cidatf.training.losses import domain_loss
 from cidatf.training.stages import Session
+from cidatf.workflows.methods import follow_recipe
 from tests.support import digits
 from tests.test_losses import normal, seeds
 
@@ -52,10 +55,10 @@ def test_mmd_coral_and_the_discriminators_losses(seed):
 
     mmd = kernel(source, source) + kernel(target, target) - 2 * kernel(source, target)
     coral = np.linalg.norm(np.cov(source.T) - np.cov(target.T)) ** 2 / (4 * 3**2)
-    domains = -(np.log(expit(source)).mean() + np.log(expit(-target)).mean()) / 2
+    domains = -(np.log(expit(source[:, 0])).mean() + np.log(expit(-target[:, 0])).mean()) / 2
     assert float(losses.mmd(source, target)) == pytest.approx(mmd, 1e-3)
     assert float(losses.coral(source, target)) == pytest.approx(coral, 1e-3)
-    assert float(losses.domain_cross_entropy(source, target)) == pytest.approx(domains, 1e-3)
+    assert float(domain_loss(source, target)) / 2 == pytest.approx(domains, 1e-3)
 
 
 @given(seeds, st.booleans())
@@ -93,22 +96,25 @@ def test_the_memory_keeps_its_limits_and_shares_the_cap_evenly(sizes, size, cap)
 
 
 def test_neighbour_agreement_falls_on_a_domain_that_the_model_misreads(base):
-    classifier, images = ModelFolder(base).classifier(), digits("012")[0]
+    classifier, images = ModelFolder(base).model().classifier, digits("012")[0]
     assert neighbour_agreement(classifier, images) > 0.9
     assert neighbour_agreement(classifier, np.rot90(images, axes=(1, 2))) < 0.8
 
 
-def adaptation(base, images):
-    session = Session(effort=0.1)
-    state = Follower(Method(None, False, False), None, session).from_model(
-        ModelFolder(base).model()
+def adaptation(base, images, alignment):
+    session, config = (
+        Session(effort=0.1),
+        FollowConfig(source="", output_dir="x", alignment=alignment),
     )
-    return Adaptation("test", state, state.specialist.copy(), images, Augmentation(()), session)
+    recipe = follow_recipe(config, pretrained=False)
+    state = Follower(recipe, None, session).from_model(ModelFolder(base).model())
+    specialist = state.specialist.classifier.copy()
+    return Adaptation("test", state, specialist, images, Augmentation(()), recipe, session)
 
 
 def test_gradient_reversal_and_inverted_labels_both_oppose_the_discriminator(base):
     for alignment, sign in (("grl", -1), ("adda", 1)):
-        job = adaptation(base, np.rot90(digits("012")[0], axes=(1, 2)))
+        job = adaptation(base, np.rot90(digits("012")[0], axes=(1, 2)), alignment)
         stage = ALIGNMENTS[alignment](job)
         batch = {
             name: tf.cast(values[:128], tf.float32)
@@ -127,7 +133,7 @@ def test_gradient_reversal_and_inverted_labels_both_oppose_the_discriminator(bas
 
 def test_mutual_information_batches_are_even_on_a_skewed_domain(base):
     images = np.concatenate([digits("0")[0], digits("1", each=20)[0]])
-    job = adaptation(base, images)
+    job = adaptation(base, images, "mutual_information")
     data = ALIGNMENTS["mutual_information"](job).prepare(0, np.random.default_rng(0))
     classes = job.classifier.probabilities(data["images"]).argmax(axis=1)
     for first, second in itertools.combinations(np.bincount(classes, minlength=3), 2):

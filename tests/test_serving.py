@@ -21,8 +21,8 @@ from tensorflow_serving.config import model_server_config_pb2
 
 import cidatf
 from cidatf.data import files
-from cidatf.storage import decoding
-from cidatf.storage.decoding import checked, decode
+from cidatf.exporting import decoding
+from cidatf.exporting.decoding import checked, decode
 from tests.support import QUICK, ROOT, digits, python, slanted, write_folder
 
 EXPORTING = QUICK | {"export": True}
@@ -37,6 +37,7 @@ def export(base, tmp_path_factory):
     return run.output_dir, Path(run.metrics["export"])
 
 
+@pytest.mark.slow
 def test_plain_tensorflow_gives_what_predict_gives(export):
     run, saved_model = export
     kinds = ["L.png", "RGB.jpg", "L.jpg", "CMYK.jpg", "RGBA.png", "P.png", "RGB.bmp", "RGB.webp"]
@@ -109,6 +110,7 @@ def test_an_export_never_enters_another_lineage(export):
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_saved_model_cli_gives_the_labels_that_predict_gives(export):
     run, saved_model = export
     expected = cidatf.predict(run, write_folder("images", digits("012", each=1)))
@@ -151,6 +153,7 @@ def test_the_model_configs_parse():
 
 
 @pytest.mark.skipif(not shutil.which("tensorflow_model_server"), reason="TF Serving is not on PATH")
+@pytest.mark.slow
 def test_the_real_server(export):
     run, saved_model = export
     expected = cidatf.predict(run, write_folder("images", digits("012", each=1)))

@@ -42,6 +42,7 @@ def test_a_run_cannot_write_into_its_parent_or_a_live_run(base):
         cidatf.upgrade(base, output_dir="run", **options)
 
 
+@pytest.mark.slow
 def test_a_run_interrupted_in_every_stage_ends_with_the_same_weights(monkeypatch):
     options = {
         "source": digits("01", each=20),
@@ -102,8 +103,8 @@ def test_damaged_and_newer_models_are_refused_by_name(base):
         shutil.copytree(base, name)
     Path("cut/model/weights.npz").write_bytes(Path("cut/model/weights.npz").read_bytes()[:-9])
     manifest = json.loads(Path("newer/model/manifest.json").read_text())
-    Path("newer/model/manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    Path("newer/model/manifest.json").write_text(json.dumps(manifest | {"format_version": 99}))
     Path("garbled/model/manifest.json").write_text("{")
-    for name, cause in (("cut", "weights.npz is"), ("newer", "version 2"), ("garbled", "damaged")):
+    for name, cause in (("cut", "weights.npz is"), ("newer", "version 99"), ("garbled", "damaged")):
         with pytest.raises(InputError, match=f"{name}/model.*{cause}"):
             cidatf.predict(name, image)

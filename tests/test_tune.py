@@ -14,6 +14,7 @@ from tests.support import same_arrays, weights, write_folder
 from tests.test_follow import turned
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_resumes_and_its_flagfile_repeats_the_best_trial(monkeypatch):
     for name, data in (("d0", turned(0, each=30)), ("d1", turned(50, each=20))):
         write_folder(name, data)

@@ -15,6 +15,7 @@ def accuracy(run, data):
     return np.mean(np.array(cidatf.predict(run, data[0]).labels) == data[1])
 
 
+@pytest.mark.slow
 def test_upgrades_chain_without_the_source_and_keep_earlier_classes():
     write_folder("source", digits("012"))
     cidatf.train("source", "first", **LEARN)
@@ -44,6 +45,7 @@ def test_upgrades_chain_without_the_source_and_keep_earlier_classes():
 
 
 @pytest.mark.parametrize("recipe", ["tuned", "paper"])
+@pytest.mark.slow
 def test_target_labels_change_no_weight(base, recipe):
     images, labels = digits("0123", "test", each=8)
     shuffled = np.random.default_rng(0).permutation(labels)
@@ -62,6 +64,7 @@ def test_target_labels_change_no_weight(base, recipe):
     assert not same_arrays(weights("true"), weights("fewer"))
 
 
+@pytest.mark.slow
 def test_the_paper_recipe_learns_a_new_class():
     scores = cidatf.upgrade(
         source=digits("01"),
@@ -84,6 +87,7 @@ def test_two_classes_of_which_one_has_one_image():
     assert accuracy("run", (images[:31], labels[:31])) > 0.95
 
 
+@pytest.mark.slow
 def test_a_target_of_thirty_images_and_its_repeats(base):
     images, _ = digits("01267", each=6)
     options = {"shots": digits("67", "test", each=1), **LEARN}
@@ -100,6 +104,7 @@ def test_a_target_of_one_image(base):
     assert accuracy("run", digits("012", "test")) > 0.8
 
 
+@pytest.mark.slow
 def test_shots_with_no_target_and_shots_of_known_classes(base):
     run = cidatf.upgrade(base, shots=digits("16", each=3), output_dir="run", **LEARN)
     assert run.metrics["new_classes"] == ["6"]
@@ -107,6 +112,7 @@ def test_shots_with_no_target_and_shots_of_known_classes(base):
     assert accuracy("run", digits("6", "test")) > 0.8
 
 
+@pytest.mark.slow
 def test_a_target_that_swaps_light_and_dark(base):
     images, labels = digits("012", "test")
     run = cidatf.upgrade(

@@ -18,7 +18,7 @@ import apps.export
 import apps.f2l
 import apps.predict
 import cidatf
-from cidatf.evaluation.scores import calibration_error
+from cidatf.checks.scores import calibration_error
 from tests.support import QUICK, digits, same_arrays, weights
 from tests.textures import textures, write_textures
 
@@ -71,6 +71,7 @@ def test_discovery_finds_each_unknown_class_and_no_known_one(job):
     assert sum(tag == "img" for tag, _ in page.tags) == 36
 
 
+@pytest.mark.slow
 def test_discovery_with_a_small_network_and_an_unnamed_group(base, capsys):
     images, labels = digits("0124", each=40)
     (members,) = cidatf.discover(base, images, "found", groups=1, effort=0.3).values()
@@ -124,6 +125,7 @@ def test_the_report_is_one_file_in_which_names_stay_text(job):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on PATH")
+@pytest.mark.slow
 def test_the_report_in_a_browser(job, tmp_path):
     """A frame lets a script of the test look at the rendered page, which allows none itself."""
     script = """<script>onload = () => { const page = frames[0].document;

@@ -11,19 +11,21 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cidatf.baselines.sequence_methods import method_of
+from cidatf import recipes
+from cidatf.adaptation.target import Target
 from cidatf.cida import paper, tuned
-from cidatf.cida.source import train_source
-from cidatf.cida.upgrade import Target
 from cidatf.config import FollowConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.f2l.follow import Follower
-from cidatf.networks.classifier import Architecture, Classifier
+from cidatf.model.architecture import Architecture
+from cidatf.model.classifier import Classifier
 from cidatf.networks.extraction import extract
 from cidatf.networks.heads import Level
 from cidatf.training.round_robin import Update
 from cidatf.training.stages import Schedule, Session, Stage
+from cidatf.workflows.first_model import train_source
+from cidatf.workflows.methods import alignment_of, follow_recipe
 from tests.textures import backbone, textures
 
 tf.config.set_logical_device_configuration(
@@ -76,14 +78,15 @@ def distance(stage, first, second):
 
 def every_stage():
     session = OneStep(augment=["none"])
-    for recipe in ("paper", "tuned"):
-        model = train_source(Classifier(ARCHITECTURE), IMAGES, LABELS, recipe, session)
+    for recipe in (recipes.PAPER_SOURCE, recipes.TUNED_SOURCE):
+        model = train_source(Classifier(ARCHITECTURE), (IMAGES, LABELS), IMAGES, recipe, session)
     target = Target.of(IMAGES, IMAGES[:1], np.array([2], np.int32), ("2",))
-    for recipe in (tuned, paper):
-        recipe.upgrade(model, target, session)
+    for method, recipe in ((tuned, recipes.tuned(pretrained=False)), (paper, recipes.PAPER)):
+        method.upgrade(model, target, recipe, session)
     for options in ({}, {"method": "bobu", "alignment": "adda"}, {"method": "grcl"}):
         config = FollowConfig(source="given", output_dir="unused", **options)
-        follower = Follower(method_of(config, False, (IMAGES, LABELS)), config, session)
+        recipe = follow_recipe(config, pretrained=False)
+        follower = Follower(recipe, alignment_of(recipe.adapt, (IMAGES, LABELS)), session)
         follower.step(follower.from_model(model), IMAGES)
     return model
 

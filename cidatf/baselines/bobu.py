@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from cidatf.f2l.alignment import BATCH, Adaptation
+from cidatf.f2l.alignment import Adaptation
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy
 from cidatf.training.round_robin import Batch, Losses
@@ -21,7 +21,7 @@ def with_replay(stage: Stage, job: Adaptation, weight: float) -> Stage:
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray | float]:
         # A generator of its own leaves the alignment's draws as they are without replay.
         own = job.session.rng(f"{stage.name} replay", epoch)
-        rows = sampling.shuffled(len(memory), stage.schedule.rounds * BATCH, own)
+        rows = sampling.shuffled(len(memory), job.epoch_size, own)
         replayed = {"memory": memory.images[rows], "memory_labels": memory.labels[rows]}
         return {**stage.prepare(epoch, rng), **replayed}
 

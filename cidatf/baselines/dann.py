@@ -1,7 +1,7 @@
 """DANN (Ganin et al. 2016): features that a domain discriminator cannot tell apart."""
 
-from cidatf.baselines.adaptation import Gate, OpenSetJob, domain_loss, reverse
-from cidatf.training.losses import cross_entropy
+from cidatf.baselines.open_set_job import Gate, OpenSetJob, reverse
+from cidatf.training.losses import cross_entropy, domain_loss
 from cidatf.training.round_robin import Batch, Losses
 from cidatf.training.stages import Stage
 
@@ -23,4 +23,4 @@ def stages(job: OpenSetJob) -> list[Stage]:
 
 def gate(job: OpenSetJob) -> Gate:
     """DANN knows no unknown class, so a low confidence stands for it."""
-    return Gate({"confidence": -1}, -job.settings.threshold)
+    return Gate({"confidence": -1}, -job.recipe.threshold)

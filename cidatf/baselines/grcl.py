@@ -4,17 +4,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cidatf.f2l.alignment import BATCH, Adaptation
+from cidatf.data.domain import Labeled
+from cidatf.f2l.alignment import Adaptation
 from cidatf.networks.layers import apply
+from cidatf.recipes import GRCL_BANK_A_PART, GRCL_NEGATIVES, GRCL_TEMPERATURE
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy
 from cidatf.training.round_robin import Batch, Losses, RoundRobin, Update
 from cidatf.training.stages import Stage
 from cidatf.training.strategy import replicas, whole_batch
 
-_TEMPERATURE = 0.07
-_NEGATIVES = 512
-_BANK_PART = 5000
 _CONSTRAINTS = ("source", "replay")
 
 
@@ -55,26 +54,24 @@ class Grcl(RoundRobin):
         return losses
 
 
-def grcl_stage(job: Adaptation, source_images: np.ndarray, source_labels: np.ndarray) -> Stage:
+def grcl_stage(source: Labeled, job: Adaptation) -> Stage:
     """Each augmented image must pick its own entry from a bank of all domains' features."""
-    classifier, schedule = job.classifier, job.schedule(4, 100, 400, epochs=8)
+    classifier, schedule = job.classifier, job.schedule
     memory, _ = job.state.memory.split()
     earlier = memory.take(memory.domains > 0)
     # Before the first target there is nothing to remember but the source.
-    remembered = (
-        (earlier.images, earlier.labels) if len(earlier) else (source_images, source_labels)
-    )
+    remembered = (earlier.images, earlier.labels) if len(earlier) else source
 
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        parts = (source_images, earlier.images, job.images)
-        images = np.concatenate([part[rng.permutation(len(part))[:_BANK_PART]] for part in parts])
+        parts = (source[0], earlier.images, job.images)
+        images = np.concatenate([p[rng.permutation(len(p))[:GRCL_BANK_A_PART]] for p in parts])
         bank = tf.math.l2_normalize(apply(classifier.encoder, images), axis=1).numpy()
-        rows = sampling.shuffled(len(images), schedule.rounds * BATCH, rng)
-        negatives = sampling.shuffled(len(images), schedule.rounds * _NEGATIVES, rng)
+        rows = sampling.shuffled(len(images), job.epoch_size, rng)
+        negatives = sampling.shuffled(len(images), schedule.rounds * GRCL_NEGATIVES, rng)
         data = {"images": images[rows], "keys": bank[rows], "negatives": bank[negatives]}
-        labeled = ((source_images, source_labels), remembered)
+        labeled = (source, remembered)
         for name, (pixels, labels) in zip(_CONSTRAINTS, labeled, strict=True):
-            rows = sampling.shuffled(len(labels), schedule.rounds * BATCH // 2, rng)
+            rows = sampling.shuffled(len(labels), job.epoch_size // 2, rng)
             data |= {name: pixels[rows], f"{name}_labels": labels[rows]}
         return data
 
@@ -84,12 +81,14 @@ def grcl_stage(job: Adaptation, source_images: np.ndarray, source_labels: np.nda
         others = tf.matmul(queries, whole_batch(batch["negatives"]), transpose_b=True)
         logits = tf.concat([own, others], axis=1)
         first = tf.zeros(tf.shape(logits)[:1], tf.int32)
-        return {"contrastive": cross_entropy(logits / _TEMPERATURE, first)} | {
+        return {"contrastive": cross_entropy(logits / GRCL_TEMPERATURE, first)} | {
             name: cross_entropy(classifier.logits(batch[name]), batch[f"{name}_labels"])
             for name in _CONSTRAINTS
         }
 
     # Adam would rescale each coordinate, and so undo the projection.
-    optimizer = keras.optimizers.SGD(job.session.learning_rate or 0.01)
+    optimizer = keras.optimizers.SGD(
+        job.session.learning_rate or job.recipe.adapt.training.learning_rate
+    )
     update = Update(losses, [classifier.encoder], optimizer)
     return Stage(job.name, schedule, prepare, [update], {"images": job.augmentation}, Grcl)

@@ -9,41 +9,33 @@ import math
 
 import numpy as np
 
+from cidatf.adaptation.target import Target
 from cidatf.baselines import dann, osbp, shot, sta, uan
-from cidatf.baselines.adaptation import BATCH, OpenSetJob, Settings
-from cidatf.cida.upgrade import Target
-from cidatf.config import CidaConfig
+from cidatf.baselines.open_set_job import OpenSetJob
+from cidatf.cida.upgrade import Upgraded
+from cidatf.model.model import Model
 from cidatf.networks.heads import CLUES
 from cidatf.networks.layers import apply
-from cidatf.networks.model import Model
+from cidatf.recipes import OpenSetRecipe, Recipe
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy
 from cidatf.training.round_robin import Batch, Losses, Update
 from cidatf.training.stages import Session, Stage
 
-# Each method, its settings from scratch, and those on a backbone. See docs/benchmarks.md.
-METHODS = {
-    "dann": (dann, Settings(2e-4, 600, 0.9), Settings(3e-3, 300, 0.9)),
-    "osbp": (osbp, Settings(1e-2, 600), Settings(1e-2, 300)),
-    "sta": (sta, Settings(1e-2, 300), Settings(3e-2, 750)),
-    "uan": (uan, Settings(1e-2, 600, 0.0), Settings(1e-2, 300, 0.0)),
-    "shot": (shot, Settings(2e-5, 600), Settings(3e-4, 300)),
-}
+METHODS = {"dann": dann, "osbp": osbp, "sta": sta, "uan": uan, "shot": shot}
 
 
-def upgrade(config: CidaConfig, parent: Model, target: Target, session: Session) -> Model:
-    method, from_scratch, on_backbone = METHODS[config.method]
-    settings = on_backbone if parent.classifier.architecture.backbone else from_scratch
-    if config.threshold is not None:
-        settings = dataclasses.replace(settings, threshold=config.threshold)
-    job = OpenSetJob(parent, target, session, settings)
+def upgrade(
+    name: str, parent: Model, target: Target, recipe: Recipe[OpenSetRecipe], session: Session
+) -> Upgraded:
+    method, job = METHODS[name], OpenSetJob(parent, target, recipe.adapt, session)
     for stage in method.stages(job):
         session.run(stage)
     if target.new_classes:
         gate = method.gate(job)
         weights = np.array([[gate.weights.get(clue, 0.0)] for clue in CLUES])
         job.gate.set_weights([weights, np.array([-gate.above])])
-        session.run(_private_stage(job, config.labeled_share))
+        session.run(_private_stage(job))
     return job.result_by_own_labels()
 
 
@@ -56,28 +48,29 @@ def ask_oracle(
     return np.concatenate([flagged[truth[flagged] == label][:each] for label in classes])
 
 
-def _private_stage(job: OpenSetJob, share: float) -> Stage:
+def _private_stage(job: OpenSetJob) -> Stage:
     """Trains the target-private classifier on the adapted encoder's features."""
     target, session = job.target, job.session
+    share, training = job.recipe.oracle_share, job.recipe.new_classes
     is_new = target.shot_labels >= job.num_known
     rows, labels = target.shot_rows[is_new], target.shot_labels[is_new]
     if target.oracle is not None:
-        predicted = job.classifier.probabilities(target.images).argmax(axis=1)
+        predicted = job.classifier.labels(target.images)
         flagged = np.setdiff1d(np.flatnonzero(predicted >= job.num_known), rows)
         classes = range(job.num_known, job.num_classes)
         asked = ask_oracle(flagged, target.oracle, classes, share, session.rng("oracle"))
         session.monitor.say(f"The oracle labels {len(asked)} of {len(flagged):,} unknown images.")
         rows, labels = np.append(rows, asked), np.append(labels, target.oracle[asked])
     features = apply(job.encoder, target.images[rows])
-    schedule = session.schedule(len(rows), 150, 600, epochs=1)
+    schedule = session.schedule(training, len(rows))
 
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        drawn = sampling.balanced(labels, schedule.rounds * BATCH, rng)
+        drawn = sampling.balanced(labels, schedule.rounds * training.batch_size, rng)
         return {"features": features[drawn], "labels": labels[drawn] - job.num_known}
 
     def classify(batch: Batch) -> Losses:
         return {"cross_entropy": cross_entropy(job.new_head(batch["features"]), batch["labels"])}
 
     # --learning_rate is the adaptation's, so that tuning it leaves this stage alone.
-    optimizer = dataclasses.replace(session, learning_rate=None).adam(1e-2, schedule)
+    optimizer = dataclasses.replace(session, learning_rate=None).adam(training, schedule)
     return Stage("new classes", schedule, prepare, [Update(classify, [job.new_head], optimizer)])

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from cidatf.baselines.adaptation import Gate, OpenSetJob, reverse
+from cidatf.baselines.open_set_job import Gate, OpenSetJob, reverse
 from cidatf.training.losses import batch_mean, cross_entropy
 from cidatf.training.round_robin import Batch, Losses
 from cidatf.training.stages import Stage

@@ -2,15 +2,18 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
 
-from cidatf.cida.upgrade import Target, Upgrade
+from cidatf.adaptation.target import Target
+from cidatf.cida.upgrade import Upgrade, Upgraded
 from cidatf.data.domain import Labeled
 from cidatf.data.photos import loaded
 from cidatf.errors import TrainingError
-from cidatf.networks.model import Model
+from cidatf.model.model import Model
+from cidatf.recipes import Recipe
 from cidatf.training.stages import Session
 
 
@@ -27,9 +30,13 @@ class Problem:
 
 
 def upgrade(
-    function: Callable[[Problem], None], parent: Model, target: Target, session: Session
-) -> Model:
-    job = Upgrade(parent, target, 0, session)
+    function: Callable[[Problem], None],
+    parent: Model,
+    target: Target,
+    recipe: Recipe[Any],
+    session: Session,
+) -> Upgraded:
+    job = Upgrade(parent, target, session)
     features = keras.Input((job.classifier.width,))
     head = keras.Model(features, job.head(features)[:, :-1])
     images = loaded(target.images).astype(np.float32)

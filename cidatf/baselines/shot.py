@@ -5,37 +5,34 @@ import scipy.special
 import tensorflow as tf
 from sklearn.cluster import KMeans
 
-from cidatf.baselines.adaptation import BATCH, Gate, OpenSetJob, entropy
+from cidatf.baselines.open_set_job import Gate, OpenSetJob, entropy
+from cidatf.labeling.graph import unit
 from cidatf.networks.layers import apply
+from cidatf.recipes import SHOT_MOST_IMAGES
 from cidatf.training import sampling
-from cidatf.training.feature_labels import unit
 from cidatf.training.losses import batch_mean
 from cidatf.training.round_robin import Batch, Losses
 from cidatf.training.stages import Stage
 from cidatf.training.strategy import whole_batch
 
-_EPOCHS = 8
-_LABEL_WEIGHT = 0.3
-_MOST_IMAGES = 10_000
 
-
-def unknown_by_entropy(beliefs: np.ndarray) -> tuple[np.ndarray, float]:
+def unknown_by_entropy(probabilities: np.ndarray) -> tuple[np.ndarray, float]:
     """Splits the scaled entropies by 2-means. Returns which are high, and the border."""
-    entropies = scipy.special.entr(beliefs).sum(axis=1) / np.log(beliefs.shape[1])
+    entropies = scipy.special.entr(probabilities).sum(axis=1) / np.log(probabilities.shape[1])
     ends = np.array([[entropies.min()], [entropies.max()]])
     if ends[0] == ends[1]:
-        return np.zeros(len(beliefs), bool), 1.0
+        return np.zeros(len(probabilities), bool), 1.0
     border = float(KMeans(2, init=ends).fit(entropies[:, None]).cluster_centers_.mean())
     return entropies > border, border
 
 
-def centroid_labels(features: np.ndarray, beliefs: np.ndarray) -> np.ndarray:
-    """The nearest by cosine of the centroids that the beliefs weigh, and then once more."""
-    points, weights = unit(features), beliefs
+def centroid_labels(features: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The nearest by cosine of the centroids that the probabilities weigh, and then once more."""
+    points, weights = unit(features), probabilities
     for _ in range(2):
         cosines = points @ unit(weights.T @ points).T
         labels = np.where(weights.any(axis=0), cosines, -2).argmax(axis=1)
-        weights = np.eye(beliefs.shape[1])[labels]
+        weights = np.eye(probabilities.shape[1])[labels]
     return labels
 
 
@@ -58,22 +55,22 @@ def _survey(job: OpenSetJob, images: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def stages(job: OpenSetJob) -> list[Stage]:
-    schedule = job.schedule(_EPOCHS)
+    schedule = job.schedule()
 
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        images = job.target.images[rng.permutation(len(job.target.images))[:_MOST_IMAGES]]
-        features, beliefs = _survey(job, images)
-        known = ~unknown_by_entropy(beliefs)[0] | (not job.target.new_classes)
+        images = job.target.images[rng.permutation(len(job.target.images))[:SHOT_MOST_IMAGES]]
+        features, probabilities = _survey(job, images)
+        known = ~unknown_by_entropy(probabilities)[0] | (not job.target.new_classes)
         labels = np.full(len(images), -1, np.int32)
-        labels[known] = centroid_labels(features[known], beliefs[known])
-        rows = sampling.shuffled(len(images), schedule.rounds * BATCH, rng)
+        labels[known] = centroid_labels(features[known], probabilities[known])
+        rows = sampling.shuffled(len(images), schedule.rounds * job.recipe.batch_size, rng)
         return {"target": images[rows], "labels": labels[rows]}
 
     def losses(batch: Batch) -> Losses:
         logits = job.known_head(job.encoder(batch["target"], training=True))
         return information_losses(logits[:, :-1], batch["labels"])
 
-    update = job.update(losses, [job.encoder], schedule, {"pseudo_labels": _LABEL_WEIGHT})
+    update = job.update(losses, [job.encoder], schedule)
     return [Stage("SHOT", schedule, prepare, [update], {"target": job.augmentation})]
 
 

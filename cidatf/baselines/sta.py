@@ -2,27 +2,18 @@
 
 import tensorflow as tf
 
-from cidatf.baselines.adaptation import (
-    Gate,
-    OpenSetJob,
-    domain_loss,
-    entropy,
-    reverse,
-    weighted_mean,
-)
-from cidatf.training.losses import batch_mean, cross_entropy
+from cidatf.baselines.open_set_job import Gate, OpenSetJob, entropy, reverse
+from cidatf.recipes import STA_EXTREMES
+from cidatf.training.losses import batch_mean, cross_entropy, domain_loss, weighted_mean
 from cidatf.training.round_robin import Batch, Losses
 from cidatf.training.stages import Stage
 from cidatf.training.strategy import whole_batch
-
-_EXTREMES = 16
-_WEIGHTS = {"domain": 0.3, "entropy": 0.1, "unknown": 0.3}
 
 
 def extremes(similarity: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """(N,) marks of the batch's sixteenth most like a known class, and of the least like any."""
     ranked = tf.sort(whole_batch(similarity))
-    count = tf.maximum(tf.size(ranked) // _EXTREMES, 1)
+    count = tf.maximum(tf.size(ranked) // STA_EXTREMES, 1)
     marks = similarity >= ranked[-count], similarity <= ranked[count - 1]
     return tf.cast(marks[0], tf.float32), tf.cast(marks[1], tf.float32)
 
@@ -60,7 +51,7 @@ def stages(job: OpenSetJob) -> list[Stage]:
     warm_up = job.update(separate, separating[2:], schedule)
     updates = [
         job.update(separate, separating, schedule),
-        job.update(adapt, [job.encoder, head, critic], schedule, _WEIGHTS),
+        job.update(adapt, [job.encoder, head, critic], schedule),
     ]
     return [
         job.joint_stage("STA separation", schedule, [warm_up]),

@@ -2,15 +2,13 @@
 
 import tensorflow as tf
 
-from cidatf.baselines.adaptation import Gate, OpenSetJob, domain_loss, reverse
+from cidatf.baselines.open_set_job import Gate, OpenSetJob, reverse
 from cidatf.networks.heads import CLUES, clues
-from cidatf.training.losses import cross_entropy
+from cidatf.recipes import UAN_SOURCE_TEMPERATURE
+from cidatf.training.losses import cross_entropy, domain_loss
 from cidatf.training.round_robin import Batch, Losses
 from cidatf.training.stages import Stage
 from cidatf.training.strategy import whole_batch
-
-# The head is sure of nearly every source image, so their entropies need softening.
-_SOURCE_TEMPERATURE = 10
 
 
 def transferability(logits: tf.Tensor, familiarity: tf.Tensor) -> tf.Tensor:
@@ -34,7 +32,7 @@ def stages(job: OpenSetJob) -> list[Stage]:
         source, target = map(job.known_head, features)
         familiarity = [job.judge(tf.stop_gradient(side)) for side in features]
         weights = (
-            _stretched(-transferability(source / _SOURCE_TEMPERATURE, familiarity[0])),
+            _stretched(-transferability(source / UAN_SOURCE_TEMPERATURE, familiarity[0])),
             _stretched(transferability(target, familiarity[1])),
         )
         first, second = (critic(reverse(side, batch["reversal"])) for side in features)
@@ -50,4 +48,4 @@ def stages(job: OpenSetJob) -> list[Stage]:
 
 def gate(job: OpenSetJob) -> Gate:
     """Unknown where w^t is below w_0."""
-    return Gate({"entropy": 1, "familiarity": -1}, -job.settings.threshold)
+    return Gate({"entropy": 1, "familiarity": -1}, -job.recipe.threshold)

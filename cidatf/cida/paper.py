@@ -5,32 +5,34 @@ from collections.abc import Callable
 import keras
 import numpy as np
 import tensorflow as tf
-from scipy.spatial.distance import cdist
 
-from cidatf.cida.upgrade import Target, Upgrade
+from cidatf.adaptation.target import Target
+from cidatf.cida.upgrade import Upgrade, Upgraded
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.photos import loaded
+from cidatf.labeling.evidence import Evidence, PseudoLabels
+from cidatf.labeling.labelers import pseudo_label
+from cidatf.model.model import Model
+from cidatf.model.prototypes import PrototypeScores
 from cidatf.networks.encoders import reestimate_batch_norm
 from cidatf.networks.layers import apply, never_alone
-from cidatf.networks.model import Model
-from cidatf.networks.prototypes import PrototypeScores
+from cidatf.recipes import NETWORKS, PaperUpgradeRecipe, Recipe
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy, squared_distance, unknown_cross_entropy
 from cidatf.training.round_robin import Batch, Losses, Update
-from cidatf.training.stages import PseudoLabels, Session, Stage
-
-_BATCH = 64
-_RATE = 1e-4
-_CONFIDENT_SHARE = 0.2
+from cidatf.training.stages import Session, Stage
 
 
 class PaperUpgrade(Upgrade):
     """Pulls the target's most confident samples towards one guide for each class."""
 
-    def __init__(self, parent: Model, target: Target, session: Session) -> None:
-        hidden = 64 if parent.classifier.architecture.backbone else 32
-        super().__init__(parent, target, hidden, session)
-        self.sketches = parent.sketches.only([])
+    def __init__(
+        self, parent: Model, target: Target, recipe: Recipe[PaperUpgradeRecipe], session: Session
+    ) -> None:
+        hidden = NETWORKS["cida", "paper"].hidden[parent.space.pretrained]
+        super().__init__(parent, target, session, hidden=hidden, replays_inputs=False)
+        self.labeler, self.recipe = recipe.labeler, recipe.adapt
+        self.batch_size = self.recipe.training.batch_size
         self.shots = loaded(target.images[target.shot_rows])
         self.scores = PrototypeScores(self.num_classes, self.classifier.width)
 
@@ -45,27 +47,25 @@ class PaperUpgrade(Upgrade):
         new = tf.math.unsorted_segment_mean(shots, classes, len(self.target.new_classes))
         return tf.concat([known, new], axis=0)
 
-    def pseudo_label(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def pseudo_label(self) -> tuple[np.ndarray, PseudoLabels, np.ndarray]:
         """Returns each image's features, its nearest guide, and the confident rows (B_t)."""
-        features = apply(self.encoder, self.target.images, _BATCH)
-        distances = cdist(features, self.guides().numpy())
-        distances[self.target.shot_rows, self.target.shot_labels] = -1
-        labels = distances.argmin(axis=1).astype(np.int32)
-        nearness = -distances.min(axis=1)
-        self.session.pseudo_labels = PseudoLabels(self.target.images, labels, nearness)
-        share = self.session.confident_share or _CONFIDENT_SHARE
-        confident = sampling.most_confident(labels, nearness, share)
-        return features, labels, np.union1d(confident, self.target.shot_rows)
+        target, guides = self.target, self.guides().numpy()
+        features = apply(self.encoder, target.images, self.batch_size)
+        shots = target.shot_rows, target.shot_labels
+        evidence = Evidence(features, self.num_classes, *shots, class_means=guides)
+        pseudo = pseudo_label(self.labeler, evidence)
+        confident = pseudo.most_confident(self.labeler.confident_share)
+        return features, pseudo, np.union1d(confident, target.shot_rows)
 
     def proxies(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        if self.session.uses("proxies"):
+        if self.recipe.uses_proxies:
             return super().proxies(count, rng)
         # Ours-d: the source's own features take their place.
         assert self.target.source is not None
         images, labels = self.target.source
         rows = sampling.balanced(labels, count, rng)
         drawn, places = np.unique(rows, return_inverse=True)
-        features = apply(self.parent.classifier.encoder, images[drawn], _BATCH)
+        features = apply(self.parent.classifier.encoder, images[drawn], self.batch_size)
         return {"proxies": features[places], "proxy_labels": labels[rows]}
 
     def features(self, batch: Batch) -> tf.Tensor:
@@ -86,17 +86,18 @@ class PaperUpgrade(Upgrade):
         return {"L_a2": squared_distance(self.features(batch), guides)}
 
     def stage(self) -> Stage:
-        session = self.session
-        schedule = session.schedule(5 * len(self.target.images) / _BATCH, 100, 1500, epochs=6)
-        count = schedule.rounds * _BATCH
+        session, recipe = self.session, self.recipe
+        schedule = session.schedule(recipe.training, len(self.target.images))
+        count = schedule.rounds * self.batch_size
 
         def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray | float]:
-            features, labels, confident = self.pseudo_label()
+            features, pseudo, confident = self.pseudo_label()
+            labels = pseudo.labels
             prototypes = self.prototypes(features, labels, rng)
             self.scores.follow(prototypes)
             negatives: dict[str, np.ndarray | float] = {}
-            if session.uses("negatives"):
-                drawn, accepted = prototypes.negatives(count, 3.0, rng)
+            if recipe.negative_radius:
+                drawn, accepted = prototypes.negatives(count, recipe.negative_radius, rng)
                 negatives = {"negatives": drawn, "negatives_accepted": accepted}
             rows = confident[sampling.balanced(labels[confident], count, rng)]
             return {
@@ -108,29 +109,31 @@ class PaperUpgrade(Upgrade):
 
         f_t, g_t, f_d = self.encoder, self.new_head, self.to_source_space
         # Ours-a: f_e stays the identity, so the known classes' guides stay where they were.
-        f_e = [self.to_target_space] if session.uses("moving_guides") else []
-        trained: list[tuple[str, Callable[[Batch], Losses], list[keras.Model]]] = [
-            ("replay", self.replay, [*f_e, f_d, g_t]),
-            ("replay", self.reconstruct, [*f_e, f_d]),
-            ("L_c", self.classify, [f_t, g_t]),
-            ("L_a1", self.separate, [f_t]),
-            ("L_a2", self.attract, [*f_e, f_t]),
+        f_e = [self.to_target_space] if recipe.moving_guides else []
+        trained: list[tuple[bool, Callable[[Batch], Losses], list[keras.Model]]] = [
+            (recipe.replays, self.replay, [*f_e, f_d, g_t]),
+            (recipe.replays, self.reconstruct, [*f_e, f_d]),
+            (True, self.classify, [f_t, g_t]),
+            (True, self.separate, [f_t]),
+            (recipe.attracts, self.attract, [*f_e, f_t]),
         ]
         updates = [
-            Update(losses, networks, session.adam(_RATE))
-            for name, losses, networks in trained
-            if session.uses(name)
+            Update(losses, networks, session.adam(recipe.training, schedule))
+            for is_on, losses, networks in trained
+            if is_on
         ]
         augment = {"confident": Augmentation.asked_for(session.augment)}
         return Stage("upgrade", schedule, prepare, updates, augment)
 
 
-def upgrade(parent: Model, target: Target, session: Session) -> Model:
-    job = PaperUpgrade(parent, target, session)
+def upgrade(
+    parent: Model, target: Target, recipe: Recipe[PaperUpgradeRecipe], session: Session
+) -> Upgraded:
+    job = PaperUpgrade(parent, target, recipe, session)
     if not target.only_shots:
-        reestimate_batch_norm(
-            job.encoder, session.rng("statistics").permutation(target.images)[:512]
-        )
+        shuffled = session.rng("statistics").permutation(target.images)
+        reestimate_batch_norm(job.encoder, shuffled[: recipe.adapt.batch_norm_images])
     session.run(job.stage())
-    _, labels, confident = job.pseudo_label()
-    return job.result(confident, labels[confident])
+    _, pseudo, confident = job.pseudo_label()
+    model = job.result(confident, pseudo.labels[confident], target)
+    return Upgraded(model, (target.images, pseudo))

@@ -33,18 +33,27 @@ def from_arrays(origin: str, images: Any, labels: Any = None, names: Any = None)
         pixels = objects([_as_pixels(origin, np.asarray(image)[None])[0] for image in images])
     else:
         pixels = _as_pixels(origin, np.asarray(images))
-    if labels is not None:
-        labels = _as_names(origin, np.asarray(labels), names)
-        if len(labels) != len(pixels):
-            raise InputError(f"{origin} has {len(pixels)} images but {len(labels)} labels")
-    return Domain(origin, pixels, objects([f"{origin}#{i}" for i in range(len(pixels))]), labels)
+    ids = objects([f"{origin}#{index}" for index in range(len(pixels))])
+    return Domain(origin, pixels, ids, label_names(origin, labels, len(pixels), names))
+
+
+def label_names(origin: str, labels: Any, count: int, names: Any = None) -> np.ndarray | None:
+    """The class name of each of `count` images, if there are labels."""
+    if labels is None:
+        return None
+    named = _as_names(origin, np.asarray(labels), names)
+    if len(named) != count:
+        raise InputError(f"{origin} has {count} images but {len(named)} labels")
+    return named
 
 
 def _as_pixels(origin: str, array: np.ndarray) -> np.ndarray:
     if array.ndim == 2 and (side := math.isqrt(array.shape[1])) ** 2 == array.shape[1]:
         array = array.reshape(-1, side, side)
     if array.ndim == 3:
-        array = array[..., None]
+        # No batch of grey images is so narrow.
+        is_one_image = array.shape[2] in _CHANNELS and array.shape[1] > max(_CHANNELS)
+        array = array[None] if is_one_image else array[..., None]
     if array.ndim == 4 and array.shape[3] not in _CHANNELS:
         array = array.transpose(0, 2, 3, 1) if array.shape[1] in _CHANNELS else array[0, 0]
     if array.ndim != 4 or array.dtype.kind not in "buif" or not array.size:

@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf.config import AUGMENTATIONS
+from cidatf.recipes import AUGMENTATION
 
 FOR_PHOTOS = ("flip", "rotate", "jitter")
 _FOR_SMALL_IMAGES = ("rotate", "zoom", "shear", "shift", "tone")
-_FEATURE_DROPOUT = 0.3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,13 +20,12 @@ class Augmentation:
 
     Attributes:
         names: The changes that are switched on.
-        zoom: The largest change of scale, as a logarithm. It is wide for labeled images, which
-            must stand for unseen domains, and narrow within one domain.
+        zoom: The largest change of scale, as a logarithm.
         share: How much of each batch is changed.
     """
 
     names: tuple[str, ...]
-    zoom: float = 0.3
+    zoom: float = AUGMENTATION.zoom
     share: float = 1.0
 
     @classmethod
@@ -42,7 +41,7 @@ class Augmentation:
         return cls.named([name for name in names if name != "auto"])
 
     def mild(self) -> "Augmentation":
-        return dataclasses.replace(self, zoom=0.15)
+        return dataclasses.replace(self, zoom=AUGMENTATION.mild_zoom)
 
     def __call__(self, pixels: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         """Maps (N, side, side, channels) in 0..255 to floats of the same shape and range.
@@ -59,7 +58,7 @@ class Augmentation:
 
     def _change(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         if len(images.shape) == 2:
-            return tf.nn.experimental.stateless_dropout(images, _FEATURE_DROPOUT, seed)
+            return tf.nn.experimental.stateless_dropout(images, AUGMENTATION.feature_dropout, seed)
         seeds = tf.random.experimental.stateless_split(seed, 3)
         if "flip" in self.names:
             flips = tf.random.stateless_uniform([tf.shape(images)[0], 1, 1, 1], seeds[0] + 1)
@@ -79,12 +78,12 @@ class Augmentation:
     def _warp(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         side = images.shape[1]
         limits = [
-            ("rotate", math.radians(15)),
+            ("rotate", math.radians(AUGMENTATION.degrees)),
             ("zoom", self.zoom),
-            ("zoom", 0.15),
-            ("shear", 0.25),
-            ("shift", side / 14),
-            ("shift", side / 14),
+            ("zoom", AUGMENTATION.stretch),
+            ("shear", AUGMENTATION.shear),
+            ("shift", side / AUGMENTATION.shifts_a_side),
+            ("shift", side / AUGMENTATION.shifts_a_side),
         ]
         draws = tf.random.stateless_uniform([tf.shape(images)[0], len(limits)], seed, -1, 1)
         draws *= [limit if name in self.names else 0.0 for name, limit in limits]
@@ -107,17 +106,19 @@ def _retone(figure: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     """Blurs or sharpens, thins strokes, and changes the contrast."""
     draws = tf.random.stateless_uniform([3, tf.shape(figure)[0], 1, 1, 1], seed, -1, 1)
     blur, thin, contrast = tf.unstack(draws)
-    cut = 0.3 * tf.nn.relu(thin) * tf.reduce_max(tf.abs(figure), axis=[1, 2, 3], keepdims=True)
+    peak = tf.reduce_max(tf.abs(figure), axis=[1, 2, 3], keepdims=True)
+    cut = AUGMENTATION.thinning * tf.nn.relu(thin) * peak
     box = tf.fill([3, 3, figure.shape[3], 1], 1 / 9)
     figure += blur * (tf.nn.depthwise_conv2d(figure, box, [1, 1, 1, 1], "SAME") - figure)
-    return (figure - tf.maximum(tf.minimum(figure, cut), -cut)) * tf.exp(0.4 * contrast + 0.2)
+    gain = tf.exp(AUGMENTATION.contrast * contrast + AUGMENTATION.contrast_bias)
+    return (figure - tf.maximum(tf.minimum(figure, cut), -cut)) * gain
 
 
 def _jitter(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """Changes brightness, contrast and saturation by up to 30%, and tints each channel a little."""
+    """Changes brightness, contrast and saturation, and tints each channel a little."""
     count = tf.shape(images)[0]
-    factors = tf.random.stateless_uniform([3, count, 1, 1, 1], seed, 0.7, 1.3)
-    tint = tf.random.stateless_uniform([count, 1, 1, images.shape[3]], seed + 1, 0.95, 1.05)
+    factors = tf.random.stateless_uniform([3, count, 1, 1, 1], seed, *AUGMENTATION.jitter)
+    tint = tf.random.stateless_uniform([count, 1, 1, images.shape[3]], seed + 1, *AUGMENTATION.tint)
     grey = tf.reduce_mean(images, axis=3, keepdims=True)
     mean = tf.reduce_mean(grey, axis=[1, 2], keepdims=True)
     return factors[0] * tint * (mean + factors[1] * (grey - mean + factors[2] * (images - grey)))

@@ -81,6 +81,14 @@ def fault(path: Path) -> str | None:
     return None
 
 
+def upright_pixels(picture: Image.Image) -> np.ndarray:
+    image = ImageOps.exif_transpose(picture)
+    if image.mode.startswith("I"):
+        # Pillow would clip 16-bit grey where TensorFlow keeps the high byte.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+
+
 def decode(path: Path, least_side: int | None = None) -> np.ndarray:
     """Returns upright uint8 pixels (height, width, 3), or 4 channels where transparent.
 
@@ -90,11 +98,7 @@ def decode(path: Path, least_side: int | None = None) -> np.ndarray:
         with _open(path) as file:
             if least_side:
                 file.draft(None, (least_side, least_side))
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I"):
-                # Pillow would clip 16-bit grey where TensorFlow keeps the high byte.
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+            return upright_pixels(file)
     except _FAULTS as error:
         raise InputError(f"cannot read the image {str(path)!r}: {error}") from error
 

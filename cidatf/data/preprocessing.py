@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -41,13 +41,18 @@ class Preprocessing:
         """Eager, since a graph could wait for the very threads that tf.data calls this from."""
         return self(tf.constant(pixels_of(image)[None])).numpy()[0]
 
-    def load(self, images: np.ndarray) -> np.ndarray:
-        """Prepares paths or pixels, in order. Only a few are decoded at a time."""
-        prepared, done = np.empty((len(images), *self.shape), np.uint8), 0
+    def batches(self, images: np.ndarray) -> Iterator[np.ndarray]:
+        """Decodes paths or pixels, in order, into small batches of one shape each."""
         for shape, alike in itertools.groupby(map(pixels_of, images), key=np.shape):
             count = max(1, _CHUNK_BYTES // max(math.prod(shape), math.prod(self.shape)))
             while chunk := list(itertools.islice(alike, count)):
-                prepared[done : (done := done + len(chunk))] = _traced(self)(np.stack(chunk))
+                yield np.stack(chunk)
+
+    def load(self, images: np.ndarray) -> np.ndarray:
+        """Prepares paths or pixels, in order. Only a few are decoded at a time."""
+        prepared, done = np.empty((len(images), *self.shape), np.uint8), 0
+        for batch in self.batches(images):
+            prepared[done : (done := done + len(batch))] = _traced(self)(batch)
         return prepared
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +35,7 @@ def read(
             domain = _read_location(location, labeled or "thin" in location.options, usual_split)
             domain = _select(domain, location, seed)
         else:
-            domain = _read_memory(flag, data, labeled)
+            domain = _read_memory(flag, data, labeled, data_dir)
         if labeled and renames:
             renames = {files.class_name(a): files.class_name(b) for a, b in renames.items()}
             labels = [renames.get(name, name) for name in domain.required_labels()]
@@ -48,11 +48,38 @@ def read(
     return domain if labeled else domain.without_labels()
 
 
-def _read_memory(flag: str, data: Data, labeled: bool) -> Domain:
+def _read_memory(flag: str, data: Data, labeled: bool, data_dir: PathLike | None) -> Domain:
     if hasattr(data, "as_numpy_iterator"):
         return datasets.from_tf_dataset(flag, data, labeled)
-    images, labels = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
-    return arrays.from_arrays(flag, images, labels if labeled else None)
+    is_pair = isinstance(data, tuple) and len(data) == 2 and not _is_picture(data[0])
+    images, labels = data if is_pair else (data, None)
+    labels = labels if labeled else None
+    if isinstance(images, Iterator):
+        images = list(images)
+    if _is_picture(images):
+        images = [images]
+    if not hasattr(images, "__len__"):
+        raise InputError(f"expected a path or images, got {type(images).__name__}")
+    if not _is_picture(next(iter(images), None)):
+        return arrays.from_arrays(flag, images, labels)
+    pictures = [_picture(image, data_dir) for image in images]
+    ids = [str(p) if isinstance(p, Path) else f"{flag}#{i}" for i, p in enumerate(pictures)]
+    names = arrays.label_names(flag, labels, len(pictures))
+    return Domain(flag, objects(pictures), objects(ids), names)
+
+
+def _is_picture(item: object) -> bool:
+    return isinstance(item, Image.Image) or is_path(item)
+
+
+def _picture(item: Data, data_dir: PathLike | None) -> Path | np.ndarray:
+    if isinstance(item, Image.Image):
+        return files.upright_pixels(item)
+    if not is_path(item):
+        raise InputError(f"expected paths or PIL images alone, got {type(item).__name__}")
+    if not (path := Path(data_dir or "", Path(item).expanduser())).is_file():
+        raise InputError(f"{str(path)!r} is not a file")
+    return path
 
 
 def _read_location(location: Location, labeled: bool, usual_split: str) -> Domain:

@@ -4,19 +4,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cidatf.networks.classifier import Classifier
-from cidatf.networks.layers import batch_norm, dense
+from cidatf.model.classifier import Classifier
+from cidatf.networks.discriminator import discriminator
 from cidatf.training.round_robin import Batch, Losses, RoundRobin
 
 
 def build_discriminator(classifier: Classifier, rng: np.random.Generator) -> keras.Model:
     """Appendix A.1: two wide normalised layers go with the projection, else three of 120."""
     wide = classifier.architecture.encoder == "lenet5_projection"
-    features = x = keras.Input((classifier.width,))
-    for depth, width in enumerate((1024, 1024) if wide else (120, 120, 120)):
-        x = dense(width, f"hidden{depth}", rng)(x)
-        x = keras.layers.ReLU()(batch_norm(f"hidden{depth}_norm")(x) if wide else x)
-    return keras.Model(features, dense(1, "is_source", rng)(x), name="discriminator")
+    hidden = (1024, 1024) if wide else (120, 120, 120)
+    return discriminator(classifier.width, "discriminator", rng, hidden=hidden, normalised=wide)
 
 
 class Adda(RoundRobin):

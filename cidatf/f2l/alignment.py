@@ -2,31 +2,29 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from cidatf.adaptation.evidence import Observer
+from cidatf.adaptation.target import Target
 from cidatf.data.augmentation import Augmentation
+from cidatf.data.domain import Labeled
 from cidatf.f2l import losses
 from cidatf.f2l.adversarial import Adda, build_discriminator
 from cidatf.f2l.state import State
-from cidatf.networks.classifier import Classifier
-from cidatf.networks.layers import apply
+from cidatf.labeling.evidence import Evidence, PseudoLabels
+from cidatf.labeling.labelers import pseudo_label
+from cidatf.model.classifier import Classifier
+from cidatf.recipes import Recipe, SpecialistRecipe
 from cidatf.training import sampling
-from cidatf.training.feature_labels import Scene, refine_labels
-from cidatf.training.graph import Graph, embed, neighbour_count
-from cidatf.training.graph_labels import Evidence, spread_labels
+from cidatf.training.losses import called_source, domain_loss
 from cidatf.training.round_robin import Batch, Losses, Update
 from cidatf.training.stages import Schedule, Session, Stage
 from cidatf.training.strategy import whole_batch
 from cidatf.training.supervised import supervised_stage
-
-BATCH = 128
-_GRAPH_IMAGES = 10_000
-_NEIGHBOURS = 3
-_CONFIDENT_SHARE = 0.9
-_MOST_OVERSAMPLING, _NEARLY_EVEN = 12, 3
 
 
 @dataclasses.dataclass
@@ -45,24 +43,52 @@ class Adaptation:
     classifier: Classifier
     images: np.ndarray
     augmentation: Augmentation
+    recipe: Recipe[SpecialistRecipe]
     session: Session
     oracle: np.ndarray | None = None
     discriminator: keras.Model | None = None
 
-    def schedule(self, passes: int, least: int, most: int, epochs: int = 4) -> Schedule:
-        return self.session.schedule(passes * len(self.images) / BATCH, least, most, epochs)
+    @property
+    def schedule(self) -> Schedule:
+        return self.session.schedule(self.recipe.adapt.training, len(self.images))
 
-    def both_domains(
-        self, schedule: Schedule
-    ) -> Callable[[int, np.random.Generator], dict[str, np.ndarray]]:
-        def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-            source, count = self.state.source_features, schedule.rounds * BATCH
-            return {
-                "images": self.images[sampling.shuffled(len(self.images), count, rng)],
-                "source": source[sampling.shuffled(len(source), count, rng)],
-            }
+    @property
+    def epoch_size(self) -> int:
+        return self.schedule.rounds * self.recipe.adapt.training.batch_size
 
-        return prepare
+    def adam(self, **changes: Any) -> keras.Optimizer:
+        training = dataclasses.replace(self.recipe.adapt.training, **changes)
+        return self.session.adam(training, self.schedule)
+
+    def pseudo_label(self, images: np.ndarray) -> tuple[Evidence, PseudoLabels]:
+        """By the classifier as it is now."""
+        replay, labeler = self.state.model.replay, self.recipe.labeler
+        observer = Observer(self.classifier, replay, self.augmentation, self.session)
+        evidence = observer.evidence(labeler, Target.unlabeled(images))
+        return evidence, pseudo_label(labeler, evidence)
+
+    def fitting(self, name: str, labeled: Labeled) -> Stage:
+        """The stage that fits the encoder to labeled inputs."""
+        return supervised_stage(
+            name,
+            self.classifier,
+            labeled,
+            self.recipe.adapt.training,
+            self.augmentation,
+            self.session,
+            size=len(self.images),
+            train_head=False,
+        )
+
+    def both_domains(self, epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        source, count = self.state.source_features, self.epoch_size
+        return {
+            "images": self.images[sampling.shuffled(len(self.images), count, rng)],
+            "source": source[sampling.shuffled(len(source), count, rng)],
+        }
+
+
+Align = Callable[[Adaptation], Stage]
 
 
 def _adversarial(job: Adaptation, encoder_weights: dict[str, float]) -> Stage:
@@ -76,35 +102,32 @@ def _adversarial(job: Adaptation, encoder_weights: dict[str, float]) -> Stage:
         features = tf.concat([batch["source"], encoder(batch["images"], training=True)], axis=0)
         source, target = tf.split(discriminator(features, training=True), 2)
         return {
-            "discriminator": losses.domain_cross_entropy(source, target),
-            "inverted_labels": losses.called_source(target),
+            "discriminator": domain_loss(source, target) / 2,
+            "inverted_labels": called_source(target),
         }
 
-    schedule = job.schedule(8, 200, 600)
     only_domains = {"inverted_labels": 0.0, "replay": 0.0}
     updates = [
-        Update(contest, [encoder], session.adam(1e-3, schedule, beta_1=0.5), encoder_weights),
-        Update(contest, [discriminator], session.adam(1e-3, beta_1=0.5), only_domains),
+        Update(contest, [encoder], job.adam(), encoder_weights),
+        Update(contest, [discriminator], job.adam(decays=False), only_domains),
     ]
     # The stored source features are of plain images, so augmentation would give the target away.
-    return Stage(job.name, schedule, job.both_domains(schedule), updates, trainer=Adda)
+    return Stage(job.name, job.schedule, job.both_domains, updates, trainer=Adda)
 
 
-def by_distance(
-    distance: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
-) -> Callable[[Adaptation], Stage]:
+def by_distance(distance: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]) -> Align:
     """Minimises a distance between whole batches of source and target features."""
 
     def align(job: Adaptation) -> Stage:
-        encoder, schedule = job.classifier.encoder, job.schedule(10, 100, 1000)
+        encoder = job.classifier.encoder
 
         def compare(batch: Batch) -> Losses:
             features = batch["source"], encoder(batch["images"], training=True)
             return {distance.__name__: distance(*map(whole_batch, features))}
 
-        update = Update(compare, [encoder], job.session.adam(3e-4, schedule))
+        update = Update(compare, [encoder], job.adam())
         augment = {"images": job.augmentation}
-        return Stage(job.name, schedule, job.both_domains(schedule), [update], augment)
+        return Stage(job.name, job.schedule, job.both_domains, [update], augment)
 
     return align
 
@@ -114,34 +137,32 @@ def _mutual_information(job: Adaptation) -> Stage:
 
     The second half would pull classes towards equal size, and invent members for a class that
     the domain lacks. So batches are made even first: by the class sizes that a neighbour graph
-    estimates, and with sketches standing in for missing classes.
+    estimates, and with replayed images of the missing classes.
     """
-    classifier, sketches = job.classifier, job.state.model.stand_ins
-    num_classes, schedule = len(classifier.class_names), job.schedule(5, 100, 600, epochs=3)
+    classifier, gaussians = job.classifier, job.state.model.replayable
+    num_classes, recipe = len(classifier.class_names), job.recipe.adapt
 
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        images = job.images[rng.permutation(len(job.images))[:_GRAPH_IMAGES]]
-        points = embed(apply(classifier.trunk, images))
-        graph = Graph(points, neighbour_count(len(images), num_classes))
-        evidence = Evidence.without_shots(classifier.probabilities(images))
-        labels = spread_labels(graph, evidence).argmax(axis=1)
+        images = job.images[rng.permutation(len(job.images))[: recipe.labeled_images]]
+        evidence, pseudo = job.pseudo_label(images)
+        labels = pseudo.labels
         sizes = np.bincount(labels, minlength=num_classes)
-        odds = 1 / np.maximum(sizes, sizes.max() / _MOST_OVERSAMPLING)[labels]
-        if sizes.max() < _NEARLY_EVEN * sizes[sizes > 0].min():
+        odds = 1 / np.maximum(sizes, sizes.max() / recipe.most_oversampling)[labels]
+        if sizes.max() < recipe.nearly_even * sizes[sizes > 0].min():
             # Small differences are as likely errors, which the pull to equal sizes corrects.
             odds = np.ones(len(labels))
-        missing = np.intersect1d(np.flatnonzero(sizes == 0), sketches.labels)
-        count, num_present = schedule.rounds * BATCH, int(np.count_nonzero(sizes))
+        missing = np.intersect1d(np.flatnonzero(sizes == 0), gaussians.labels)
+        count, num_present = job.epoch_size, int(np.count_nonzero(sizes))
         real = count * num_present // (num_present + len(missing))
         rows = rng.choice(len(images), real, p=odds / odds.sum())
-        near = graph.neighbours[:, :_NEIGHBOURS]
+        near = evidence.graph.neighbours[:, : recipe.partners]
         if "invert" in job.augmentation.names:
-            # On mixed grounds, neighbours share their ground more surely than their class.
+            # On mixed backgrounds, neighbours share those more surely than their class.
             near = np.arange(len(images))[:, None]
         pairs = np.stack([images[rows], images[near[rows, rng.integers(near.shape[1], size=real)]]])
         if len(missing):
-            stand_ins, _ = sketches.only(missing).sample(count - real, rng)
-            pairs = rng.permutation(np.concatenate([pairs, [stand_ins] * 2], axis=1), axis=1)
+            replayed, _ = gaussians.only(missing).sample(count - real, rng)
+            pairs = rng.permutation(np.concatenate([pairs, [replayed] * 2], axis=1), axis=1)
         return {"images": pairs[0], "views": pairs[1]}
 
     def agree(batch: Batch) -> Losses:
@@ -149,38 +170,26 @@ def _mutual_information(job: Adaptation) -> Stage:
         plain, augmented = tf.split(logits[:, :-1], 2)
         return {"mutual_information": losses.mutual_information(plain, augmented)}
 
-    optimizer = job.session.adam(2e-3, schedule)
-    update = Update(agree, [classifier.encoder], optimizer, {"mutual_information": -1.0})
-    return Stage(job.name, schedule, prepare, [update], {"views": job.augmentation})
+    update = Update(agree, [classifier.encoder], job.adam(), {"mutual_information": -1.0})
+    return Stage(job.name, job.schedule, prepare, [update], {"views": job.augmentation})
 
 
 def _class_means(job: Adaptation) -> Stage:
-    """Fits the pseudo-labels that the backbone's features give, with sketches of every class."""
-    classifier, model, session = job.classifier, job.state.model, job.session
-    num_classes, rng = len(classifier.class_names), session.rng(f"{job.name} labels")
-    images = job.images[rng.permutation(len(job.images))[: max(_GRAPH_IMAGES, 100 * num_classes)]]
-    scene = Scene.of(classifier.raw(images), model.sketches, num_classes)
-    scores = refine_labels(scene, np.zeros(0, int), np.zeros(0, int), num_classes)
-    rows = sampling.most_confident(scores.argmax(axis=1), scores.max(axis=1), _CONFIDENT_SHARE)
-    images, labels = images[rows], scores.argmax(axis=1)[rows]
-    if len(model.stand_ins):
-        sketches, classes = model.stand_ins.sample(max(len(rows) // 2, num_classes), rng)
-        images, labels = np.concatenate([images, sketches]), np.concatenate([labels, classes])
-    schedule = job.schedule(10, 100, 1000, epochs=2)
-    optimizer = session.adam(3e-3, schedule)
-    return supervised_stage(
-        job.name,
-        classifier,
-        images,
-        labels,
-        schedule,
-        optimizer,
-        job.augmentation,
-        train_head=False,
-    )
+    """Fits the pseudo-labels that the backbone's features give, and replays every class."""
+    model, recipe, rng = job.state.model, job.recipe.adapt, job.session.rng(f"{job.name} labels")
+    num_classes = len(model.class_names)
+    most = max(recipe.labeled_images, recipe.labeled_a_class * num_classes)
+    images = job.images[rng.permutation(len(job.images))[:most]]
+    _, pseudo = job.pseudo_label(images)
+    rows = pseudo.most_confident(job.recipe.labeler.confident_share)
+    images, labels = images[rows], pseudo.labels[rows]
+    if len(model.replayable):
+        replayed, classes = model.replayable.sample(max(len(rows) // 2, num_classes), rng)
+        images, labels = np.concatenate([images, replayed]), np.concatenate([labels, classes])
+    return job.fitting(job.name, (images, labels))
 
 
-ALIGNMENTS: dict[str, Callable[[Adaptation], Stage]] = {
+ALIGNMENTS: dict[str, Align] = {
     "adda": lambda job: _adversarial(job, {"discriminator": 0.0}),
     # A gradient reversal layer hands the encoder the discriminator's gradient, negated.
     "grl": lambda job: _adversarial(job, {"discriminator": -1.0, "inverted_labels": 0.0}),

@@ -1,183 +1,139 @@
-"""Algorithm 1: the source, then for each domain adaptation, memory update and distillation."""
+"""Algorithm 1 after the source: for each domain, adaptation, memory update and distillation."""
 
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
 
-from cidatf.config import FollowConfig
+from cidatf.adaptation.inversion import face_domain
 from cidatf.data.augmentation import Augmentation
-from cidatf.f2l.alignment import BATCH, Adaptation
+from cidatf.f2l.alignment import Adaptation, Align
 from cidatf.f2l.memory import Memory
 from cidatf.f2l.state import State
-from cidatf.networks.classifier import Classifier
+from cidatf.model.classifier import Classifier
+from cidatf.model.model import Model
+from cidatf.model.prototypes import Prototypes
+from cidatf.model.replay import ReplayGaussians
 from cidatf.networks.layers import apply
-from cidatf.networks.model import Model
-from cidatf.networks.prototypes import Prototypes
-from cidatf.networks.sketches import Sketches
-from cidatf.training.inversion import learn_inversion
-from cidatf.training.stages import Session, Stage
+from cidatf.recipes import Recipe, SpecialistRecipe
+from cidatf.training.stages import Session
 from cidatf.training.supervised import supervised_stage
-
-_SAMPLE = 5000
-_RATE, _DECAY = 6e-3, 0.3
-_SURE = 0.7
-# A generalist that misreads less of a domain than this has more to lose than to learn.
-_FULL_PACE = 0.12
-_AUGMENTED_A_CLASS = 250
 
 
 @dataclasses.dataclass(frozen=True)
-class Method:
-    """How a domain is taken in.
-
-    Attributes:
-        align: Makes the stage that adapts the specialist, if it adapts.
-        remembers: Whether images enter the memory.
-        distils: Whether a generalist is trained on the memory. If not, the specialist serves.
-    """
-
-    align: Callable[[Adaptation], Stage] | None
-    remembers: bool
-    distils: bool
-
-
 class Follower:
-    """Takes a `State` from domain to domain."""
+    """Takes a `State` from domain to domain. `align` makes the specialist's stage, if it adapts."""
 
-    def __init__(self, method: Method, config: FollowConfig, session: Session) -> None:
-        self.method, self.config, self.session = method, config, session
+    recipe: Recipe[SpecialistRecipe]
+    align: Align | None
+    session: Session
 
-    def from_source(self, classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> State:
-        """Lines 1 to 4: trains E_0 and C_0."""
-        session = self.session
-        schedule = session.schedule(16 * len(images) / BATCH, 200, 1000, epochs=4)
-        augmentation = Augmentation.named(session.augment)
-        optimizer = session.adam(_RATE, schedule, weight_decay=_DECAY)
-        session.run(
-            supervised_stage(
-                "source", classifier, images, labels, schedule, optimizer, augmentation
-            )
-        )
-        rows = session.rng("source sample").permutation(len(images))[:_SAMPLE]
-        features = apply(classifier.encoder, images[rows])
-        num_classes = len(classifier.class_names)
-        prototypes = Prototypes.estimate([(features, labels[rows])], num_classes, classifier.width)
-        sketches = Sketches.fit(classifier.raw(images), labels, session.rng("source sketches"))
-        model = Model(classifier, prototypes, sketches)
-        memory = self._remember(Memory.empty(classifier.architecture), images, labels, 0)
-        return State(model, classifier, memory, features, labels[rows], [], 1)
+    def from_source(self, model: Model, images: np.ndarray, labels: np.ndarray) -> State:
+        """Lines 1 to 4, for a model (E_0 and C_0) that was just trained on these images."""
+        rows = self.session.source_sample(len(images), self.recipe.adapt.summary_images)
+        features = apply(model.classifier.encoder, images[rows])
+        memory = self._remember(Memory.empty(model.space), images, labels, 0)
+        return State(model, model, memory, features, labels[rows], [], 1)
 
     def from_model(self, model: Model) -> State:
         """Starts from a CIDA model, whose Gaussians stand in for the source."""
-        rng = self.session.rng("source stand-ins")
-        memory = Memory.empty(model.classifier.architecture)
-        if len(model.stand_ins):
-            memory = self._remember(memory, *model.stand_ins.sample(_SAMPLE, rng), 0)
-        return State(model, model.classifier, memory, *model.prototypes.sample(_SAMPLE, rng), [], 1)
+        rng, count = self.session.rng("source stand-ins"), self.recipe.adapt.summary_images
+        memory = Memory.empty(model.space)
+        if len(model.replayable):
+            memory = self._remember(memory, *model.replayable.sample(count, rng), 0)
+        return State(model, model, memory, *model.prototypes.sample(count, rng), [], 1)
 
-    def step(self, state: State, images: np.ndarray, oracle: np.ndarray | None = None) -> State:
+    def step(self, state: State, target: np.ndarray, oracle: np.ndarray | None = None) -> State:
         """Lines 6 to 14. `oracle` holds true labels, for the supervised upper bounds only."""
-        domain, generalist = state.domains, state.model.classifier
-        if self.method.align is None:
+        domain, recipe, session = state.domains, self.recipe.adapt, self.session
+        if self.align is None:
             return dataclasses.replace(state, domains=domain + 1)
-        from_generalist = self.config.specialist_init == "generalist"
-        specialist = (generalist if from_generalist else state.specialist).copy()
-        augmentation = learn_inversion(
-            f"domain {domain} inversion", specialist, state.model.sketches, images, self.session
-        ).mild()
+        start = state.model if recipe.starts_from == "generalist" else state.specialist
+        observer = face_domain(
+            f"domain {domain} inversion", start.classifier, state.model.replay, target, session
+        )
+        specialist, augmentation = observer.classifier.copy(), observer.augmentation.mild()
+        before = specialist.probabilities(target)
         name = f"domain {domain} specialist"
-        beliefs = specialist.probabilities(images)
-        job = Adaptation(name, state, specialist, images, augmentation, self.session, oracle)
-        self.session.run(self.method.align(job))
+        job = Adaptation(
+            name, state, specialist, target, augmentation, self.recipe, session, oracle
+        )
+        session.run(self.align(job))
 
-        labels = specialist.probabilities(images).argmax(axis=1) if oracle is None else oracle
-        tuned = self.config.recipe == "tuned"
-        if tuned and oracle is None:
+        images, labels = target, specialist.labels(target) if oracle is None else oracle
+        if sure := recipe.disputed_from:
             # Where adaptation overturned a sure answer, either may be the wrong one.
-            undisputed = (beliefs.argmax(axis=1) == labels) | (beliefs.max(axis=1) < _SURE)
+            undisputed = (before.argmax(axis=1) == labels) | (before.max(axis=1) < sure)
             if undisputed.any():
                 images, labels = images[undisputed], labels[undisputed]
         memory = self._remember(state.memory, images, labels, domain)
 
-        if self.method.distils:
-            # Going on from the last generalist adds up the training of all steps, but only
-            # the specialist has learnt to read inverted images.
-            restarts = not tuned or "invert" in augmentation.names
-            generalist = (specialist if restarts else generalist).copy()
-            name = f"domain {domain} generalist"
-            lessons, pace = memory, 1.0
-            if tuned:
-                # The whole domain is still at hand, and is the only one new to the generalist.
-                newest = Memory(images, labels, np.full(len(labels), domain))
-                lessons = memory.take(memory.domains < domain).joined(newest)
-            if not restarts:
-                errors = generalist.probabilities(images).argmax(axis=1) != labels
-                pace = float(np.clip(errors.mean() / _FULL_PACE, 0.05, 1))
-            self._distil(name, generalist, lessons, augmentation, pace)
-        else:
-            generalist = specialist
+        newest = Memory(images, labels, np.full(len(labels), domain))
+        generalist = self._distil(job, memory, newest)
+        gaussians = self._summarise(state, generalist, images, labels)
+        models = {c: Model.calibrated(c, *gaussians, target) for c in {generalist, specialist}}
+        critic = job.discriminator.get_weights() if job.discriminator else state.discriminator
         return dataclasses.replace(
             state,
-            model=self._summarise(state, generalist, images, labels),
-            specialist=specialist,
+            model=models[generalist],
+            specialist=models[specialist],
             memory=memory,
-            discriminator=job.discriminator.get_weights()
-            if job.discriminator
-            else state.discriminator,
+            discriminator=critic,
             domains=domain + 1,
         )
 
     def _remember(
         self, memory: Memory, images: np.ndarray, labels: np.ndarray, domain: int
     ) -> Memory:
-        if not self.method.remembers:
+        recipe, rng = self.recipe.adapt, self.session.rng("memory", domain)
+        if recipe.memory_size == 0:
             return memory
-        config, rng = self.config, self.session.rng("memory", domain)
-        size = len(images) if config.method == "supervised_generalist" else config.memory_size
-        return memory.updated(images, labels, domain, size, config.memory_cap, rng)
+        size = recipe.memory_size or len(images)
+        return memory.updated(images, labels, domain, size, recipe.memory_cap, rng)
 
-    def _distil(
-        self,
-        name: str,
-        generalist: Classifier,
-        memory: Memory,
-        augmentation: Augmentation,
-        pace: float,
-    ) -> None:
-        """Equation 8. `pace` scales the learning rate."""
-        schedule = self.session.schedule(5 * len(memory) / BATCH, 400, 1300, epochs=2)
-        # Augmentation stretches a small memory, but keeps a large one from being fitted.
-        share = _AUGMENTED_A_CLASS * len(generalist.class_names) / len(memory)
-        if memory.has_gaps():
-            # A class that one domain lacks is known there only through its augmented images.
-            augmentation = Augmentation(augmentation.names)
+    def _distil(self, job: Adaptation, memory: Memory, newest: Memory) -> Classifier:
+        """Equation 8. Returns the generalist, which is the specialist where none is trained."""
+        if (recipe := self.recipe.distill) is None:
+            return job.classifier
+        domain, training, names = job.state.domains, recipe.training, job.augmentation.names
+        if recipe.accumulates:
+            # The whole domain is still at hand, and is the only one new to the generalist.
+            memory = memory.take(memory.domains < domain).joined(newest)
+        # Going on from the last generalist adds up the training of all steps, but only
+        # the specialist has learnt to read inverted images.
+        if recipe.accumulates and "invert" not in names:
+            generalist = job.state.model.classifier.copy()
+            error = np.mean(generalist.labels(newest.images) != newest.labels)
+            pace = float(np.clip(error / recipe.full_pace_error, recipe.least_pace, 1))
+            training = dataclasses.replace(training, learning_rate=pace * training.learning_rate)
         else:
-            augmentation = dataclasses.replace(augmentation, share=min(share, 1))
-        optimizer = self.session.adam(pace * _RATE, schedule, weight_decay=_DECAY)
+            generalist = job.classifier.copy()
+        share = min(recipe.augmented_a_class * len(generalist.class_names) / len(memory), 1)
+        # A class that one domain lacks is known there only through its augmented images.
+        partly = dataclasses.replace(job.augmentation, share=share)
+        augmentation = Augmentation(names) if memory.has_gaps() else partly
         self.session.run(
             supervised_stage(
-                name,
+                f"domain {domain} generalist",
                 generalist,
-                memory.images,
-                memory.labels,
-                schedule,
-                optimizer,
+                (memory.images, memory.labels),
+                training,
                 augmentation,
+                self.session,
                 train_head=False,
             )
         )
+        return generalist
 
     def _summarise(
         self, state: State, generalist: Classifier, images: np.ndarray, labels: np.ndarray
-    ) -> Model:
+    ) -> tuple[Prototypes, ReplayGaussians]:
         """Brings the Gaussians up to date, so that CIDA can upgrade the generalist."""
         rng = self.session.rng("summary", state.domains)
-        rows = rng.permutation(len(images))[:_SAMPLE]
+        rows = rng.permutation(len(images))[: self.recipe.adapt.summary_images]
         images, labels = images[rows], labels[rows]
         # The head is frozen, so the source's features still lie where their classes do.
         batches = [(state.source_features, state.source_labels)]
         batches.append((apply(generalist.encoder, images), labels))
         prototypes = Prototypes.estimate(batches, len(generalist.class_names), generalist.width)
-        sketches = Sketches.fit(generalist.raw(images), labels, rng)
-        return Model(generalist, prototypes, state.model.sketches + sketches)
+        replay = ReplayGaussians.fit(generalist.embed(images), labels, rng)
+        return prototypes, state.model.replay + replay

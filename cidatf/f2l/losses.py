@@ -2,20 +2,8 @@
 
 import tensorflow as tf
 
-from cidatf.training.losses import batch_mean
+from cidatf.recipes import MMD_BANDWIDTHS
 from cidatf.training.strategy import whole_batch
-
-_BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
-
-
-def domain_cross_entropy(source_logits: tf.Tensor, target_logits: tf.Tensor) -> tf.Tensor:
-    """The discriminator's loss. Logits are (N, 1), and positive for "source"."""
-    return (called_source(source_logits) + called_source(-target_logits)) / 2
-
-
-def called_source(logits: tf.Tensor) -> tf.Tensor:
-    """Cross-entropy against the label "source": on target logits, ADDA's inverted label."""
-    return batch_mean(tf.nn.softplus(-logits))
 
 
 def mmd(source: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
@@ -32,7 +20,7 @@ def mmd(source: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
 
     def kernel(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
         distances = squares(first, second) / scale
-        return tf.add_n([tf.reduce_mean(tf.exp(-distances / width)) for width in _BANDWIDTHS])
+        return tf.add_n([tf.reduce_mean(tf.exp(-distances / width)) for width in MMD_BANDWIDTHS])
 
     return kernel(source, source) + kernel(target, target) - 2 * kernel(source, target)
 

@@ -4,8 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from cidatf.data.domain import objects
-from cidatf.networks.classifier import Architecture
+from cidatf.model.spaces import InputSpace
 
 _HELD_OUT_EVERY = 10
 
@@ -22,12 +21,8 @@ class Memory:
     domains: np.ndarray
 
     @classmethod
-    def empty(cls, architecture: Architecture) -> "Memory":
-        if architecture.finetuned:
-            images = objects([])
-        else:
-            images = np.zeros((0, *architecture.input_shape), "f2" if architecture.frozen else "u1")
-        return cls(images, np.zeros(0, np.int32), np.zeros(0, np.int32))
+    def empty(cls, space: InputSpace) -> "Memory":
+        return cls(space.empty(), np.zeros(0, np.int32), np.zeros(0, np.int32))
 
     def __len__(self) -> int:
         return len(self.labels)

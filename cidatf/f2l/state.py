@@ -5,8 +5,7 @@ import dataclasses
 import numpy as np
 
 from cidatf.f2l.memory import Memory
-from cidatf.networks.classifier import Classifier
-from cidatf.networks.model import Model
+from cidatf.model.model import Model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +15,7 @@ class State:
     Attributes:
         model: The generalist, with what CIDA needs to upgrade it. For a method with a single
             encoder, that encoder.
-        specialist: E_T^t. It shares the generalist's frozen head (C_0).
+        specialist: E_T^t. It shares the generalist's frozen head (C_0) and its Gaussians.
         source_features: A sample of E_0(X_0), which stands in for the source in alignment.
         source_labels: Their classes.
         discriminator: The weights of DD_T^t, once an adversarial alignment has made one.
@@ -24,7 +23,7 @@ class State:
     """
 
     model: Model
-    specialist: Classifier
+    specialist: Model
     memory: Memory
     source_features: np.ndarray
     source_labels: np.ndarray

@@ -1,1 +1,1 @@
-"""Encoders, heads, Gaussian prototypes, and the classifier that every method yields."""
+"""The Keras parts: backbones, encoders, heads and discriminators."""

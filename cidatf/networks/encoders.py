@@ -133,6 +133,8 @@ ENCODERS: dict[str, Callable[[keras.KerasTensor, np.random.Generator], keras.Ker
     "lenet5_projection": functools.partial(_lenet5, projection=256),
     "cida_digits": _cida_digits,
     "adapter": _adapter,
+    # For a foreign head, which takes a backbone's features as they are.
+    "identity": lambda features, rng: features,
     "cida_photos": _cida_photos,
 }
 

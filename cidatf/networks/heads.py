@@ -2,11 +2,14 @@
 
 import dataclasses
 import math
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from cidatf.networks.backbones import open_model
+from cidatf.networks.discriminator import discriminator
 from cidatf.networks.layers import dense
 
 CLUES = ("entropy", "confidence", "unknown_margin", "familiarity")
@@ -20,26 +23,68 @@ class Level:
     Attributes:
         hidden: The width of a hidden layer, or 0 for none.
         gated: Whether a gate first decides between old and new classes, as baselines do.
+        columns: Where classes were merged or retired: the class that each of the level's
+            outputs, inherited ones first, now counts for, or -1.
     """
 
     classes: int
     hidden: int = 0
     gated: bool = False
+    columns: tuple[int, ...] = ()
 
 
-def build_head(levels: tuple[Level, ...], width: int, rng: np.random.Generator) -> keras.Model:
+@dataclasses.dataclass(frozen=True)
+class ForeignHead:
+    """Another program's Keras model from features to logits, in a .keras file."""
+
+    sha256: str
+    file: Path = dataclasses.field(compare=False)
+
+
+def build_head(
+    levels: tuple[Level, ...],
+    width: int,
+    rng: np.random.Generator,
+    foreign: ForeignHead | None = None,
+) -> keras.Model:
     """The source head (g_s), wrapped once for each upgrade: [parent(f_d(v)) ‖ g_t(v)]."""
     depth = len(levels) - 1
     features = keras.Input((width,))
-    logits = _own_logits(levels[-1], width, f"level{depth}", rng)(features)
+    if foreign and not depth:
+        logits = _foreign_logits(foreign, features)
+    else:
+        logits = _own_logits(levels[-1], width, f"level{depth}", rng)(features)
     if depth:
-        parent = build_head(levels[:-1], width, rng)
+        parent = build_head(levels[:-1], width, rng, foreign)
         inherited = parent(projection(width, f"level{depth}_to_parent", rng)(features))
         if levels[-1].gated:
             is_new = _gate(features, inherited, f"level{depth}", rng)
             inherited, logits = inherited - _SHUT * is_new, logits - _SHUT * (1 - is_new)
         logits = keras.ops.concatenate([inherited[:, :-1], logits], axis=1)
+    if levels[-1].columns:
+        logits = _regrouped(logits, np.array(levels[-1].columns))
     return keras.Model(features, logits, name=f"head{depth}")
+
+
+def _foreign_logits(head: ForeignHead, features: Any) -> Any:
+    """Its own logits, and one for "unknown" that never wins."""
+    network = open_model(head.file)
+    for variable in network.weights:
+        variable.pretrained = True
+    logits = network(features)
+    return keras.ops.concatenate([logits, keras.ops.min(logits, 1, keepdims=True) - _SHUT], axis=1)
+
+
+def _regrouped(logits: Any, columns: np.ndarray) -> Any:
+    """Merged classes add up their probabilities, and a retired one leaves its share to the rest."""
+    members = [np.flatnonzero(columns == column) for column in range(columns.max() + 1)]
+    # A short group is filled up with an output that counts for nothing.
+    places = np.full((len(members), max(map(len, members))), len(columns))
+    for row, group in zip(places, members, strict=True):
+        row[: len(group)] = group
+    padded = keras.ops.pad(logits[:, :-1], [(0, 0), (0, 1)], constant_values=-100 * _SHUT)
+    merged = keras.ops.logsumexp(keras.ops.take(padded, places.tolist(), axis=1), axis=2)
+    return keras.ops.concatenate([merged, logits[:, -1:]], axis=1)
 
 
 def clues(logits: Any, familiarity: Any) -> Any:
@@ -63,13 +108,6 @@ def _gate(features: Any, inherited: Any, name: str, rng: np.random.Generator) ->
     judge = discriminator(features.shape[1], f"{name}_judge", rng)
     weigh = dense(1, f"{name}_gate", rng, kernel_initializer="zeros")
     return keras.ops.cast(weigh(clues(inherited, judge(features))) > 0, "float32")
-
-
-def discriminator(width: int, name: str, rng: np.random.Generator, outputs: int = 1) -> keras.Model:
-    inputs = x = keras.Input((width,))
-    for depth in range(2):
-        x = dense(128, f"{name}_hidden{depth}", rng, activation="relu")(x)
-    return keras.Model(inputs, dense(outputs, f"{name}_out", rng)(x), name=name)
 
 
 def gated_parts(head: keras.Model) -> tuple[keras.Model, keras.Model, keras.Layer]:

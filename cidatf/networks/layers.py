@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from cidatf.data.photos import loaded
+from cidatf.recipes import BATCH_NORM_MOMENTUM
 
 
 def glorot(rng: np.random.Generator) -> keras.initializers.Initializer:
@@ -68,18 +70,20 @@ def _normalise_rows(
 
 
 def batch_norm(name: str) -> keras.Layer:
-    # Keras's momentum of 0.99 lags far behind in runs of a few hundred steps.
-    return _BatchNorm(momentum=0.9, synchronized=tf.distribute.has_strategy(), name=name)
+    return _BatchNorm(
+        momentum=BATCH_NORM_MOMENTUM, synchronized=tf.distribute.has_strategy(), name=name
+    )
 
 
-def never_alone(network: Callable[[tf.Tensor], tf.Tensor], inputs: tf.Tensor) -> tf.Tensor:
+def never_alone(network: Callable[[tf.Tensor], Any], inputs: tf.Tensor) -> Any:
     """Runs a lone image beside a copy of itself.
 
     On a batch of one, oneDNN in TensorFlow 2.22 can fall back to its reference convolution,
     and ResNet-50 then takes minutes.
     """
     count = tf.shape(inputs)[0]
-    return network(tf.concat([inputs, inputs[: tf.maximum(2 - count, 0)]], axis=0))[:count]
+    outputs = network(tf.concat([inputs, inputs[: tf.maximum(2 - count, 0)]], axis=0))
+    return tf.nest.map_structure(lambda output: output[:count], outputs)
 
 
 @functools.lru_cache(maxsize=8)

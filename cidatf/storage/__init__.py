@@ -1,1 +1,1 @@
-"""Model folders, run folders and serving exports."""
+"""Model folders, run folders and the cache."""

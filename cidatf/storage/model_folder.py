@@ -11,15 +11,17 @@ import numpy as np
 
 from cidatf.config import PathLike
 from cidatf.errors import InputError
-from cidatf.networks.classifier import Architecture, Classifier
-from cidatf.networks.model import Model
-from cidatf.networks.prototypes import Prototypes
-from cidatf.networks.sketches import Sketches
+from cidatf.model.architecture import Architecture
+from cidatf.model.classifier import Classifier
+from cidatf.model.model import Model
+from cidatf.model.prototypes import Prototypes
+from cidatf.model.replay import ReplayGaussians
+from cidatf.model.unknown import UnknownScore
 from cidatf.storage.atomic import file_digest, replacing, write_json
 from cidatf.storage.run_folder import MANIFEST, model_path
 
-FORMAT_VERSION = 1
-_BACKBONE = "backbone.keras"
+# The newest that is read. A model is written in the oldest format that can hold it.
+FORMAT_VERSION = 2
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -32,27 +34,45 @@ class Lineage:
     id: str
     runs: list[dict[str, Any]]
 
+    def extended(self, run: dict[str, Any]) -> "Lineage":
+        return dataclasses.replace(self, runs=[*self.runs, run])
+
 
 def arrays_of(record: Any) -> Arrays:
     return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
-def save_model(folder: Path, model: Model, lineage: Lineage, extras: Mapping[str, Arrays]) -> None:
+def weights_of(model: Model) -> Arrays:
+    """The classifier with its unknown score."""
+    unknown = {f"novelty.{name}": array for name, array in arrays_of(model.unknown).items()}
+    return model.classifier.weights() | unknown
+
+
+def save_model(
+    folder: Path,
+    model: Model,
+    lineage: Lineage,
+    parent: Model | None = None,
+    extras: Mapping[str, Arrays] | None = None,
+) -> None:
+    architecture = model.classifier.architecture
     parts = {
-        "weights": model.classifier.arrays(),
+        "weights": weights_of(model),
         "prototypes": arrays_of(model.prototypes),
-        "sketches": arrays_of(model.sketches),
-        **extras,
+        "sketches": arrays_of(model.replay),
+        **(extras or {}),
+        **({"parent": weights_of(parent)} if parent else {}),
     }
     with replacing(folder) as draft:
         draft.mkdir()
         for name, arrays in parts.items():
             np.savez(draft / f"{name}.npz", allow_pickle=False, **arrays)
-        if backbone := model.classifier.architecture.backbone:
-            shutil.copyfile(backbone.file, draft / _BACKBONE)
+        for name, part in architecture.files.items():
+            shutil.copyfile(part.file, draft / name)
         manifest = {
-            "format_version": FORMAT_VERSION,
-            **model.classifier.architecture.to_dict(),
+            "format_version": architecture.format_version,
+            **architecture.to_dict(),
+            "parent": parent and parent.classifier.architecture.to_dict(),
             "lineage": dataclasses.asdict(lineage),
             "sha256": {name: file_digest(draft / f"{name}.npz") for name in parts},
         }
@@ -73,12 +93,13 @@ class ModelFolder:
                     f"it has format version {manifest['format_version']}, and this cidatf "
                     f"reads up to {FORMAT_VERSION}; upgrade cidatf"
                 )
-            self.architecture = Architecture.from_dict(manifest, self.path / _BACKBONE)
+            self.architecture = Architecture.from_dict(manifest, self.path)
+            parent = manifest.get("parent")
+            self._parent = parent and Architecture.from_dict(parent, self.path)
             self.lineage = Lineage(**manifest["lineage"])
             self.digests: dict[str, str] = manifest["sha256"]
             files = {f"{name}.npz": digest for name, digest in self.digests.items()}
-            if backbone := self.architecture.backbone:
-                files[_BACKBONE] = backbone.sha256
+            files |= {name: part.sha256 for name, part in self.architecture.files.items()}
             for name, digest in files.items():
                 if file_digest(self.path / name) != digest:
                     raise InputError(f"{name} is truncated or altered")
@@ -98,22 +119,25 @@ class ModelFolder:
         with np.load(self.path / f"{name}.npz") as archive:
             return dict(archive)
 
-    def classifier(self, weights: str = "weights", precision: str = "float32") -> Classifier:
-        return Classifier.restored(self.architecture, self.arrays(weights), precision)
+    def model(self, precision: str = "float32", weights: str = "weights") -> Model:
+        arrays = self.arrays(weights)
+        unknown = (arrays[f"novelty.{field.name}"] for field in dataclasses.fields(UnknownScore))
+        return Model(
+            Classifier(self.architecture, precision=precision).assign(arrays),
+            Prototypes(**self.arrays("prototypes")),
+            ReplayGaussians(**self.arrays("sketches")),
+            UnknownScore(*unknown),
+        )
 
     def parent_classifier(self) -> Classifier | None:
         """The classifier that this run started from, unless it trained only a source model."""
         if "parent" not in self.digests:
             return None
+        return Classifier(self._parent or self._implied_parent()).assign(self.arrays("parent"))
+
+    def _implied_parent(self) -> Architecture:
+        """For a manifest that does not state it: an upgrade added the last level."""
         whole = self.architecture
         levels = whole.levels[:-1] if self.lineage.runs[-1]["method"] == "cida" else whole.levels
         names = whole.class_names[: sum(level.classes for level in levels)]
-        architecture = dataclasses.replace(whole, class_names=names, levels=levels)
-        return Classifier.restored(architecture, self.arrays("parent"))
-
-    def model(self, precision: str = "float32") -> Model:
-        return Model(
-            self.classifier(precision=precision),
-            Prototypes(**self.arrays("prototypes")),
-            Sketches(**self.arrays("sketches")),
-        )
+        return dataclasses.replace(whole, class_names=names, levels=levels)

@@ -93,7 +93,8 @@ class RunFolder:
         self._metrics.unlink(missing_ok=True)
 
     def finish(self, flags: str, metrics: dict[str, Any]) -> dict[str, Any]:
-        metrics = {**metrics, "fingerprint": self.fingerprint}
+        # As a repeated run would read them, with lists for tuples.
+        metrics = json.loads(json.dumps({**metrics, "fingerprint": self.fingerprint}))
         write_text(self.path / "flags.cfg", flags)
         write_json(self._metrics, metrics)
         self.discard_checkpoints()

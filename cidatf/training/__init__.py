@@ -1,1 +1,1 @@
-"""What the methods share: the round robin, common losses and the neighbour graph."""
+"""The round robin, its stages and strategy, and the losses that the methods share."""

@@ -21,6 +21,29 @@ def unknown_cross_entropy(logits: tf.Tensor) -> tf.Tensor:
     return batch_mean(-tf.nn.log_softmax(logits)[:, -1])
 
 
+def weighted_mean(values: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    """values, weights (N,). No gradient reaches the weights."""
+    if weights is None:
+        return batch_mean(values)
+    weights = tf.stop_gradient(weights)
+    return batch_mean(values * weights) / (batch_mean(weights) + 1e-6)
+
+
+def called_source(logits: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
+    """Cross-entropy of a discriminator's (N, 1) logits against "source", which is positive."""
+    return weighted_mean(tf.nn.softplus(-logits[:, 0]), weights)
+
+
+def domain_loss(
+    source: tf.Tensor,
+    target: tf.Tensor,
+    source_weights: tf.Tensor | None = None,
+    target_weights: tf.Tensor | None = None,
+) -> tf.Tensor:
+    """A discriminator's loss: the sum of its cross-entropies on (N, 1) logits of each domain."""
+    return called_source(source, source_weights) + called_source(-target, target_weights)
+
+
 def squared_distance(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     """first, second (N, D)."""
     return batch_mean(tf.reduce_sum(tf.square(first - second), axis=1))

@@ -5,15 +5,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-_BACKBONE_RATE = 1e-5
+from cidatf.recipes import BACKBONE_RATE
 
 
 class Adam(keras.optimizers.Adam):
-    """A backbone's weights follow the same schedule, scaled to peak at 1e-5 at most."""
+    """A backbone's weights follow the same schedule, scaled to peak at `BACKBONE_RATE` at most."""
 
     def __init__(self, schedule: Any, peak: float, **options: Any) -> None:
         super().__init__(schedule, **options)
-        self._backbone_factor = min(1.0, _BACKBONE_RATE / peak)
+        self._backbone_factor = min(1.0, BACKBONE_RATE / peak)
 
     def build(self, variables: list[keras.Variable]) -> None:
         pretrained = [hasattr(variable, "pretrained") for variable in variables]

@@ -60,7 +60,10 @@ class RoundRobin(keras.Model):
         self.turn = 0
         self._sums: dict[str, float] = {}
         self._rounds = 0
-        self.compile(optimizer=None, jit_compile=False)
+        # For callbacks, which read a model's weights and its optimizer.
+        self.networks = list({id(n): n for update in updates for n in update.networks}.values())
+        self.built = True
+        self.compile(optimizer=updates[0].optimizer, auto_scale_loss=False, jit_compile=False)
 
     @property
     def turns(self) -> int:
@@ -105,6 +108,11 @@ class RoundRobin(keras.Model):
                     f"the loss {name} became {float(loss)}, so no model was saved; "
                     "try a lower --learning_rate"
                 )
+        return self.mean_losses
+
+    @property
+    def mean_losses(self) -> dict[str, float]:
+        """Of this epoch so far."""
         return {name: total / self._rounds for name, total in self._sums.items()}
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:

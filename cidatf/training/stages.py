@@ -12,6 +12,7 @@ import tensorflow as tf
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.photos import loaded
 from cidatf.errors import TrainingError
+from cidatf.recipes import FINAL_RATE_SHARE, Training
 from cidatf.training.optimizers import Adam
 from cidatf.training.round_robin import Batch, RoundRobin, Update
 from cidatf.training.strategy import share_out
@@ -61,15 +62,6 @@ class Stage:
         return list({id(v): v for owner in owners for v in owner.variables}.values())
 
 
-@dataclasses.dataclass(frozen=True)
-class PseudoLabels:
-    """What a recipe took its images for, kept for the report."""
-
-    images: np.ndarray
-    labels: np.ndarray
-    confidence: np.ndarray
-
-
 class Monitor:
     """Watches training. Workflows override it, to show progress and keep checkpoints."""
 
@@ -100,46 +92,48 @@ class Session:
     learning_rate: float | None = None
     augment: Sequence[str] = ("auto",)
     monitor: Monitor = dataclasses.field(default_factory=Monitor)
-    without: Sequence[str] = ()
-    confident_share: float | None = None
+    callbacks: Sequence[keras.callbacks.Callback] = ()
     histories: dict[str, History] = dataclasses.field(default_factory=dict)
-    pseudo_labels: PseudoLabels | None = None
-
-    def uses(self, ingredient: str) -> bool:
-        """False in an ablation that leaves it out."""
-        return ingredient not in self.without
 
     def rng(self, purpose: str, epoch: int = 0) -> np.random.Generator:
+        """Another wording of a `purpose`, or of a stage's name, gives other weights."""
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), epoch])
 
-    def schedule(self, rounds: float, least: int, most: int, epochs: int) -> Schedule:
-        """Bounds a number of rounds, scales it by the effort, and splits it into epochs."""
+    def source_sample(self, size: int, count: int | None) -> np.ndarray | slice:
+        """The rows that stand for the source, or all without a `count`."""
+        return self.rng("source sample").permutation(size)[:count] if count else slice(None)
+
+    def schedule(self, training: Training, size: int) -> Schedule:
+        """For `size` images: bounds the rounds, scales them by the effort, and makes epochs."""
+        (least, most), epochs = training.steps, training.epochs
+        rounds = training.passes * size / training.batch_size
         total = math.ceil(min(max(rounds, least), most) * self.effort)
         # An epoch's images are in memory at once, so a long stage gets more epochs.
         epochs = max(min(epochs, math.ceil(total / 8)), math.ceil(total / 400))
         return Schedule(epochs, math.ceil(total / epochs))
 
-    def adam(
-        self, rate: float, decay_over: Schedule | None = None, **options: float
-    ) -> keras.Optimizer:
-        """Adam at the recipe's rate unless the user gave one, constant or decaying to near 0."""
-        rate = self.learning_rate or rate
-        if decay_over is None:
-            return Adam(rate, rate, **options)
-        decay = keras.optimizers.schedules.CosineDecay(rate, decay_over.total, alpha=0.01)
-        return Adam(decay, rate, **options)
+    def adam(self, training: Training, schedule: Schedule) -> keras.Optimizer:
+        """At the recipe's rate, unless the user gave one."""
+        rate = peak = self.learning_rate or training.learning_rate
+        if training.decays:
+            rate = keras.optimizers.schedules.CosineDecay(peak, schedule.total, FINAL_RATE_SHARE)
+        return Adam(rate, peak, weight_decay=training.weight_decay, beta_1=training.beta_1)
 
     def run(self, stage: Stage) -> None:
         history = self.histories[stage.name] = self.monitor.restore(stage)
         try:
-            self._fit(stage, history, self.monitor.callbacks(stage, len(history)))
+            own, trainer = self.monitor.callbacks(stage, len(history)), stage.trainer(stage.updates)
+            if len(history) < stage.schedule.epochs:
+                callbacks = _StageCallbacks([*own, *self.callbacks], trainer, stage.schedule)
+                callbacks.begin()
+                self._fit(stage, trainer, history, callbacks)
+                callbacks.end(history[-1])
         finally:
             self.monitor.end()
 
     def _fit(
-        self, stage: Stage, history: History, callbacks: list[keras.callbacks.Callback]
+        self, stage: Stage, trainer: RoundRobin, history: History, callbacks: "_StageCallbacks"
     ) -> None:
-        trainer = stage.trainer(stage.updates)
         augment = tf.function(
             lambda batch, seed: _augmented(batch, stage.augment, seed), autograph=False
         )
@@ -154,7 +148,7 @@ class Session:
             }
             seeds = rng.integers(2**31, size=(rounds, 2))
             batches = _prefetched(_batches(arrays, seeds).map(augment))
-            losses = trainer.fit(
+            trainer.fit(
                 share_out(batches),
                 initial_epoch=epoch,
                 epochs=epoch + 1,
@@ -162,12 +156,36 @@ class Session:
                 callbacks=callbacks,
                 shuffle=False,
                 verbose=0,
-            ).history
+            )
             if not all(np.isfinite(variable.numpy()).all() for variable in stage.state):
                 raise TrainingError("a weight overflowed, so no model was saved")
             notes = {name: value for name, value in data.items() if isinstance(value, float)}
-            history.append({name: float(values[0]) for name, values in losses.items()} | notes)
+            history.append(trainer.mean_losses | notes)
             self.monitor.save(stage, history)
+            if trainer.stop_training:
+                break
+
+
+class _StageCallbacks(keras.callbacks.CallbackList):
+    """Each epoch is a `fit`, as its data depends on the last. To callbacks, the stage is one."""
+
+    def __init__(
+        self, callbacks: list[keras.callbacks.Callback], trainer: RoundRobin, schedule: Schedule
+    ) -> None:
+        lengths = {"epochs": schedule.epochs, "steps": schedule.rounds}
+        super().__init__(callbacks, add_history=True, model=trainer, verbose=0, **lengths)
+
+    def begin(self) -> None:
+        super().on_train_begin()
+
+    def end(self, logs: dict[str, float]) -> None:
+        super().on_train_end(logs)
+
+    def on_train_begin(self, logs: object = None) -> None:
+        pass
+
+    def on_train_end(self, logs: object = None) -> None:
+        pass
 
 
 def _batches(arrays: Mapping[str, np.ndarray], seeds: np.ndarray) -> tf.data.Dataset:

@@ -1,39 +1,43 @@
 """Plain training on labeled images."""
 
-import keras
 import numpy as np
 
 from cidatf.data.augmentation import Augmentation
-from cidatf.networks.classifier import Classifier
+from cidatf.data.domain import Labeled
+from cidatf.model.classifier import Classifier
+from cidatf.recipes import Training
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy
 from cidatf.training.round_robin import Batch, Losses, Update
-from cidatf.training.stages import Schedule, Stage
+from cidatf.training.stages import Session, Stage
 
 
 def supervised_stage(
     name: str,
     classifier: Classifier,
-    images: np.ndarray,
-    labels: np.ndarray,
-    schedule: Schedule,
-    optimizer: keras.Optimizer,
+    labeled: Labeled,
+    training: Training,
     augmentation: Augmentation,
+    session: Session,
     *,
-    batch_size: int = 128,
-    smoothing: float = 0.1,
+    size: int | None = None,
     train_head: bool = True,
 ) -> Stage:
-    """Cross-entropy on batches in which every class is equally likely."""
+    """Cross-entropy on batches in which every class is equally likely.
+
+    `size` is what the passes are counted over, if not the labeled images.
+    """
+    images, labels = labeled
+    schedule = session.schedule(training, size or len(labels))
 
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        rows = sampling.balanced(labels, schedule.rounds * batch_size, rng)
+        rows = sampling.balanced(labels, schedule.rounds * training.batch_size, rng)
         return {"images": images[rows], "labels": labels[rows]}
 
     def classify(batch: Batch) -> Losses:
         logits = classifier.logits(batch["images"], training=True)
-        return {"cross_entropy": cross_entropy(logits, batch["labels"], smoothing)}
+        return {"cross_entropy": cross_entropy(logits, batch["labels"], training.smoothing)}
 
     networks = [classifier.encoder, classifier.head] if train_head else [classifier.encoder]
-    update = Update(classify, networks, optimizer)
+    update = Update(classify, networks, session.adam(training, schedule))
     return Stage(name, schedule, prepare, [update], {"images": augmentation})

@@ -5,13 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from cidatf.cida.discovery import MOST_IMAGES, Group, find_groups
+from cidatf import recipes
+from cidatf.adaptation.inversion import face_domain
+from cidatf.adaptation.target import Target
 from cidatf.config import DiscoverConfig
 from cidatf.data.domain import Domain
 from cidatf.data.files import picture_of
 from cidatf.data.photos import distinct
 from cidatf.errors import InputError
-from cidatf.evaluation.pages import render, thumbnails
+from cidatf.labeling.discovery import Group, find_groups
+from cidatf.model.model import Model
+from cidatf.reports.pages import render, thumbnails
 from cidatf.storage.atomic import replacing, write_json, write_text
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.training.stages import Session
@@ -33,7 +37,7 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
         )
     session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
     images = _sample(config, model, session)
-    found = find_groups(model.model(), images.images, config.groups, session)
+    found = _find(model.model(), images.images, config.groups, session)
     groups = {f"group_{number:02}": group for number, group in enumerate(found, start=1)}
     with replacing(shots) as draft:
         draft.mkdir()
@@ -50,12 +54,21 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
     return members
 
 
+def _find(model: Model, images: np.ndarray, wanted: int | None, session: Session) -> list[Group]:
+    labeler = recipes.tuned(model.space.pretrained).labeler
+    observer = face_domain("learn inversion", model.classifier, model.replay, images, session)
+    unseen = wanted or len(model.class_names)
+    evidence = observer.evidence(labeler, Target.unlabeled(images), unseen, "explore images")
+    return find_groups(labeler, evidence, wanted)
+
+
 def _sample(config: DiscoverConfig, model: ModelFolder, session: Session) -> Domain:
     listed = inputs.read(config, "images", config.images, labeled=False)
-    if len(listed) > MOST_IMAGES:
-        session.monitor.say(f"Looking at a random {MOST_IMAGES:,} of the {len(listed):,} images.")
-        listed = listed.take(np.sort(session.rng("sample").permutation(len(listed))[:MOST_IMAGES]))
-    (images,) = Preparer(model.architecture, config)(listed)
+    most = recipes.DISCOVERY.most_images
+    if len(listed) > most:
+        session.monitor.say(f"Looking at a random {most:,} of the {len(listed):,} images.")
+        listed = listed.take(np.sort(session.rng("sample").permutation(len(listed))[:most]))
+    (images,) = Preparer(model.architecture.space, config)(listed)
     assert images is not None
     images = images.take(distinct(images.images)[0])
     if len(images) < _FEWEST_IMAGES:

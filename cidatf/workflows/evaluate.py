@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from cidatf.checks.scores import by_class, calibration_error, predicted_names
 from cidatf.config import EvaluateConfig
 from cidatf.data.domain import Domain, check_spellings
-from cidatf.evaluation.scores import by_class, calibration_error
 from cidatf.storage.atomic import write_json
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs
 from cidatf.workflows.predict import classify
+from cidatf.workflows.preparation import Preparer
 
 
 def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
     test = inputs.read(config, "test", config.test, labeled=True)
     check_spellings([*names, *test.class_names()])
     test.only(names)
-    test, predictions = classify(model.classifier(), test, config)
+    test, predictions = classify(model.model(), test, config)
     known = test.positions(names) >= 0
     truth = test.required_labels()[known]
     scores: dict[str, Any] = {
@@ -44,7 +45,8 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
 def _parent_scores(model: ModelFolder, test: Domain, config: EvaluateConfig) -> Any:
     if (parent := model.parent_classifier()) is None:
         return None
-    predicted = np.array(classify(parent, test, config)[1].labels, object)
+    chunks = Preparer(parent.space, config).chunks(test)
+    predicted = np.concatenate([predicted_names(parent, chunk) for chunk in chunks])
     return by_class(predicted, test.required_labels(), model.architecture.class_names)
 
 

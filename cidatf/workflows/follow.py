@@ -4,28 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from cidatf.baselines.sequence_methods import method_of
+from cidatf.checks.check import Observations, Reference
+from cidatf.checks.label_free import OF_DISTANCE, OF_TRAINING
+from cidatf.checks.scores import predicted_names
+from cidatf.checks.sequence import neighbour_agreement, summarise
 from cidatf.config import INHERITED, FollowConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Domain
-from cidatf.evaluation.health import Step, measure
-from cidatf.evaluation.scores import predicted_names
-from cidatf.evaluation.sequence import neighbour_agreement, summarise
 from cidatf.f2l.follow import Follower
 from cidatf.f2l.state import State
-from cidatf.networks.classifier import Classifier
+from cidatf.model.classifier import Classifier
+from cidatf.model.model import Model
+from cidatf.reports.report import Subject
 from cidatf.results import Run
 from cidatf.workflows import sequence_state
+from cidatf.workflows.first_model import first_model
 from cidatf.workflows.follow_inputs import SequenceData
 from cidatf.workflows.inputs import Source
-from cidatf.workflows.runs import Job, closing_lines
+from cidatf.workflows.job import Job, closing_lines
+from cidatf.workflows.methods import alignment_of
 
 ROLES = ("generalist", "specialist")
 
 
 def run_follow(config: FollowConfig) -> Run:
     data = SequenceData.read(config)
-    job = Job(config, "f2l", data.origin, data.domains)
+    job = Job(config, "f2l", data.recipe, data.origin, data.domains)
     run = job.run(lambda: _follow(config, data, job))
     job.say(_summary(run))
     return run
@@ -33,8 +37,7 @@ def run_follow(config: FollowConfig) -> Run:
 
 def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any]:
     origin, source = data.origin, data.source.labeled if data.source else None
-    method = method_of(config, origin.architecture.backbone is not None, source)
-    follower = Follower(method, config, job.session)
+    follower = Follower(data.recipe, alignment_of(data.recipe.adapt, source), job.session)
     metrics: dict[str, Any] = {
         "method": config.method,
         "recipe": config.recipe,
@@ -42,13 +45,8 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
     }
     domains: list[dict[str, Any]] = []
     if isinstance(origin, Source):
-        job.say(origin.describe())
-        classifier = Classifier(
-            origin.architecture, job.session.rng("source networks"), config.precision
-        )
-        state = follower.from_source(classifier, *origin.labeled)
-        classifier.novelty = state.model.novelty(classifier, origin.typical_images)
-        metrics["source"] = job.check_source(origin, classifier)
+        model, metrics["source"] = first_model(job, origin)
+        state = follower.from_source(model, *origin.labeled)
     elif sequence_state.is_sequence(origin):
         state = sequence_state.load_state(origin, config.precision)
         domains = list(origin.lineage.runs[-1]["domains"])
@@ -56,27 +54,26 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
         state = follower.from_model(origin.model(config.precision))
     domains.append(_merge(domains.pop() if domains else {}, _accuracies(state, data.tests)))
     exports = [] if data.targets else [_export(job, state)]
-    parent = {"parent": state.model.classifier.arrays()} if data.targets else {}
+    parent = state.model if data.targets else None
     if isinstance(origin, Source):
-        job.show(None, state.model.classifier, origin.train, data.tests[0])
+        job.show(Subject(None, state.model.classifier, origin.train, data.tests[0]))
     kept_verdict = job.verdict["level"]
     for target in data.targets:
         if job.stopped:
             break
         job.say(f"Domain {state.domains}: {len(target):,} distinct images, {target.origin}.")
         moved = _step(job, follower, state, target)
-        job.show(state.model.classifier, moved.model.classifier, target, data.tests[state.domains])
+        before, after = state.model.classifier, moved.model.classifier
+        job.show(Subject(before, after, target, data.tests[state.domains]))
         if job.stopped:
             metrics["stopped_at"] = state.domains
             break
         state, kept_verdict = moved, job.verdict["level"]
         domains.append(_label_free(config, state, target) | _accuracies(state, data.tests))
         exports.append(_export(job, state))
-    job.lineage.runs[-1] |= {
-        "settings": {name: getattr(config, name) for name in INHERITED},
-        "domains": domains,
-    }
-    job.save(state.model, sequence_state.extras_of(state) | parent, kept_verdict)
+    settings = {name: getattr(config, name) for name in INHERITED}
+    facts = {"settings": settings, "domains": domains, "verdict": kept_verdict}
+    job.save(state.model, parent, facts, sequence_state.extras_of(state))
     metrics |= {"classes": list(state.specialist.class_names), "memory_images": len(state.memory)}
     metrics["label_free"] = {
         name: [domain.get(name) for domain in domains] for name in ("plasticity", "stability")
@@ -95,36 +92,30 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
 
 def _step(job: Job, follower: Follower, state: State, target: Domain) -> State:
     """Takes in one domain, and judges the result."""
-    supervised = follower.config.extra_labels
-    oracle = target.positions(state.specialist.class_names) if supervised else None
+    supervised = job.config.extra_labels
+    oracle = target.positions(state.model.class_names) if supervised else None
     moved = follower.step(state, target.images, oracle)
-    if follower.method.align is None:
+    if follower.align is None:
         return moved
-    for classifier in set(_classifiers(moved).values()):
-        classifier.novelty = moved.model.novelty(classifier, target.images)
-    step = Step(
-        state.model,
-        state.specialist,
-        moved.model.classifier,
-        target.images,
+    num_classes = len(moved.model.class_names)
+    seen = Observations(
+        moved.model,
+        Observations.sample(target.images, num_classes, job.session.rng("health")),
         Augmentation.named(job.session.augment).mild(),
-        earlier=(state.memory.images, state.memory.labels),
     )
-    values = measure(step, job.session.rng("health"))
-    if supervised:
-        # With true labels, it does no harm that a domain is far from the last.
-        of_distance = ("recognised", "resemblance", "shapes")
-        values = {name: value for name, value in values.items() if name not in of_distance}
-    job.judge(values, f"Domain {state.domains}: ")
+    earlier = state.memory.images, state.memory.labels
+    reference = Reference(state.model, state.specialist.classifier, earlier)
+    checks = OF_TRAINING if supervised else OF_TRAINING + OF_DISTANCE
+    job.judge(checks, seen, reference, f"Domain {state.domains}: ")
     return moved
 
 
-def _classifiers(state: State) -> dict[str, Classifier]:
-    return dict(zip(ROLES, (state.model.classifier, state.specialist), strict=True))
+def _models(state: State) -> dict[str, Model]:
+    return dict(zip(ROLES, (state.model, state.specialist), strict=True))
 
 
 def _export(job: Job, state: State) -> dict[str, str]:
-    paths = {r: job.export(c, r, str(state.domains)) for r, c in _classifiers(state).items()}
+    paths = {r: job.export(m, r, str(state.domains)) for r, m in _models(state).items()}
     return {role: path for role, path in paths.items() if path}
 
 
@@ -139,8 +130,8 @@ def _accuracies(state: State, tests: list[Domain | None]) -> dict[str, list[floa
             for test in tests
         ]
 
-    rows = {classifier: row(classifier) for classifier in set(_classifiers(state).values())}
-    return {role: rows[classifier] for role, classifier in _classifiers(state).items()}
+    rows = {model: row(model.classifier) for model in set(_models(state).values())}
+    return {role: rows[model] for role, model in _models(state).items()}
 
 
 def _merge(stored: dict[str, Any], rows: dict[str, list[float | None]]) -> dict[str, Any]:
@@ -158,7 +149,7 @@ def _label_free(config: FollowConfig, state: State, target: Domain) -> dict[str,
     held_out = held_out.take(held_out.domains < state.domains - 1)
     # A generalist trains on the whole memory, so only these methods have unseen rows.
     if config.method in ("bobu", "grcl") and len(held_out):
-        predicted = served.probabilities(held_out.images).argmax(axis=1)
+        predicted = served.labels(held_out.images)
         scores["stability"] = float(np.mean(predicted == held_out.labels))
     return scores
 

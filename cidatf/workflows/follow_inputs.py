@@ -2,15 +2,16 @@
 
 import dataclasses
 
-from cidatf.baselines.sequence_methods import method_of
+from cidatf import plugins
 from cidatf.config import FollowConfig
 from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct
 from cidatf.errors import InputError
+from cidatf.recipes import Recipe, SpecialistRecipe
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs, sequence_state
-from cidatf.workflows.inputs import Source
-from cidatf.workflows.preparation import Preparer
+from cidatf.workflows.inputs import Source, Start
+from cidatf.workflows.methods import follow_recipe
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,54 +26,44 @@ class SequenceData:
     """
 
     origin: Source | ModelFolder
+    recipe: Recipe[SpecialistRecipe]
     source: Source | None
     targets: list[Domain]
     tests: list[Domain | None]
 
     @classmethod
     def read(cls, config: FollowConfig) -> "SequenceData":
-        def listed(flag: str, data: object, labeled: bool) -> Domain:
-            if not config.shared_classes:
-                return inputs.read(config, flag, data, labeled=labeled)
-            domain = inputs.read(config, flag, data, labeled=True)
-            if flag == "source":
-                names = domain.class_names()
-                inputs.require_classes(
-                    "shared_classes", config.shared_classes, names, domain.origin
-                )
-            domain = domain.only(config.shared_classes)
-            return domain if labeled else domain.without_labels()
+        start = Start.read(config, "f2l")
+        architecture = start.architecture
 
         def read(flag: str, data: object, labeled: bool) -> Domain:
-            domain = listed(flag, data, labeled)
+            domain = inputs.read(config, flag, data, labeled=labeled or bool(config.shared_classes))
+            if config.shared_classes:
+                domain = domain.only(config.shared_classes)
             if labeled and flag == "tests":
                 domain = inputs.scorable(domain, architecture.class_names)
             elif labeled:
                 inputs.require_known(domain, architecture)
-            return domain
+            return domain if labeled else domain.without_labels()
 
-        source = None if config.source is None else listed("source", config.source, labeled=True)
-        architecture, parent = inputs.starting_point(config, "f2l", source)
-        earlier = sequence_state.domains_seen(parent) if parent else 1
-        # Refuses an alignment that does not fit, before the backbone's long pass.
-        method_of(config, architecture.backbone is not None, None)
+        earlier = sequence_state.domains_seen(start.parent) if start.parent else 1
+        recipe = follow_recipe(config, architecture.space.pretrained)
+        if plugins.file_of(config.alignment):
+            # A mistake in the user's file shows before the backbone's long pass.
+            plugins.load("alignment", config.alignment)
         total = earlier + len(config.targets)
         if len(config.tests) not in (0, len(config.targets), total):
             raise InputError(
                 f"--tests names {len(config.tests)} sets: give {total}, one for each domain from "
                 f"the source on, or {len(config.targets)}, one for each of --targets"
             )
-        source, *others = Preparer(architecture, config)(
-            source,
+        origin, source, others = start.prepare(
             *(read("targets", data, bool(config.extra_labels)) for data in config.targets),
             *(read("tests", data, True) for data in config.tests),
         )
         targets = [_distinct(target) for target in others[: len(config.targets)] if target]
         tests = others[len(config.targets) :]
-        split = Source.of(source, architecture, config.seed) if source else None
-        origin = parent or split
-        assert origin is not None
-        return cls(origin, split, targets, [*[None] * (total - len(tests)), *tests])
+        return cls(origin, recipe, source, targets, [*[None] * (total - len(tests)), *tests])
 
     @property
     def domains(self) -> list[Domain | None]:

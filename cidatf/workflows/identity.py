@@ -13,7 +13,7 @@ from cidatf.data.photos import content
 
 # Where things lie does not change what is trained; the data's content is hashed instead.
 _PLACES = ("output_dir", "data_dir", "cache_dir", "data_hint", "export_dir")
-_MANNERS = ("export", "overwrite", "quiet", "report", "skip_bad_images")
+_MANNERS = ("export", "overwrite", "quiet", "report", "skip_bad_images", "callbacks")
 
 
 def short_hash(value: Any) -> str:
@@ -51,7 +51,8 @@ def _content(domain: Domain) -> Any:
 def flagfile(config: RunConfig) -> str:
     """The flags that repeat a run."""
     lines = []
-    unwritten = ("overwrite", "quiet", *(SET_BY_SEARCH if isinstance(config, TuneConfig) else ()))
+    searched = SET_BY_SEARCH if isinstance(config, TuneConfig) else ()
+    unwritten = ("overwrite", "quiet", "callbacks", *searched)
     for name, value in vars(config).items():
         if value is None or name in unwritten:
             continue

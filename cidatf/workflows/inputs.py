@@ -5,26 +5,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cidatf import recipes
 from cidatf.config import FROM_SCRATCH, Data, ReadingConfig, RunConfig
 from cidatf.data import readers
 from cidatf.data.domain import Domain, Labeled, check_spellings
 from cidatf.data.photos import distinct
 from cidatf.data.preprocessing import Preprocessing, survey
 from cidatf.errors import InputError, some
-from cidatf.networks.classifier import Architecture
+from cidatf.model.architecture import Architecture
 from cidatf.networks.heads import Level
 from cidatf.storage.cache import fetch_backbone
 from cidatf.storage.model_folder import ModelFolder
+from cidatf.workflows.preparation import Preparer
 
-_HELD_OUT_SHARE, _HELD_OUT_MOST = 0.1, 500
-_LARGEST_SMALL_IMAGE, _LARGEST_FROM_SCRATCH = 64, 128
-# By method and recipe: the network for small images, the backbone for photos, and its adapter.
-_NETWORKS = {
-    ("cida", "tuned"): ("small", "dinov2", "adapter"),
-    ("cida", "paper"): ("cida_digits", "resnet50", "cida_photos"),
-    ("f2l", "tuned"): ("wide", "dinov2", "adapter"),
-    ("f2l", "paper"): ("lenet5", "resnet18", "adapter"),
-}
+_LARGEST_FROM_SCRATCH = 128
 
 
 def read(config: ReadingConfig, flag: str, data: Data, *, labeled: bool) -> Domain:
@@ -39,22 +33,48 @@ def read(config: ReadingConfig, flag: str, data: Data, *, labeled: bool) -> Doma
     )
 
 
-def starting_point(
-    config: RunConfig, method: str, source: Domain | None
-) -> tuple[Architecture, ModelFolder | None]:
-    """The architecture of `--model` with that model, or else a new one for the source."""
-    parent = None if config.model is None else ModelFolder(config.model)
-    if parent:
-        parent.require_sound(config.force)
-        architecture = parent.architecture
-        if source:
-            require_known(source, architecture)
-    else:
-        assert source is not None
-        architecture = _first_architecture(config, method, source)
-    if architecture.frozen and list(config.augment) not in (["auto"], ["none"]):
-        raise InputError("--augment: a frozen backbone sees each image once; add --finetune")
-    return architecture, parent
+@dataclasses.dataclass(frozen=True)
+class Start:
+    """Where a training run starts, before any image is prepared.
+
+    Attributes:
+        architecture: That of the `parent`, or else a new one for the `source`.
+    """
+
+    config: RunConfig
+    architecture: Architecture
+    parent: ModelFolder | None
+    source: Domain | None
+
+    @classmethod
+    def read(cls, config: RunConfig, method: str, new_classes: Sequence[str] = ()) -> "Start":
+        source = None
+        if config.source is not None:
+            source = read(config, "source", config.source, labeled=True)
+            names = source.class_names()
+            require_classes("shared_classes", config.shared_classes, names, source.origin)
+            source = source.only(config.shared_classes or set(names) - set(new_classes))
+        parent = None if config.model is None else ModelFolder(config.model)
+        if parent:
+            parent.require_sound(config.force)
+            architecture = parent.architecture
+            if source:
+                require_known(source, architecture)
+        else:
+            assert source is not None
+            architecture = _first_architecture(config, method, source)
+        architecture.space.augmentations(config.augment)
+        return cls(config, architecture, parent, source)
+
+    def prepare(
+        self, *domains: Domain | None
+    ) -> tuple["Source | ModelFolder", "Source | None", list[Domain | None]]:
+        """Returns what the run goes on from, the source if it has one, and the other domains."""
+        source, *others = Preparer(self.architecture.space, self.config)(self.source, *domains)
+        split = Source.of(source, self.architecture, self.config.seed) if source else None
+        origin = self.parent or split
+        assert origin is not None
+        return origin, split, others
 
 
 def _first_architecture(config: RunConfig, method: str, source: Domain) -> Architecture:
@@ -62,28 +82,30 @@ def _first_architecture(config: RunConfig, method: str, source: Domain) -> Archi
     names = tuple(source.class_names())
     if len(names) < 2:
         raise InputError(f"{source.origin} needs two classes or more, and has {some(names)}")
-    small, pretrained, adapter = _NETWORKS[method, config.recipe]
-    as_cida_paper = (method, config.recipe) == ("cida", "paper")
+    networks = recipes.NETWORKS[method, config.recipe]
     name, side, coloured = config.backbone, 0, True
     if name in ("auto", *FROM_SCRATCH):
         side, coloured = survey(source)
     if name == "auto":
-        is_small = (config.image_size or side) <= _LARGEST_SMALL_IMAGE
-        name = small if is_small else pretrained
+        is_small = (config.image_size or side) <= recipes.LARGEST_SMALL_IMAGE
+        name = networks.from_scratch if is_small else networks.backbone
     if name not in FROM_SCRATCH:
         if config.channels == 1:
-            raise InputError(f"--channels: {name} has its own; try --backbone={small}")
+            raise InputError(
+                f"--channels: {name} has its own; try --backbone={networks.from_scratch}"
+            )
         backbone, preprocessing = fetch_backbone(name, config)
-        level = Level(len(names), 64 * as_cida_paper)
-        return Architecture(names, preprocessing, adapter, (level,), backbone)
+        level = Level(len(names), networks.hidden[1])
+        return Architecture(names, preprocessing, networks.adapter, (level,), backbone)
     for flag in ("finetune", "feature_layer", "scaling"):
         if getattr(config, flag):
             raise InputError(f"--{flag} needs a pretrained --backbone, which {name!r} is not")
-    size = config.image_size or (32 if as_cida_paper else min(max(side, 28), _LARGEST_SMALL_IMAGE))
+    own_shape = min(max(side, 28), recipes.LARGEST_SMALL_IMAGE), 3 if coloured else 1
+    size, channels = networks.small_shape or own_shape
+    size, channels = config.image_size or size, config.channels or channels
     if size > _LARGEST_FROM_SCRATCH:
         raise InputError(f"--image_size: {name!r} takes {_LARGEST_FROM_SCRATCH} at most")
-    channels = config.channels or (3 if coloured or as_cida_paper else 1)
-    level = Level(len(names), 32 * as_cida_paper)
+    level = Level(len(names), networks.hidden[0])
     return Architecture(names, Preprocessing(size, channels), name, (level,))
 
 
@@ -121,7 +143,8 @@ class Source:
         rng = np.random.default_rng(seed)
         for label in range(len(names)):
             rows = rng.permutation(np.flatnonzero(labels == label))
-            held[rows[: min(round(_HELD_OUT_SHARE * len(rows)), _HELD_OUT_MOST)]] = True
+            count = min(round(recipes.HELD_OUT_SHARE * len(rows)), recipes.MOST_HELD_OUT_A_CLASS)
+            held[rows[:count]] = True
         return cls(architecture, domain.take(~held), domain.take(held))
 
     @property
@@ -131,16 +154,13 @@ class Source:
     @property
     def typical_images(self) -> np.ndarray:
         """For the unknown threshold: unseen ones, unless too few or a backbone makes them moot."""
-        unseen = len(self.held_out) >= 40 and not self.architecture.backbone
+        enough = len(self.held_out) >= recipes.UNKNOWN.fewest_held_out
+        unseen = enough and not self.architecture.space.pretrained
         return (self.held_out if unseen else self.train).images
 
     def describe(self) -> str:
         size, _, channels = self.architecture.preprocessing.shape
-        network = f"network {self.architecture.encoder!r}"
-        if backbone := self.architecture.backbone:
-            network = (
-                f"backbone {backbone.name!r}, {'finetuned' if backbone.finetuned else 'frozen'}"
-            )
+        network = self.architecture.space.describe(self.architecture.encoder)
         return (
             f"Source: {len(self.train):,} distinct images of "
             f"{len(self.architecture.class_names)} classes, and {len(self.held_out):,} held out; "

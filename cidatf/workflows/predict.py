@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cidatf.config import PredictConfig, ReadingConfig
+from cidatf.config import PathLike, PredictConfig, ReadingConfig
 from cidatf.data.domain import Domain
-from cidatf.networks.classifier import Classifier
+from cidatf.model.model import Model
 from cidatf.results import Predictions
 from cidatf.storage.atomic import write_text
 from cidatf.storage.model_folder import ModelFolder
@@ -14,36 +14,25 @@ from cidatf.workflows import inputs
 from cidatf.workflows.preparation import Preparer
 from cidatf.workflows.sequence_state import specialist_of
 
-_CHUNK = 8192
+
+def open_model(run: PathLike, specialist: bool) -> Model:
+    folder = ModelFolder(run)
+    return specialist_of(folder) if specialist else folder.model()
 
 
 def run_predict(config: PredictConfig) -> Predictions:
-    model = ModelFolder(config.model)
-    classifier = specialist_of(model) if config.specialist else model.classifier()
+    model = open_model(config.model, config.specialist)
     images = inputs.read(config, "images", config.images, labeled=False)
-    _, predictions = classify(classifier, images, config)
+    _, predictions = classify(model, images, config)
     if config.output:
         write_text(Path(config.output), predictions.to_csv(config.top_k))
     return predictions
 
 
-def classify(
-    classifier: Classifier, images: Domain, config: ReadingConfig
-) -> tuple[Domain, Predictions]:
-    """Returns the readable images and their predictions. Only a chunk is in memory at a time."""
-    preparer = Preparer(classifier.architecture, config)
+def classify(model: Model, images: Domain, config: ReadingConfig) -> tuple[Domain, Predictions]:
+    """Returns the readable images and their predictions."""
+    preparer = Preparer(model.space, config)
     (readable,) = preparer.admit(images)
-    assert readable is not None and classifier.novelty is not None
-    probabilities, unknown = [], []
-    for start in range(0, len(readable), _CHUNK):
-        chunk = preparer.load(readable.take(slice(start, start + _CHUNK)))
-        beliefs, features = classifier.describe(chunk.images)
-        probabilities.append(beliefs)
-        unknown.append(classifier.novelty(features).numpy())
-    return readable, Predictions(
-        readable.ids.tolist(),
-        classifier.class_names,
-        np.concatenate(probabilities),
-        np.concatenate(unknown),
-        float(classifier.novelty.threshold),
-    )
+    assert readable is not None
+    parts = zip(*map(model.judge, preparer.chunks(readable)), strict=True)
+    return readable, model.predictions(readable, *map(np.concatenate, parts))

@@ -1,11 +1,9 @@
 """From the images that were listed to what a classifier takes: pixels, features or photos."""
 
-import dataclasses
-import functools
 import sys
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,23 +13,24 @@ from tqdm import tqdm
 from cidatf.config import ReadingConfig
 from cidatf.data import files
 from cidatf.data.domain import Domain, objects
-from cidatf.data.photos import Photo, digest
+from cidatf.data.photos import digest
 from cidatf.errors import InputError, some
-from cidatf.networks.classifier import Architecture
+from cidatf.model.spaces import InputSpace
 from cidatf.networks.extraction import extract
 from cidatf.storage.cache import FeatureCache
 from cidatf.workflows.monitor import bar
 
 _SECONDS_BETWEEN_SAVES = 3
+_CHUNK = 8192
 
 
 class Preparer:
     """`admit` checks a job's images and fills the feature cache; `load` then cannot fail."""
 
-    def __init__(self, architecture: Architecture, config: ReadingConfig) -> None:
-        self.architecture, self.config = architecture, config
-        frozen = architecture.backbone if architecture.frozen else None
-        self.cache = frozen and FeatureCache(config.cache_dir, frozen)
+    def __init__(self, space: InputSpace, config: ReadingConfig) -> None:
+        self.space, self.config = space, config
+        backbone = space.cached_backbone
+        self.cache = FeatureCache(config.cache_dir, backbone) if backbone else None
         self._digests: dict[Path, bytes] = {}
 
     def __call__(self, *domains: Domain | None) -> list[Domain | None]:
@@ -59,19 +58,19 @@ class Preparer:
         return list(domains)
 
     def load(self, domain: Domain) -> Domain:
-        preprocessing = self.architecture.preprocessing
-        if self.architecture.backbone is None:
-            # Arrays of pixels are shown as prepared, so that they need not be held twice.
-            files_only = domain.images if isinstance(domain.images[0], Path) else None
-            images = preprocessing.load(domain.images)
-            return dataclasses.replace(domain, images=images, originals=files_only)
-        digests = [self._digest(image) for image in domain.images]
-        if self.cache:
-            images = self.cache.read(digests)
-        else:
-            loaders = (functools.partial(preprocessing.one, image) for image in domain.images)
-            images = objects(list(map(Photo, digests, loaders)))
-        return dataclasses.replace(domain, images=images, originals=domain.images)
+        return self.space.prepare(domain, self)
+
+    def chunks(self, domain: Domain) -> Iterator[np.ndarray]:
+        """The inputs of admitted images. Only a chunk is in memory at a time."""
+        for start in range(0, len(domain), _CHUNK):
+            yield self.load(domain.take(slice(start, start + _CHUNK))).images
+
+    def digests(self, images: np.ndarray) -> list[bytes]:
+        return [self._digest(image) for image in images]
+
+    def features(self, images: np.ndarray) -> np.ndarray:
+        assert self.cache is not None
+        return self.cache.read(self.digests(images))
 
     def _digest(self, image: Path | np.ndarray) -> bytes:
         if not isinstance(image, Path):
@@ -94,10 +93,10 @@ class Preparer:
 
     def _fill(self, cache: FeatureCache, images: dict[bytes, Path | np.ndarray]) -> None:
         """Saves every few seconds, so that an interruption loses little."""
-        backbone, quiet = self.architecture.backbone, self.config.quiet
+        backbone, quiet = self.space.cached_backbone, self.config.quiet
         assert backbone is not None
         digests, saved, unsaved = list(images), 0, []
-        batches = extract(backbone, self.architecture.preprocessing, objects([*images.values()]))
+        batches = extract(backbone, self.space.preprocessing, objects([*images.values()]))
         progress, clock = None, 0.0
         for batch in batches:
             if not np.isfinite(batch).all():

@@ -1,16 +1,16 @@
 """An F2L state as the named arrays of a model folder, and back."""
 
-from cidatf.data.photos import as_photos, loaded
+from cidatf.data.photos import loaded
 from cidatf.errors import InputError
 from cidatf.f2l.memory import Memory
 from cidatf.f2l.state import State
-from cidatf.networks.classifier import Classifier
-from cidatf.storage.model_folder import Arrays, ModelFolder, arrays_of
+from cidatf.model.model import Model
+from cidatf.storage.model_folder import Arrays, ModelFolder, arrays_of, weights_of
 
 
 def extras_of(state: State) -> dict[str, Arrays]:
     return {
-        "specialist": state.specialist.arrays(),
+        "specialist": weights_of(state.specialist),
         "memory": {**arrays_of(state.memory), "images": loaded(state.memory.images)},
         "source": {"features": state.source_features, "labels": state.source_labels},
         "discriminator": {str(index): array for index, array in enumerate(state.discriminator)},
@@ -26,19 +26,18 @@ def domains_seen(folder: ModelFolder) -> int:
     return len(folder.lineage.runs[-1]["domains"]) if is_sequence(folder) else 1
 
 
-def specialist_of(folder: ModelFolder) -> Classifier:
+def specialist_of(folder: ModelFolder) -> Model:
     if not is_sequence(folder):
         raise InputError(f"--specialist: {str(folder.path)!r} is a CIDA model, which has none")
-    return folder.classifier("specialist")
+    return folder.model(weights="specialist")
 
 
 def load_state(folder: ModelFolder, precision: str = "float32") -> State:
     source, memory = folder.arrays("source"), folder.arrays("memory")
-    if folder.architecture.finetuned:
-        memory["images"] = as_photos(memory["images"])
+    memory["images"] = folder.architecture.space.restored(memory["images"])
     return State(
         folder.model(precision),
-        folder.classifier("specialist", precision),
+        folder.model(precision, "specialist"),
         Memory(**memory),
         source["features"],
         source["labels"],

@@ -11,14 +11,14 @@ import numpy as np
 
 from cidatf.config import OF_FIRST_MODEL, FollowConfig, TuneConfig
 from cidatf.errors import InputError
-from cidatf.evaluation.plots import plot_trade_off
+from cidatf.reports.plots import plot_trade_off
 from cidatf.results import Run
 from cidatf.storage.atomic import replacing, write_text
 from cidatf.training.strategy import is_chief
 from cidatf.workflows.follow import run_follow
 from cidatf.workflows.follow_inputs import SequenceData
 from cidatf.workflows.identity import flagfile
-from cidatf.workflows.runs import Job
+from cidatf.workflows.job import Job
 
 _TUNERS = {
     "grid": keras_tuner.GridSearch,
@@ -29,7 +29,7 @@ _TUNERS = {
 
 def run_tune(config: TuneConfig) -> Run:
     data = SequenceData.read(config)
-    job = Job(config, "tune", data.origin, data.domains)
+    job = Job(config, "tune", data.recipe, data.origin, data.domains)
     run = job.run(lambda: _tune(config, job))
     job.say(_summary(run))
     return run

@@ -3,24 +3,20 @@
 import dataclasses
 import re
 import sys
+from typing import Any
 
 import numpy as np
 
-from cidatf.cida.upgrade import Target
+from cidatf.adaptation.target import Target
 from cidatf.config import CidaConfig
 from cidatf.data.domain import Domain, check_spellings
 from cidatf.data.photos import distinct
 from cidatf.errors import InputError, some
+from cidatf.recipes import Recipe
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs
-from cidatf.workflows.inputs import Source
-from cidatf.workflows.preparation import Preparer
-
-
-def _shared_part(source: Domain, config: CidaConfig) -> Domain:
-    names = source.class_names()
-    inputs.require_classes("shared_classes", config.shared_classes, names, source.origin)
-    return source.only(config.shared_classes or [n for n in names if n not in config.new_classes])
+from cidatf.workflows.inputs import Source, Start
+from cidatf.workflows.methods import upgrade_recipe
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +29,7 @@ class UpgradeData:
     """
 
     origin: Source | ModelFolder
+    recipe: Recipe[Any]
     class_names: tuple[str, ...]
     new_classes: tuple[str, ...]
     unlabeled: Domain | None
@@ -45,17 +42,15 @@ class UpgradeData:
 
     @classmethod
     def read(cls, config: CidaConfig) -> "UpgradeData":
-        def read(flag: str, labeled: bool) -> Domain | None:
+        def read(flag: str) -> Domain | None:
             data = getattr(config, flag)
-            return None if data is None else inputs.read(config, flag, data, labeled=labeled)
+            return None if data is None else inputs.read(config, flag, data, labeled=True)
 
-        source, shots, test, source_test = (
-            read(flag, labeled=True) for flag in ("source", "shots", "test", "source_test")
-        )
+        shots, test, source_test = (read(flag) for flag in ("shots", "test", "source_test"))
         target = _read_target(config)
-        source = source and _shared_part(source, config)
-        architecture, parent = inputs.starting_point(config, "cida", source)
-        config.check_ingredients("backbone" if architecture.backbone else "from scratch")
+        start = Start.read(config, "cida", config.new_classes)
+        architecture = start.architecture
+        recipe = upgrade_recipe(config, architecture.space.pretrained)
         source_test = source_test and inputs.scorable(source_test, architecture.class_names)
         known, taught = list(architecture.class_names), shots
         if target and config.new_classes:
@@ -72,12 +67,8 @@ class UpgradeData:
         unscored = len(test or ())
         test = test and inputs.scorable(test, class_names)
         unscored -= len(test or ())
-        source, target, shots, test, source_test = Preparer(architecture, config)(
-            source, target, shots, test, source_test
-        )
-        split = Source.of(source, architecture, config.seed) if source else None
-        origin = parent or split
-        assert origin is not None
+        origin, split, prepared = start.prepare(target, shots, test, source_test)
+        target, shots, test, source_test = prepared
         if target and config.new_classes:
             shots, test = _draw_shots(target, config), test or target
         if shots:
@@ -87,6 +78,7 @@ class UpgradeData:
             test = test.take(~np.isin(drawn[len(shots) :], drawn[: len(shots)])) or None
         return cls(
             origin,
+            recipe,
             class_names,
             new,
             target and target.without_labels(),

@@ -1,0 +1,55 @@
+"""The new domain, as training may see it."""
+
+import dataclasses
+
+import numpy as np
+
+from cidatf.data.domain import Labeled
+from cidatf.data.photos import distinct
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """The distinct images of the new domain. Only the shots among them have labels.
+
+    Attributes:
+        source: The source's images, for the baselines and ablations that see them.
+        oracle: Each image's true class or -1, for the baselines that are marked `oracle`.
+    """
+
+    images: np.ndarray
+    shot_rows: np.ndarray
+    shot_labels: np.ndarray
+    new_classes: tuple[str, ...]
+    source: Labeled | None = None
+    oracle: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls,
+        unlabeled: np.ndarray,
+        shots: np.ndarray,
+        shot_labels: np.ndarray,
+        new_classes: tuple[str, ...],
+        source: Labeled | None = None,
+        oracle: np.ndarray | None = None,
+    ) -> "Target":
+        pool = np.concatenate([shots, unlabeled])
+        rows, places = distinct(pool)
+        shot_rows, first = np.unique(places[: len(shots)], return_index=True)
+        truth = None if oracle is None else np.concatenate([shot_labels, oracle])[rows]
+        return cls(pool[rows], shot_rows, shot_labels[first], new_classes, source, truth)
+
+    @classmethod
+    def unlabeled(cls, images: np.ndarray) -> "Target":
+        return cls(images, np.zeros(0, int), np.zeros(0, int), ())
+
+    def sample(self, count: int, rng: np.random.Generator) -> "Target":
+        """The shots, and `count` images at random."""
+        rows = np.union1d(rng.choice(len(self.images), count, replace=False), self.shot_rows)
+        shot_rows = np.searchsorted(rows, self.shot_rows)
+        return dataclasses.replace(self, images=self.images[rows], shot_rows=shot_rows)
+
+    @property
+    def only_shots(self) -> bool:
+        return len(self.shot_rows) == len(self.images)

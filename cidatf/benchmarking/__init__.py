@@ -1,0 +1,1 @@
+"""Tasks × methods × seeds: their plan, their runs, and their tables and plots."""

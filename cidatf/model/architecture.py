@@ -1,0 +1,64 @@
+"""All that is needed to build a classifier, as plain data."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cidatf.data.preprocessing import Preprocessing
+from cidatf.model.spaces import InputSpace, space_of
+from cidatf.networks.backbones import Backbone
+from cidatf.networks.heads import ForeignHead, Level
+
+BACKBONE_FILE, HEAD_FILE = "backbone.keras", "head.keras"
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """A `foreign_head` takes the place of the first level's own layers."""
+
+    class_names: tuple[str, ...]
+    preprocessing: Preprocessing
+    encoder: str
+    levels: tuple[Level, ...]
+    backbone: Backbone | None = None
+    foreign_head: ForeignHead | None = None
+
+    @property
+    def space(self) -> InputSpace:
+        return space_of(self.preprocessing, self.backbone)
+
+    @property
+    def files(self) -> dict[str, Backbone | ForeignHead]:
+        """The Keras files that it needs, by their names in a model folder."""
+        parts = {BACKBONE_FILE: self.backbone, HEAD_FILE: self.foreign_head}
+        return {name: part for name, part in parts.items() if part}
+
+    @property
+    def format_version(self) -> int:
+        """The oldest format whose readers predict rightly with it."""
+        return 2 if self.foreign_head or any(level.columns for level in self.levels) else 1
+
+    def to_dict(self) -> dict[str, Any]:
+        """Fields that format 1 lacks are left out unless they are used."""
+        fields = dataclasses.asdict(self)
+        for name in ("backbone", "foreign_head"):
+            if fields[name]:
+                del fields[name]["file"]
+        later = [(fields, "foreign_head"), *((level, "columns") for level in fields["levels"])]
+        for part, name in later:
+            if not part[name]:
+                del part[name]
+        return fields
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any], folder: Path) -> "Architecture":
+        backbone, head = fields["backbone"], fields.get("foreign_head")
+        return cls(
+            tuple(fields["class_names"]),
+            Preprocessing(**fields["preprocessing"]),
+            fields["encoder"],
+            tuple(Level(**f | {"columns": tuple(f.get("columns", ()))}) for f in fields["levels"]),
+            backbone and Backbone(**backbone, file=folder / BACKBONE_FILE),
+            head and ForeignHead(**head, file=folder / HEAD_FILE),
+        )

@@ -1,0 +1,107 @@
+"""The classifier that every method yields."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from cidatf.model.architecture import Architecture
+from cidatf.networks.encoders import build_encoder, trunk_of
+from cidatf.networks.heads import Level, build_head
+from cidatf.networks.layers import apply
+
+
+class Classifier:
+    """An encoder and a head, with their preprocessing and class names."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        rng: np.random.Generator | None = None,
+        precision: str = "float32",
+    ) -> None:
+        rng = rng or np.random.default_rng(0)
+        self.architecture, self.precision = architecture, precision
+        self.class_names = architecture.class_names
+        self.space = space = architecture.space
+        self.encoder = build_encoder(
+            architecture.encoder, space.shape, rng, space.trained_backbone(), precision
+        )
+        self.trunk = trunk_of(self.encoder)
+        self.width: int = self.encoder.output.shape[1]
+        self.head = build_head(architecture.levels, self.width, rng, architecture.foreign_head)
+        # The unknown logit shapes training; predictions choose among the classes.
+        probabilities = keras.ops.softmax(self.head(self.encoder.output)[:, :-1])
+        described = self.trunk if space.pretrained else self.encoder
+        outputs = keras.ops.concatenate(
+            [probabilities, keras.ops.cast(described.output, "float32")], axis=1
+        )
+        self.network = keras.Model(self.encoder.input, outputs)
+
+    def logits(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """(N, classes + 1) logits of prepared images; the last is "unknown"."""
+        return self.head(self.encoder(images, training=training))
+
+    def probabilities(self, images: np.ndarray) -> np.ndarray:
+        """(N, classes) probabilities of prepared images. Each is judged on its own."""
+        return apply(self.network, images, columns=len(self.class_names))
+
+    def labels(self, images: np.ndarray) -> np.ndarray:
+        """(N,) positions of the likeliest classes."""
+        return self.probabilities(images).argmax(axis=1)
+
+    def describe(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities, and the features on which the unknown score is measured."""
+        return self.split(apply(self.network, images))
+
+    def split(self, outputs: Any) -> tuple[Any, Any]:
+        return outputs[:, : len(self.class_names)], outputs[:, len(self.class_names) :]
+
+    def embed(self, images: np.ndarray) -> np.ndarray:
+        """Prepared images as plain numbers: pixels, or a backbone's features."""
+        return self.space.embed(images, self.trunk)
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: variable.numpy() for name, variable in self._variables().items()}
+
+    def assign(self, weights: Mapping[str, np.ndarray]) -> "Classifier":
+        for name, variable in self._variables().items():
+            variable.assign(weights[name])
+        return self
+
+    def copy(self) -> "Classifier":
+        return Classifier(self.architecture, precision=self.precision).assign(self.weights())
+
+    def extended(
+        self, new_classes: Sequence[str], hidden: int, rng: np.random.Generator, gated: bool = False
+    ) -> "Classifier":
+        """A copy with one more level of head, whose classes follow the present ones."""
+        architecture = dataclasses.replace(
+            self.architecture,
+            class_names=(*self.class_names, *new_classes),
+            levels=(*self.architecture.levels, Level(len(new_classes), hidden, gated)),
+        )
+        child = Classifier(architecture, rng, self.precision)
+        return child.assign(child.weights() | self.weights())
+
+    def regrouped(self, class_names: Sequence[str], columns: np.ndarray) -> "Classifier":
+        """A copy in which each present class counts for one of `class_names`, or for none (-1)."""
+        *earlier, last = self.architecture.levels
+        if not np.array_equal(columns, np.arange(len(columns))):
+            chained = np.append(columns, -1)[list(last.columns)] if last.columns else columns
+            last = dataclasses.replace(last, columns=tuple(chained.tolist()))
+        architecture = dataclasses.replace(
+            self.architecture, class_names=tuple(class_names), levels=(*earlier, last)
+        )
+        return Classifier(architecture, precision=self.precision).assign(self.weights())
+
+    def _variables(self) -> dict[str, keras.Variable]:
+        own = [v for v in self.network.weights if not hasattr(v, "pretrained")]
+        # The layers of a backbone or a foreign head may share their names.
+        pretrained = [v for v in self.network.weights if hasattr(v, "pretrained")]
+        return {f"{v.path.split('/')[-2]}.{v.name}": v for v in own} | {
+            f"backbone.{index}": variable for index, variable in enumerate(pretrained)
+        }

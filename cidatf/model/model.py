@@ -1,0 +1,160 @@
+"""What a run leaves behind: it predicts, is exported, and is where the next run starts."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from cidatf.config import Data
+from cidatf.data import readers
+from cidatf.data.domain import Domain
+from cidatf.model.classifier import Classifier
+from cidatf.model.prototypes import Prototypes
+from cidatf.model.replay import ReplayGaussians
+from cidatf.model.spaces import InputSpace
+from cidatf.model.unknown import UnknownScore
+from cidatf.networks.layers import never_alone
+from cidatf.recipes import UNKNOWN
+from cidatf.results import Predictions
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A classifier, with the statistics that let it be upgraded without its training data.
+
+    `class_names`, `predict` and `inference_model` are public. The rest is internal.
+    """
+
+    classifier: Classifier
+    prototypes: Prototypes
+    replay: ReplayGaussians
+    unknown: UnknownScore
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """In the order of the columns of the probabilities."""
+        return self.classifier.class_names
+
+    def predict(self, images: Data) -> Predictions:
+        """Classifies images. It reads and writes no cache.
+
+        Args:
+            images: One image or many, in any form that `cidatf.predict` takes.
+
+        Example:
+            >>> cidatf.load("runs/store").predict("photos/today/1.jpg").labels
+        """
+        domain = readers.read("images", images, labeled=False)
+        batches = self.space.preprocessing.batches(domain.images)
+        outputs = np.concatenate([self._classify(batch) for batch in batches])
+        return self.predictions(domain, outputs[:, :-1], outputs[:, -1])
+
+    def inference_model(self) -> keras.Model:
+        """The Keras model that `predict` and the exports run. It shares this model's weights.
+
+        It takes (batch, size, size, channels) pixels in 0..255, of the shape that its
+        `input_shape` gives, and returns a dictionary of `probabilities` and `unknown`.
+
+        Example:
+            >>> network = cidatf.load("runs/store").inference_model()
+            >>> network(np.zeros((2, *network.input_shape[1:])))["probabilities"]
+        """
+        return self._inference
+
+    def __repr__(self) -> str:
+        network = self.space.describe(self.classifier.architecture.encoder)
+        return f"<cidatf model: {len(self.class_names)} classes, {network}>"
+
+    @classmethod
+    def calibrated(
+        cls,
+        classifier: Classifier,
+        prototypes: Prototypes,
+        replay: ReplayGaussians,
+        typical: np.ndarray | UnknownScore,
+    ) -> "Model":
+        """Sets the unknown threshold on `typical` inputs, or takes it from an earlier score."""
+        pretrained = classifier.space.pretrained
+        anchors = replay.means if pretrained else prototypes.means
+        if isinstance(typical, UnknownScore):
+            unknown = UnknownScore.around(anchors, float(typical.threshold))
+        else:
+            sample = typical[:: -(-len(typical) // UNKNOWN.most_images)]
+            probabilities, features = classifier.describe(sample)
+            labels = probabilities.argmax(axis=1) if pretrained else None
+            unknown = UnknownScore.around(anchors).calibrated(features, labels)
+        return cls(classifier, prototypes, replay, unknown)
+
+    @property
+    def space(self) -> InputSpace:
+        return self.classifier.space
+
+    @property
+    def replayable(self) -> ReplayGaussians:
+        """The Gaussians whose samples the encoder can take."""
+        return self.replay if self.space.replayable else self.replay.only([])
+
+    def judge(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities and the unknown scores of prepared images."""
+        probabilities, features = self.classifier.describe(inputs)
+        return probabilities, self.unknown(features).numpy()
+
+    def predictions(
+        self, domain: Domain, probabilities: np.ndarray, unknown: np.ndarray
+    ) -> Predictions:
+        threshold = float(self.unknown.threshold)
+        return Predictions(domain.ids.tolist(), self.class_names, probabilities, unknown, threshold)
+
+    def regrouped(self, changes: Mapping[str, str | None]) -> "Model":
+        """Gives classes other names. Those that then share one are merged, and None retires."""
+        names = [changes.get(name, name) for name in self.class_names]
+        kept = [name for name in dict.fromkeys(names) if name is not None]
+        columns = np.array([-1 if name is None else kept.index(name) for name in names])
+        return Model.calibrated(
+            self.classifier.regrouped(kept, columns),
+            self.prototypes.regrouped(columns),
+            self.replay.regrouped(columns),
+            self.unknown,
+        )
+
+    @functools.cached_property
+    def _inference(self) -> keras.Model:
+        pixels = keras.Input(self.space.preprocessing.shape, name="pixels")
+        outputs = self.classifier.network(self.space.from_pixels(pixels))
+        probabilities, features = self.classifier.split(outputs)
+        named = {"probabilities": probabilities, "unknown": self.unknown(features)}
+        return keras.Model(pixels, named, name="cidatf")
+
+    def infer(self, prepared: tf.Tensor) -> dict[str, tf.Tensor]:
+        """The inference model within a graph, on uint8 pixels of its size."""
+        return never_alone(self._inference, tf.cast(prepared, tf.float32))
+
+    def _classify(self, pixels: np.ndarray) -> np.ndarray:
+        """(N, classes + 1): the probabilities, and the unknown score."""
+        if pixels.shape[1:] != self.space.preprocessing.shape:
+            pixels = self.space.preprocessing.load(pixels)
+        lone = len(pixels) == 1
+        return (self._lone_pass if lone else self._batch_pass)(pixels).numpy()
+
+    @functools.cached_property
+    def _batch_pass(self) -> Callable[[np.ndarray], tf.Tensor]:
+        return self._traced(None, jit_compile=False)
+
+    @functools.cached_property
+    def _lone_pass(self) -> Callable[[np.ndarray], tf.Tensor]:
+        """XLA spares a lone image the copy that `never_alone` would add."""
+        return self._traced(1, jit_compile=True)
+
+    def _traced(self, count: int | None, jit_compile: bool) -> Callable[[np.ndarray], tf.Tensor]:
+        network = self._inference
+
+        @tf.function(jit_compile=jit_compile, autograph=False)
+        def classify(prepared: tf.Tensor) -> tf.Tensor:
+            outputs = network(tf.cast(prepared, tf.float32))
+            return tf.concat([outputs["probabilities"], outputs["unknown"][:, None]], axis=1)
+
+        shape = self.space.preprocessing.shape
+        return classify.get_concrete_function(tf.TensorSpec([count, *shape], tf.uint8))

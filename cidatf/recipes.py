@@ -1,0 +1,474 @@
+"""Every tuned number, by name. A recipe is data, and an ablation is a change to that data.
+
+The thresholds of the verdict stand with their checks. Imports no TensorFlow.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """One stage's length and optimizer.
+
+    Attributes:
+        passes: Over its images. The steps that this takes are held within `steps`, and then
+            scaled by --effort.
+        decays: Whether the rate falls along a cosine to `FINAL_RATE_SHARE` of its peak.
+        smoothing: Of the labels, where the loss is a cross-entropy.
+    """
+
+    passes: float
+    steps: tuple[int, int]
+    epochs: int
+    learning_rate: float
+    batch_size: int = 128
+    decays: bool = True
+    weight_decay: float | None = None
+    beta_1: float = 0.9
+    smoothing: float = 0.1
+
+
+FINAL_RATE_SHARE = 0.01
+BACKBONE_RATE = 1e-5
+# Keras's 0.99 lags far behind in runs of a few hundred steps.
+BATCH_NORM_MOMENTUM = 0.9
+HELD_OUT_SHARE, MOST_HELD_OUT_A_CLASS = 0.1, 500
+LARGEST_SMALL_IMAGE = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Networks:
+    """What a first model is built of, where the flags leave that open.
+
+    Attributes:
+        adapter: The encoder on a backbone's features.
+        hidden: The width of the head's hidden layer, from scratch and on a backbone.
+        small_shape: The side and channels of small images, if those are not the source's.
+    """
+
+    from_scratch: str
+    backbone: str
+    adapter: str = "adapter"
+    hidden: tuple[int, int] = (0, 0)
+    small_shape: tuple[int, int] | None = None
+
+
+NETWORKS = {
+    ("cida", "tuned"): Networks("small", "dinov2"),
+    ("cida", "paper"): Networks("cida_digits", "resnet50", "cida_photos", (32, 64), (32, 3)),
+    ("f2l", "tuned"): Networks("wide", "dinov2"),
+    ("f2l", "paper"): Networks("lenet5", "resnet18"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Foresight:
+    """CIDA's Algorithm 2. Negatives lie over `negative_radius` deviations from every class."""
+
+    training: Training = Training(2, (60, 1000), 4, 1e-4, 64, decays=False)
+    prototype_loss: bool = True
+    negative_radius: float | None = 3.0
+
+
+@dataclasses.dataclass(frozen=True)
+class SourceRecipe:
+    """How a first model is trained.
+
+    Attributes:
+        augments: Whether it augments where --augment names no change.
+        summary_images: How many images make the prototypes; None for all.
+    """
+
+    training: Training
+    augments: bool = True
+    foresight: Foresight | None = None
+    summary_images: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class GraphLabeler:
+    """Labels spread from seeds over a neighbour graph. For networks from scratch.
+
+    Attributes:
+        embedding: Of the contrastive embedding; without it the graph is of the convolutions.
+        shot_network: Of a throwaway network that learns the shots. Its passes count classes.
+        no_gap: A border wider than this share of a class's edges cuts through one cluster.
+        sure: What a model trained with label smoothing gives a class's clearest images.
+    """
+
+    confident_share: float = 0.9
+    embedding: Training | None = Training(12, (60, 1200), 3, 3e-3)
+    temperature: float = 0.2
+    shot_network: Training | None = Training(1440, (100, 1000), 1, 3e-3, 96)
+    replayed_images: int = 5000
+    finds_absent: bool = True
+    weighs_plausibility: bool = True
+    no_gap: float = 0.025
+    sure: float = 0.86
+    least_contrast: float = 0.27
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassMeanLabeler:
+    """Class means, refined on a backbone's features.
+
+    Attributes:
+        anchoring: How strongly a mean is tied to its past, and half as strongly to its shots.
+        balancing, neighbours: The trust in equal class sizes, and in an image's neighbours.
+        prior_weight: The trust in random walks from the seeds, and in a class's presence.
+    """
+
+    confident_share: float = 0.9
+    rounds: int = 8
+    sharpness: float = 14
+    anchoring: float = 0.5
+    balancing: float = 0.5
+    walks: bool = True
+    prior_weight: float = 0.3
+    neighbours: float = 0.3
+    whitens_from: int | None = 200
+    finds_absent: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class NearestGuideLabeler:
+    """CIDA's Algorithm 3."""
+
+    confident_share: float = 0.2
+
+
+Labeler = GraphLabeler | ClassMeanLabeler | NearestGuideLabeler
+
+# How an encoder learns that a domain swaps light and dark: on so many replayed images, each
+# pasted on so many backgrounds.
+INVERSION = Training(0, (1000, 1000), 2, 3e-3)
+INVERSION_IMAGES, INVERSION_BACKGROUNDS = 5000, 4
+
+
+@dataclasses.dataclass(frozen=True)
+class TunedUpgradeRecipe:
+    """The default upgrade.
+
+    Attributes:
+        replay_batch_size: Samples of the replay Gaussians in a step; 0 for none.
+        most_images: Of the target, or `most_images_a_class` for each class if that is more.
+    """
+
+    training: Training = Training(12, (200, 1200), 3, 3e-3, 96)
+    replay_batch_size: int = 48
+    proxy_batch_size: int = 32
+    proxy_rate: float = 3e-3 / 10
+    most_images: int = 20_000
+    most_images_a_class: int = 500
+
+
+@dataclasses.dataclass(frozen=True)
+class PaperUpgradeRecipe:
+    """CIDA's Algorithm 4. The switches are the paper's ablations."""
+
+    training: Training = Training(5, (100, 1500), 6, 1e-4, 64, decays=False)
+    batch_norm_images: int = 512
+    negative_radius: float | None = 3.0
+    moving_guides: bool = True
+    replays: bool = True
+    attracts: bool = True
+    uses_proxies: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class OpenSetRecipe:
+    """A baseline of CIDA. It trains by SGD, at rate / (1 + 10 × progress)^0.75 as DANN does.
+
+    Attributes:
+        oracle_share: Of the images flagged as unknown, which get their true labels.
+        new_classes: Of the classifier of the new classes, whose rate --learning_rate leaves alone.
+    """
+
+    learning_rate: float
+    steps: int
+    threshold: float = 0.0
+    epochs: int = 1
+    loss_weights: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    batch_size: int = 64
+    momentum: float = 0.9
+    weight_decay: float = 1e-3
+    hidden: int = 64
+    oracle_share: float = 0.05
+    new_classes: Training = Training(64, (150, 600), 1, 1e-2, 64)
+
+
+_STA: dict[str, Any] = {"loss_weights": {"domain": 0.3, "entropy": 0.1, "unknown": 0.3}}
+_SHOT: dict[str, Any] = {"epochs": 8, "loss_weights": {"pseudo_labels": 0.3}}
+# From scratch, and on a backbone. docs/benchmarks.md says how they were chosen.
+OPEN_SET = {
+    "dann": (OpenSetRecipe(2e-4, 600, 0.9), OpenSetRecipe(3e-3, 300, 0.9)),
+    "osbp": (OpenSetRecipe(1e-2, 600), OpenSetRecipe(1e-2, 300)),
+    "sta": (OpenSetRecipe(1e-2, 300, **_STA), OpenSetRecipe(3e-2, 750, **_STA)),
+    "uan": (OpenSetRecipe(1e-2, 600), OpenSetRecipe(1e-2, 300)),
+    "shot": (OpenSetRecipe(2e-5, 600, **_SHOT), OpenSetRecipe(3e-4, 300, **_SHOT)),
+}
+# STA trusts one image in so many at each end of a batch.
+STA_EXTREMES = 16
+# The head is sure of nearly every source image, so UAN softens their entropies.
+UAN_SOURCE_TEMPERATURE = 10
+SHOT_MOST_IMAGES = 10_000
+GRCL_TEMPERATURE, GRCL_NEGATIVES, GRCL_BANK_A_PART = 0.07, 512, 5000
+MMD_BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
+
+MEMORY_SIZE, MEMORY_CAP = 5000, 50_000
+_ADVERSARIAL = Training(8, (200, 600), 4, 1e-3, beta_1=0.5)
+# Also of a user's own distance.
+DISTANCE = Training(10, (100, 1000), 4, 3e-4)
+ALIGNMENT_TRAINING = {
+    "adda": _ADVERSARIAL,
+    "grl": _ADVERSARIAL,
+    "mmd": DISTANCE,
+    "coral": DISTANCE,
+    "mutual_information": Training(5, (100, 600), 3, 2e-3),
+    "class_means": Training(10, (100, 1000), 2, 3e-3),
+    "grcl": Training(4, (100, 400), 8, 0.01),
+    "supervised": Training(12, (200, 1200), 4, 3e-3),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class SpecialistRecipe:
+    """How F2L's specialist takes in a domain, and what the memory keeps of it.
+
+    Attributes:
+        alignment: None where nothing adapts.
+        replay_weight: Bobu's λ, if the memory is replayed beside the alignment.
+        memory_size: Images of each domain; 0 for none, and None for all.
+        disputed_from: An image is dropped if adaptation overturns an answer that was so sure.
+        summary_images: How many stand for a domain, in the Gaussians and as source features.
+        labeled_images: How many are pseudo-labeled, or `labeled_a_class` each if that is more.
+        partners: Among how many nearest neighbours mutual information picks an image's partner.
+        nearly_even: Class sizes that differ by less than this factor count as equal.
+    """
+
+    alignment: str | None
+    training: Training
+    starts_from: str = "specialist"
+    replay_weight: float | None = None
+    memory_size: int | None = MEMORY_SIZE
+    memory_cap: int = MEMORY_CAP
+    disputed_from: float | None = 0.7
+    summary_images: int = 5000
+    labeled_images: int = 10_000
+    labeled_a_class: int = 100
+    partners: int = 3
+    most_oversampling: int = 12
+    nearly_even: int = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class DistillRecipe:
+    """How F2L's generalist is trained on the memory (Equation 8).
+
+    Attributes:
+        accumulates: Whether it goes on from the last generalist, and sees the whole newest
+            domain. If not, it starts from the specialist, and sees the memory alone.
+        full_pace_error: A generalist that misreads less of a domain has more to lose than to
+            learn, and gets a lower rate, down to `least_pace` of the full one.
+        augmented_a_class: Augmentation stretches a small memory, but keeps a large one from
+            being fitted.
+    """
+
+    training: Training = Training(5, (400, 1300), 2, 6e-3, weight_decay=0.3)
+    accumulates: bool = True
+    full_pace_error: float = 0.12
+    least_pace: float = 0.05
+    augmented_a_class: int = 250
+
+
+Adapt = TypeVar("Adapt")
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe(Generic[Adapt]):
+    """All that a run does: train a source model, pseudo-label, adapt and, in F2L, distil."""
+
+    source: SourceRecipe
+    labeler: Labeler
+    adapt: Adapt
+    distill: DistillRecipe | None = None
+
+    def values(self) -> dict[str, Any]:
+        """As a run stores them."""
+        values = dataclasses.asdict(self)
+        values["labeler"]["kind"] = type(self.labeler).__name__
+        return values
+
+
+TUNED_SOURCE = SourceRecipe(Training(24, (200, 1500), 5, 3e-3))
+PAPER_SOURCE = SourceRecipe(
+    Training(1, (30, 500), 1, 1e-4, 64, decays=False, smoothing=0),
+    augments=False,
+    foresight=Foresight(),
+)
+F2L_SOURCE = SourceRecipe(
+    Training(16, (200, 1000), 4, 6e-3, weight_decay=0.3),
+    summary_images=SpecialistRecipe.summary_images,
+)
+PAPER = Recipe(PAPER_SOURCE, NearestGuideLabeler(), PaperUpgradeRecipe())
+# The mutual information of F2L labels anew in each epoch, with the network that it trains.
+F2L_GRAPH_LABELER = GraphLabeler(embedding=None, shot_network=None)
+
+
+def tuned(pretrained: bool) -> Recipe[TunedUpgradeRecipe]:
+    labeler = ClassMeanLabeler() if pretrained else GraphLabeler()
+    return Recipe(TUNED_SOURCE, labeler, TunedUpgradeRecipe())
+
+
+# What each name in --without changes: by recipe, and for `tuned` by the kind of network.
+ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
+    "paper": {
+        "moving_guides": {"adapt.moving_guides": False},
+        "replay": {"adapt.replays": False},
+        "L_a2": {"adapt.attracts": False},
+        "proxies": {"adapt.uses_proxies": False},
+        "negatives": {"source.foresight.negative_radius": None, "adapt.negative_radius": None},
+        "L_s1": {"source.foresight.prototype_loss": False},
+    },
+    "tuned": {
+        "sketches": {"adapt.replay_batch_size": 0},
+        "absence": {"labeler.finds_absent": False},
+        "smoothing": {"source.training.smoothing": 0.0, "adapt.training.smoothing": 0.0},
+    },
+    "from scratch": {
+        "exploring": {"labeler.embedding": None},
+        "guesses": {"labeler.shot_network": None},
+        "plausibility": {"labeler.weighs_plausibility": False},
+    },
+    "backbone": {
+        "whitening": {"labeler.whitens_from": None},
+        "walks": {"labeler.walks": False},
+        "neighbours": {"labeler.neighbours": 0.0},
+        "balancing": {"labeler.balancing": 0.0},
+        "anchoring": {"labeler.anchoring": 0.0},
+    },
+}
+
+Data = TypeVar("Data")
+
+
+def changed(data: Data, changes: Mapping[str, Any]) -> Data:
+    """`dataclasses.replace`, where a dotted name reaches into a field."""
+    result: Any = data
+    for path, value in changes.items():
+        name, _, rest = path.partition(".")
+        inner = changed(getattr(result, name), {rest: value}) if rest else value
+        result = dataclasses.replace(result, **{name: inner})
+    return result
+
+
+def changes_of(ablation: str) -> dict[str, Any]:
+    return next(table[ablation] for table in ABLATIONS.values() if ablation in table)
+
+
+def without(recipe: Recipe[Adapt], ablations: Iterable[str]) -> Recipe[Adapt]:
+    for name in ablations:
+        recipe = changed(recipe, changes_of(name))
+    return recipe
+
+
+@dataclasses.dataclass(frozen=True)
+class AugmentationLimits:
+    """The largest changes. Zoom, stretch and contrast are logarithms.
+
+    Attributes:
+        zoom: For labeled images, which must stand for unseen domains.
+        mild_zoom: Within one domain.
+        shifts_a_side: An image moves by at most its side divided by this.
+    """
+
+    degrees: float = 15
+    zoom: float = 0.3
+    mild_zoom: float = 0.15
+    stretch: float = 0.15
+    shear: float = 0.25
+    shifts_a_side: float = 14
+    thinning: float = 0.3
+    contrast: float = 0.4
+    contrast_bias: float = 0.2
+    jitter: tuple[float, float] = (0.7, 1.3)
+    tint: tuple[float, float] = (0.95, 1.05)
+    feature_dropout: float = 0.3
+
+
+@dataclasses.dataclass(frozen=True)
+class ReplayShape:
+    """The replay Gaussians of one class in one domain.
+
+    Attributes:
+        fewest_images: Fewer images would show through the mean and axes of their pixels.
+        styles: The most Gaussians.
+    """
+
+    fewest_images: int = 5
+    axes: int = 16
+    images_an_axis: int = 4
+    styles: int = 6
+    images_a_style: int = 100
+    most_images: int = 1500
+
+
+@dataclasses.dataclass(frozen=True)
+class PrototypeShape:
+    """The Gaussian prototypes of the encoder's features.
+
+    Attributes:
+        shrinkage: Of each covariance, towards a multiple of the identity.
+        pooled_samples: How many samples' worth of the pooled covariance a class borrows.
+        score_scale: Log-densities are scaled by this over the width, or a softmax would saturate.
+        stand_ins_a_class: Samples of earlier domains that enter an upgrade's prototypes.
+    """
+
+    shrinkage: float = 0.1
+    pooled_samples: int = 2
+    rejection_rounds: int = 8
+    score_scale: float = 10
+    stand_ins_a_class: int = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class UnknownThreshold:
+    """How the threshold of the unknown score is set.
+
+    Attributes:
+        fewest_held_out: With fewer held-out images, the threshold is set on the trained ones.
+    """
+
+    false_alarm_rate: float = 0.05
+    folds: int = 5
+    most_images: int = 2000
+    fewest_held_out: int = 40
+
+
+@dataclasses.dataclass(frozen=True)
+class Discovery:
+    """How the images of no known class are grouped.
+
+    Attributes:
+        good_silhouette: The share of the best silhouette that the coarsest split must reach.
+        known_likeness: A cluster is a known class if it has this share of the best likeness to it.
+        present_likeness: A class is present if its best likeness has this share of that of the
+            class at `usual_quantile`.
+    """
+
+    most_images: int = 5000
+    fewest_members: int = 3
+    most_estimated: int = 60
+    good_silhouette: float = 0.9
+    known_likeness: float = 0.85
+    present_likeness: float = 0.45
+    usual_quantile: float = 0.85
+
+
+AUGMENTATION = AugmentationLimits()
+REPLAY = ReplayShape()
+PROTOTYPES = PrototypeShape()
+UNKNOWN = UnknownThreshold()
+DISCOVERY = Discovery()

@@ -1,0 +1,62 @@
+"""Self-contained HTML pages, and the charts in them. Users' text is always escaped."""
+
+import base64
+import io
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from cidatf.data.domain import Domain
+from cidatf.data.files import picture_of
+
+
+def render(template: str, **values: Any) -> str:
+    loader = jinja2.PackageLoader("cidatf.reports")
+    pages = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    return pages.get_template(f"{template}.html").render(values)
+
+
+def thumbnails(domain: Domain, rows: np.ndarray, side: int = 64) -> list[dict[str, str]]:
+    found = []
+    for row in rows:
+        picture = picture_of(domain.pictures[row], side)
+        picture = picture.resize((min(side, max(picture.size)),) * 2).convert("RGBA")
+        on_white = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
+        on_white.convert("RGB").save(encoded := io.BytesIO(), "JPEG")
+        uri = "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+        found.append({"uri": uri, "name": domain.ids[row]})
+    return found
+
+
+def line_chart(
+    title: str, series: Mapping[str, Sequence[float]], first: str, last: str
+) -> dict[str, Any]:
+    """Each series is spread over the whole width, and all share one vertical scale."""
+    values = np.concatenate(list(series.values()))
+    low, high = float(values.min()), float(values.max())
+    scale: Callable[[Any], Any] = np.asarray
+    if 0 < 20 * low < high:
+        scale, title = np.log, f"{title} (log scale)"
+    bottom, span = scale(low), scale(high) - scale(low) or 1
+    places = {
+        name: [*zip(np.linspace(1, 0, len(ys))[::-1], (scale(ys) - bottom) / span, strict=True)]
+        for name, ys in series.items()
+    }
+    ends = {"low": low, "high": high, "first": first, "last": last}
+    return {"title": title, "series": places, **ends}
+
+
+def grid_chart(
+    title: str, names: Sequence[str], values: np.ndarray, strengths: np.ndarray
+) -> dict[str, Any]:
+    """A square table shaded by `strengths` in 0..1. Zeros and NaN are left blank."""
+    cells = [
+        (row, column, strengths[row, column], f"{values[row, column]:.0f}")
+        for row, column in np.argwhere(values > 0)
+    ]
+    return {"title": title, "names": list(names), "cells": cells}

@@ -1,0 +1,127 @@
+"""A run's report.html."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.manifold import TSNE
+from sklearn.metrics import confusion_matrix
+
+from cidatf.checks.label_free import CHECKS
+from cidatf.data.domain import Domain
+from cidatf.data.photos import distinct
+from cidatf.labeling.evidence import PseudoLabels
+from cidatf.labeling.graph import embed
+from cidatf.model.classifier import Classifier
+from cidatf.networks.layers import apply
+from cidatf.reports.pages import grid_chart, line_chart, render, thumbnails
+
+_THUMBNAILS = 6
+_MAPPED = 500
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """What a report is about. `shown` holds the newest domain's inputs, and `test` labeled ones."""
+
+    before: Classifier | None
+    after: Classifier
+    shown: Domain
+    test: Domain | None
+    pseudo_labeled: tuple[np.ndarray, PseudoLabels] | None = None
+
+
+def report(title: str, metrics: Mapping[str, Any], subject: Subject) -> str:
+    before, after, shown, test = subject.before, subject.after, subject.shown, subject.test
+    probabilities = after.probabilities(shown.images)
+    labels = probabilities.argmax(axis=1)
+    classes = []
+    for label, name in enumerate(after.class_names):
+        rows = np.flatnonzero(labels == label)
+        rows = rows[np.argsort(-probabilities[rows, label], kind="stable")]
+        classes.append(
+            {
+                "name": name,
+                "is_new": name in metrics.get("new_classes", ()),
+                "count": len(rows),
+                "surest": thumbnails(shown, rows[:_THUMBNAILS]),
+                "least_sure": thumbnails(shown, rows[_THUMBNAILS:][-_THUMBNAILS:]),
+            }
+        )
+    sample = np.random.default_rng(0).permutation(len(shown))[:_MAPPED]
+    moments = {"Before": before, "After": after} if before else {"The source": after}
+    checks = metrics["verdict"]["checks"]
+    return render(
+        "report",
+        title=title,
+        verdict=metrics["verdict"],
+        checks=[(CHECKS[name].title, value) for name, value in checks.items()],
+        origin=shown.origin,
+        classes=classes,
+        maps={m: _map(c, shown.images[sample], labels[sample]) for m, c in moments.items()},
+        grids=([_confusion(after, test)] if test else []) + _heat_maps(metrics),
+        precision=test and _precision(subject, test),
+        losses=[_losses(stage, history) for stage, history in metrics["losses"].items()],
+    )
+
+
+def _map(classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> list[tuple[Any, ...]]:
+    points = embed(apply(classifier.encoder, images))
+    # t-SNE needs neighbours that differ.
+    if len(np.unique(points, axis=0)) > 10:
+        perplexity = min(20, len(points) / 4)
+        points = TSNE(perplexity=perplexity, max_iter=350, random_state=0).fit_transform(points)
+    places = (points[:, :2] - points[:, :2].min(axis=0)) / (np.ptp(points[:, :2], axis=0) + 1e-9)
+    return list(zip(*places.T.tolist(), labels.tolist(), strict=True))
+
+
+def _losses(stage: str, history: list[dict[str, float]]) -> dict[str, Any]:
+    series = {name: [epoch[name] for epoch in history] for name in history[0]}
+    series.pop("negatives_accepted", None)
+    return line_chart(stage, series, "epoch 1" * (len(history) > 1), f"epoch {len(history)}")
+
+
+def _confusion(classifier: Classifier, test: Domain) -> dict[str, Any]:
+    names = classifier.class_names
+    given = classifier.labels(test.images)
+    counts = confusion_matrix(test.positions(names), given, labels=range(len(names)))
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    title = f"True class (rows) and class given: {counts.trace() / len(test):.1%} right"
+    return grid_chart(title, names, counts, shares)
+
+
+def _heat_maps(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
+    charts = []
+    for role in ("generalist", "specialist"):
+        if scores := metrics.get("test", {}).get(role):
+            matrix = np.array(scores["matrix"], float)
+            title = f"The {role}: % right after (rows) and on (columns) each domain"
+            names = [f"D{index}" for index in range(len(matrix))]
+            charts.append(grid_chart(title, names, 100 * matrix, matrix**2))
+    return charts
+
+
+def _precision(subject: Subject, test: Domain) -> dict[str, Any]:
+    """The supplement's Figure 1: precision among the most confident 5%, 10%, ... of the images."""
+    before, after = subject.before, subject.after
+    truth = test.positions(after.class_names)
+    judged = {}
+    if subject.pseudo_labeled:
+        images, pseudo = subject.pseudo_labeled
+        # Pseudo-labels can be scored only where the test images are among the target's.
+        places = distinct(np.concatenate([images, test.images]))[1]
+        _, own, tested = np.intersect1d(
+            places[: len(images)], places[len(images) :], return_indices=True
+        )
+        if len(own):
+            judged["pseudo-labels"] = pseudo.confidence[own], pseudo.labels[own] == truth[tested]
+    for name, classifier in (("this model", after), ("its parent", before)):
+        if classifier:
+            probabilities = classifier.probabilities(test.images)
+            judged[name] = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
+    series = {}
+    for name, (confidence, right) in judged.items():
+        ranked = right[np.argsort(-confidence, kind="stable")]
+        series[name] = [ranked[: -(-len(ranked) * step // 20)].mean() for step in range(1, 21)]
+    return line_chart("Precision by confidence", series, "surest 5%", "all")

@@ -1,0 +1,61 @@
+"""Source training, for CIDA and F2L alike."""
+
+from typing import Any
+
+import numpy as np
+
+from cidatf.checks.check import Observations
+from cidatf.checks.label_free import SOURCE
+from cidatf.cida.foresight import foresight_stage
+from cidatf.data.augmentation import Augmentation
+from cidatf.data.domain import Labeled
+from cidatf.model.classifier import Classifier
+from cidatf.model.model import Model
+from cidatf.model.prototypes import Prototypes
+from cidatf.model.replay import ReplayGaussians
+from cidatf.recipes import SourceRecipe
+from cidatf.training.stages import Session
+from cidatf.training.supervised import supervised_stage
+from cidatf.workflows.inputs import Source
+from cidatf.workflows.job import Job
+
+
+def train_source(
+    classifier: Classifier,
+    source: Labeled,
+    typical: np.ndarray,
+    recipe: SourceRecipe,
+    session: Session,
+) -> Model:
+    """Trains a fresh classifier on distinct labeled images, and sums them up as Gaussians."""
+    augmentation = (Augmentation.named if recipe.augments else Augmentation.asked_for)(
+        session.augment
+    )
+    name = "source warm-up" if recipe.foresight else "source"
+    session.run(supervised_stage(name, classifier, source, recipe.training, augmentation, session))
+    if recipe.foresight:
+        session.run(foresight_stage(classifier, source, recipe.foresight, augmentation, session))
+    images, labels = source
+    rows = session.source_sample(len(labels), recipe.summary_images)
+    prototypes = Prototypes.of(classifier, images[rows], labels[rows])
+    replay = ReplayGaussians.fit(classifier.embed(images), labels, session.rng("source sketches"))
+    return Model.calibrated(classifier, prototypes, replay, typical)
+
+
+def first_model(job: Job, source: Source) -> tuple[Model, dict[str, Any]]:
+    """Trains and judges the source model. Returns it with its metrics."""
+    job.say(source.describe())
+    rng = job.session.rng("source networks")
+    classifier = Classifier(source.architecture, rng, job.config.precision)
+    model = train_source(
+        classifier, source.labeled, source.typical_images, job.recipe.source, job.session
+    )
+    held_out = source.held_out.images, source.held_out.positions(model.class_names)
+    seen = Observations(model, held_out=held_out)
+    job.judge([SOURCE], seen)
+    if seen.held_out_accuracy is None:
+        job.say("The source is too small to hold images out, so its accuracy is unknown.")
+    else:
+        job.say(f"Accuracy on the held-out source images: {seen.held_out_accuracy:.1%}")
+    counts = {"images": len(source.train), "held_out_images": len(source.held_out)}
+    return model, {**counts, "held_out_accuracy": seen.held_out_accuracy}

@@ -1,0 +1,167 @@
+"""The life of any training run: claim its folder, train, save, export, record."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from cidatf.checks.check import Check, Observations, Reference
+from cidatf.checks.verdict import judge, worst
+from cidatf.config import RunConfig
+from cidatf.data.domain import Domain
+from cidatf.errors import InputError, TrainingError
+from cidatf.exporting.folder import ExportFolder
+from cidatf.model.classifier import Classifier
+from cidatf.model.model import Model
+from cidatf.recipes import Recipe
+from cidatf.reports.report import Subject, report
+from cidatf.results import Run
+from cidatf.storage.atomic import write_text
+from cidatf.storage.model_folder import Arrays, Lineage, ModelFolder, save_model
+from cidatf.storage.run_folder import REPORT, RunFolder
+from cidatf.training.stages import Session
+from cidatf.training.strategy import choose_strategy, is_chief, on_chief, plainly
+from cidatf.workflows.identity import fingerprint, flagfile, short_hash
+from cidatf.workflows.inputs import Source
+from cidatf.workflows.monitor import RunMonitor
+
+
+class Job:
+    """One run, with what its workflow needs to train and to save."""
+
+    def __init__(
+        self,
+        config: RunConfig,
+        method: str,
+        recipe: Recipe[Any],
+        origin: ModelFolder | Source,
+        data: Iterable[Domain | None],
+    ) -> None:
+        self.config, self.recipe = config, recipe
+        path = Path(config.output_dir)
+        if isinstance(origin, Source):
+            data, parent = [origin.train, origin.held_out, *data], origin.architecture.to_dict()
+            identity = short_hash([str(path.resolve()), origin.architecture.class_names])
+            lineage = Lineage(path.resolve().name, identity, [])
+        elif origin.path.resolve() in (path.resolve(), path.resolve() / "model"):
+            raise InputError("--output_dir must differ from --model, which is only read")
+        else:
+            lineage, parent = origin.lineage, origin.digests
+        self.folder = RunFolder(path, fingerprint(config, [method, parent], data))
+        self._ancestry = lineage
+        self._step = {"method": method, "recipe": config.recipe, "run": path.resolve().name}
+        self.exports = ExportFolder(config.export_dir, lineage) if config.export else None
+        monitor = RunMonitor(self.folder, config.quiet or not is_chief(), writes=is_chief())
+        self.say = monitor.say
+        self.verdict = worst()
+        self._subject: Subject | None = None
+        augment = origin.architecture.space.augmentations(config.augment)
+        self.session = Session(
+            config.seed, config.effort, config.learning_rate, augment, monitor, config.callbacks
+        )
+
+    def run(self, work: Callable[[], dict[str, Any]]) -> Run:
+        """Calls `work`, which trains, saves and returns metrics, unless that is done already."""
+        with choose_strategy().scope(), contextlib.ExitStack() as held:
+            if metrics := on_chief(lambda: self._claim(held)):
+                return Run(self.folder.path, metrics)
+            started = time.monotonic()
+            try:
+                metrics = work()
+            except TrainingError:
+                if is_chief():
+                    self.folder.discard_checkpoints()
+                raise
+            except (tf.errors.UnavailableError, tf.errors.ResourceExhaustedError) as error:
+                cause = error.message.strip().splitlines()[-1][:200]
+                raise OSError(
+                    f"out of memory or disk, or a worker is gone ({cause}); "
+                    "the same command goes on from here"
+                ) from error
+            metrics |= {"seconds": time.monotonic() - started, "losses": self.session.histories}
+            metrics["recipe_values"] = self.recipe.values()
+            return Run(self.folder.path, on_chief(lambda: self._finish(metrics)))
+
+    def _claim(self, held: contextlib.ExitStack) -> dict[str, Any] | None:
+        """Returns the metrics if this very run has finished here."""
+        held.enter_context(self.folder.locked())
+        if not self.config.overwrite and (metrics := self.folder.finished()):
+            self.say(f"{self.folder.path} already holds this run, finished: nothing to do.")
+            return metrics
+        if self.folder.start(self.config.overwrite):
+            self.say("Resuming from the last checkpoint.")
+        return None
+
+    def _finish(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        self.folder.report.unlink(missing_ok=True)
+        if self._subject:
+            metrics["verdict"] = self.verdict
+        if self._subject and self.config.report:
+            title = f"{self._step['run']} ({metrics['method']})"
+            write_text(self.folder.report, report(title, metrics, self._subject))
+        return self.folder.finish(flagfile(self.config), metrics)
+
+    def show(self, subject: Subject) -> None:
+        """Chooses what the report is about."""
+        self._subject = subject
+
+    def judge(
+        self,
+        checks: Sequence[Check],
+        seen: Observations,
+        reference: Reference | None = None,
+        place: str = "",
+    ) -> None:
+        """A first model is its own reference."""
+        reference = reference or Reference(seen.model, seen.model.classifier)
+        self.verdict = worst(self.verdict, judge(checks, seen, reference, place))
+
+    @property
+    def stopped(self) -> bool:
+        return self.verdict["level"] == "failed" and not self.config.force
+
+    def save(
+        self,
+        model: Model,
+        parent: Model | None,
+        facts: Mapping[str, Any],
+        extras: Mapping[str, Arrays] | None = None,
+    ) -> Model:
+        """Saves the model and opens it again, so that scores and exports come from the disk.
+
+        `facts` go into this run's step of the lineage.
+        """
+        step = {**self._step, "recipe_values": self.recipe.values(), **facts}
+        lineage = self._ancestry.extended(step)
+        on_chief(self.folder.retract)
+        on_chief(lambda: save_model(self.folder.model, model, lineage, parent, extras))
+        return plainly(ModelFolder(self.folder.model).model)
+
+    def export(self, model: Model, role: str = "", step: str = "") -> str | None:
+        """Exports once, however often the run is resumed."""
+        if (exports := self.exports) is None or self.stopped:
+            return None
+        receipt = self.folder.checkpoints / f"exported-{role}-{step}"
+
+        def export_once() -> str:
+            if not receipt.is_file():
+                # In float32, and outside any strategy.
+                classifier = Classifier(model.classifier.architecture)
+                classifier.assign(model.classifier.weights())
+                plain = dataclasses.replace(model, classifier=classifier)
+                write_text(receipt, str(exports.add(plain, role)))
+            return receipt.read_text(encoding="utf-8")
+
+        return on_chief(export_once)
+
+
+def closing_lines(run: Run) -> list[str]:
+    lines = [f"Model    {run.output_dir / 'model'}", f"Metrics  {run.output_dir / 'metrics.json'}"]
+    if (run.output_dir / REPORT).is_file():
+        lines.append(f"Report   {run.output_dir / REPORT}")
+    reasons = [f"  {reason}" for reason in run.metrics["verdict"]["reasons"]]
+    return [f"Verdict  {run.verdict}", *reasons, *lines]
