@@ -1,14 +1,17 @@
 """What every command shares: flag parsing, help, and errors as a message and an exit code."""
 
 import dataclasses
+import io
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from absl import flags
 
-from cidatf.config import AUGMENTATIONS, FROM_SCRATCH, PRETRAINED, SCALINGS
+from cidatf.config import AUGMENTATIONS, FROM_SCRATCH, POOLINGS, PRETRAINED, SCALINGS
+from cidatf.data.text import read_lines
 from cidatf.errors import InputError, TrainingError
 from cidatf.results import Run
 
@@ -23,12 +26,15 @@ READING_FLAGS: Flags = {
     "data_dir": (text, "The folder under which relative data paths are looked up."),
     "data_hint": (text, "For flagfiles: what to tell a user whose data is missing."),
     "cache_dir": (text, "Where backbones and their features are kept. Default: ~/.cache/cidatf."),
+    "cache_limit": (number, "The gigabytes that the cache may take."),
+    "pixel_range": (text, "Black and white in images that are not 8-bit, as in 0..4095."),
+    "label_column": (text, "The column of a list that holds the labels."),
     "aliases": (names, "Other spellings of classes, as OTHER=NAME pairs."),
     "skip_bad_images": (switch, "Name unreadable images and go on without them."),
     "quiet": (switch, "Print only errors and warnings."),
 }
 IMAGE_FLAGS: Flags = {
-    n: READING_FLAGS[n] for n in READING_FLAGS if n not in ("aliases", "data_hint")
+    n: READING_FLAGS[n] for n in READING_FLAGS if n not in ("aliases", "data_hint", "label_column")
 }
 
 RUN_FLAGS: Flags = {
@@ -44,6 +50,7 @@ RUN_FLAGS: Flags = {
     "finetune": (switch, "Train the pretrained backbone too. Slow without a GPU."),
     "feature_layer": (text, "The backbone's layer that gives the features. Default: its output."),
     "scaling": (text, f"The pixel values that the backbone expects: {', '.join(SCALINGS)}."),
+    "pooling": (text, f"How its output becomes one vector: {', '.join(POOLINGS)}."),
     "image_size": (integer, "The side that images are resized to. Default: from the source."),
     "channels": (integer, "1 for grey, 3 for colour. Default: from the source."),
     "augment": (names, f"'auto', 'none', or some of {','.join(AUGMENTATIONS)}."),
@@ -61,14 +68,22 @@ RUN_FLAGS: Flags = {
 
 # Help shows a command's everyday flags first: those that are in none of these groups.
 _GROUPS = {
-    "The network of a first model": "backbone finetune feature_layer scaling image_size channels",
+    "The network of a first model": "backbone finetune feature_layer scaling pooling image_size "
+    "channels",
     "Training": "effort seed augment learning_rate precision memory_size memory_cap",
     "Outputs": "export export_dir report overwrite force quiet",
-    "Reading data": "data_dir aliases skip_bad_images cache_dir data_hint",
+    "Reading data": "data_dir aliases label_column pixel_range skip_bad_images cache_dir "
+    "cache_limit data_hint",
     "Research": "recipe method alignment bobu_lambda specialist_init shared_classes new_classes "
     "num_shots without confident_share oracle_share threshold give_source",
 }
 _FEW_FLAGS = 20
+
+
+def tolerate_any_text() -> None:
+    """A Windows pipe has no λ, and none of many class names' letters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def run_command(
@@ -80,6 +95,7 @@ def run_command(
 ) -> int:
     """Parses the flags, whose defaults are those of the `config` dataclass, and calls the job."""
     arguments = list(sys.argv[1:] if argv is None else argv)
+    tolerate_any_text()
     fields = dataclasses.fields(config)
     defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
     try:
@@ -93,6 +109,8 @@ def run_command(
         return _fail(error, EXIT_BAD_INPUT)
     except (TrainingError, OSError) as error:
         return _fail(error, EXIT_FAILURE)
+    except MemoryError as error:
+        return _fail(f"out of memory: {error}", EXIT_FAILURE)
     except KeyboardInterrupt:
         return _fail("interrupted; the same command goes on from here", EXIT_INTERRUPTED)
     if isinstance(result, Run) and result.verdict == "failed" and not options.get("force"):
@@ -109,21 +127,31 @@ def parse(described: Flags, arguments: list[str]) -> dict[str, Any]:
     values = flags.FlagValues()
     for name, (define, description) in described.items():
         define(name, None, description, flag_values=values)
-    _check_flagfiles(values, arguments)
-    if stray := values(["cidatf", *arguments])[1:]:
+    if stray := values(["cidatf", *_expanded(arguments)])[1:]:
         raise InputError(f"unexpected {stray[0]!r}: flags are written --name=value")
     return {name: values[name].value for name in described if values[name].present}
 
 
-def _check_flagfiles(values: flags.FlagValues, arguments: list[str]) -> None:
-    """Refuses what a shell would strip, since in a flagfile it would become part of the value."""
-    try:
-        lines = values.read_flags_from_files(arguments)
-    except UnicodeDecodeError as error:
-        raise InputError(f"--flagfile: save it as UTF-8 text ({error})") from error
-    for line in lines:
-        if line not in arguments and re.search(r"""^[^=]*=(["'])[^,]*\1$|\s#\s""", line):
-            raise InputError(f"--flagfile: remove the quotes or the comment from {line!r}")
+def _expanded(arguments: Sequence[str], within: Sequence[Path] = ()) -> Iterator[str]:
+    """With each flagfile's lines in its place. absl would read those in the locale's encoding."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        if not (match := re.fullmatch(r"--?flagfile(?:=(.*))?", argument)):
+            yield argument
+            continue
+        path = Path(match[1] or next(remaining, "")).expanduser()
+        if path.resolve() in within:
+            raise InputError(f"--flagfile: {str(path)!r} includes itself")
+        try:
+            lines = [line.strip() for line in read_lines(path)]
+        except (InputError, OSError) as error:
+            raise InputError(f"--flagfile: {error}") from error
+        lines = [line for line in lines if line and not line.startswith(("#", "//"))]
+        for line in lines:
+            # A shell would strip these, but in a flagfile they would become part of the value.
+            if re.search(r"""^[^=]*=(["'])[^,]*\1$|\s#\s""", line):
+                raise InputError(f"--flagfile: remove the quotes or the comment from {line!r}")
+        yield from _expanded(lines, [*within, path.resolve()])
 
 
 def _fail(error: object, code: int) -> int:

@@ -3,7 +3,7 @@
 import sys
 
 from apps import benchmark, cida, discover, evaluate, export, f2l, predict, tune
-from apps.common import EXIT_BAD_INPUT
+from apps.common import EXIT_BAD_INPUT, tolerate_any_text
 
 COMMANDS = {
     "cida": cida,
@@ -21,6 +21,7 @@ def main() -> int:
     name, *arguments = sys.argv[1:] or [""]
     if name in COMMANDS:
         return COMMANDS[name].main(arguments)
+    tolerate_any_text()
     asked = name in ("--help", "-h")
     lines = [f"  {key:<10}{str(app.__doc__).splitlines()[0]}" for key, app in COMMANDS.items()]
     print(

@@ -4,6 +4,7 @@ Example:
   cidatf predict --model=runs/store --images=images/today --output=labels.csv
 """
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -25,9 +26,14 @@ FLAGS: Flags = {
 def _predict(**options: Any) -> None:
     predictions = cidatf.predict(**options)
     if not options.get("output"):
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # As in a file, so that it reads back as a list.
+            sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
         sys.stdout.write(predictions.to_csv(options.get("top_k", 1)))
     elif not options.get("quiet"):
-        print(f"Wrote {len(predictions.paths):,} rows to {options['output']}")
+        # The rows themselves may be going to standard output.
+        stream = sys.stderr if options["output"].startswith("/dev/") else sys.stdout
+        print(f"Wrote {len(predictions.paths):,} rows to {options['output']}", file=stream)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from cidatf import plugins
 from cidatf.benchmarking.plan import Plan
 from cidatf.config import (
+    CACHE_GIGABYTES,
     INHERITED,
     BenchmarkConfig,
     CidaConfig,
@@ -28,10 +29,11 @@ from cidatf.config import (
     TuneConfig,
 )
 from cidatf.data.location import locate_all
+from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
 from cidatf.options import suggesting
 from cidatf.results import Predictions, Run
-from cidatf.runtime import start_tensorflow
+from cidatf.runtime import keras_defaults, start_tensorflow
 from cidatf.storage.run_folder import stored_settings
 
 if TYPE_CHECKING:
@@ -57,13 +59,14 @@ def train(
     seed: int = 0,
     effort: float = 1.0,
     learning_rate: float | None = None,
-    augment: Names = ("auto",),
+    augment: Names | None = None,
     precision: str = "float32",
     callbacks: Sequence[Callback] = (),
     backbone: PathLike = "auto",
     finetune: bool = False,
     feature_layer: str | None = None,
     scaling: str | None = None,
+    pooling: str | None = None,
     image_size: int | None = None,
     channels: int | None = None,
     export: bool = True,
@@ -73,10 +76,13 @@ def train(
     force: bool = False,
     shared_classes: Names = (),
     aliases: Names | Mapping[str, str] = (),
+    label_column: str | None = None,
+    pixel_range: str | None = None,
     skip_bad_images: bool = False,
     data_dir: PathLike | None = None,
     data_hint: str | None = None,
     cache_dir: PathLike | None = None,
+    cache_limit: float = CACHE_GIGABYTES,
     quiet: bool = False,
     model: PathLike | None = None,
     target: Data | None = None,
@@ -125,13 +131,14 @@ def upgrade(
     seed: int = 0,
     effort: float = 1.0,
     learning_rate: float | None = None,
-    augment: Names = ("auto",),
+    augment: Names | None = None,
     precision: str = "float32",
     callbacks: Sequence[Callback] = (),
     backbone: PathLike = "auto",
     finetune: bool = False,
     feature_layer: str | None = None,
     scaling: str | None = None,
+    pooling: str | None = None,
     image_size: int | None = None,
     channels: int | None = None,
     export: bool = True,
@@ -149,10 +156,13 @@ def upgrade(
     threshold: float | None = None,
     give_source: bool = False,
     aliases: Names | Mapping[str, str] = (),
+    label_column: str | None = None,
+    pixel_range: str | None = None,
     skip_bad_images: bool = False,
     data_dir: PathLike | None = None,
     data_hint: str | None = None,
     cache_dir: PathLike | None = None,
+    cache_limit: float = CACHE_GIGABYTES,
     quiet: bool = False,
 ) -> Run:
     """Moves a model to an unlabeled `target`, and teaches it the classes of the `shots` (CIDA).
@@ -171,13 +181,14 @@ def upgrade(
         seed: Fixes every random choice.
         effort: Scales every stage's number of steps.
         learning_rate: Replaces the recipe's learning rates.
-        augment: "auto", "none", or the changes that keep an image's class.
+        augment: "auto", "none", or the changes that keep an image's class. Else the model's.
         precision: "float32", or "mixed_bfloat16" for recent GPUs.
         callbacks: Keras callbacks, to which each stage of training is one `fit`.
         backbone: A first model's network: a name, a keras-hub preset or a .keras file.
         finetune: Train a pretrained backbone too.
         feature_layer: The backbone's layer that gives the features.
         scaling: The pixel values that the backbone expects.
+        pooling: How its output becomes one vector: "mean", "max", "first" or "flatten".
         image_size: The side that images are resized to.
         channels: 1 for grey, 3 for colour.
         export: Whether to export a SavedModel.
@@ -195,10 +206,13 @@ def upgrade(
         threshold: For dann and uan: an image that scores less is unknown.
         give_source: Hand the source's images to a method of your own.
         aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        label_column: The column of a list that holds the labels.
+        pixel_range: Black and white in images that are not 8-bit, as "0..4095".
         skip_bad_images: Name unreadable images, and go on without them.
         data_dir: The folder under which relative data paths are looked up.
         data_hint: What to tell a user whose data is missing.
         cache_dir: Where backbones and their features are kept.
+        cache_limit: The gigabytes that they may take.
         quiet: Print only errors and warnings.
 
     Returns:
@@ -207,11 +221,12 @@ def upgrade(
     Example:
         >>> cidatf.upgrade(base, target="photos/store", shots="photos/new", output_dir="runs/b")
     """
-    config = CidaConfig(**locals())
+    config = CidaConfig(**_with_inherited(locals(), ["augment"]))
     _start(config)
     from cidatf.workflows.upgrade import run_cida
 
-    return run_cida(config)
+    with keras_defaults():
+        return run_cida(config)
 
 
 @suggesting
@@ -233,6 +248,7 @@ def follow(
     finetune: bool = False,
     feature_layer: str | None = None,
     scaling: str | None = None,
+    pooling: str | None = None,
     image_size: int | None = None,
     channels: int | None = None,
     export: bool = True,
@@ -248,10 +264,13 @@ def follow(
     memory_size: int | None = None,
     memory_cap: int | None = None,
     aliases: Names | Mapping[str, str] = (),
+    label_column: str | None = None,
+    pixel_range: str | None = None,
     skip_bad_images: bool = False,
     data_dir: PathLike | None = None,
     data_hint: str | None = None,
     cache_dir: PathLike | None = None,
+    cache_limit: float = CACHE_GIGABYTES,
     quiet: bool = False,
 ) -> Run:
     """Follows the unlabeled `targets` in order, from a `source` or from an earlier run (F2L).
@@ -268,13 +287,14 @@ def follow(
         seed: Fixes every random choice.
         effort: Scales every stage's number of steps.
         learning_rate: Replaces the recipe's learning rates.
-        augment: "auto", "none", or the changes that keep an image's class.
+        augment: "auto", "none", or the changes that keep an image's class. Else the model's.
         precision: "float32", or "mixed_bfloat16" for recent GPUs.
         callbacks: Keras callbacks, to which each stage of training is one `fit`.
         backbone: A first model's network: a name, a keras-hub preset or a .keras file.
         finetune: Train a pretrained backbone too.
         feature_layer: The backbone's layer that gives the features.
         scaling: The pixel values that the backbone expects.
+        pooling: How its output becomes one vector: "mean", "max", "first" or "flatten".
         image_size: The side that images are resized to.
         channels: 1 for grey, 3 for colour.
         export: Whether to export a SavedModel.
@@ -290,10 +310,13 @@ def follow(
         memory_size: Images of each domain that the model folder keeps.
         memory_cap: Images of all domains together that it keeps.
         aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        label_column: The column of a list that holds the labels.
+        pixel_range: Black and white in images that are not 8-bit, as "0..4095".
         skip_bad_images: Name unreadable images, and go on without them.
         data_dir: The folder under which relative data paths are looked up.
         data_hint: What to tell a user whose data is missing.
         cache_dir: Where backbones and their features are kept.
+        cache_limit: The gigabytes that they may take.
         quiet: Print only errors and warnings.
 
     Returns:
@@ -307,7 +330,8 @@ def follow(
     _start(config)
     from cidatf.workflows.follow import run_follow
 
-    return run_follow(config)
+    with keras_defaults():
+        return run_follow(config)
 
 
 @suggesting
@@ -334,6 +358,7 @@ def tune(
     finetune: bool = False,
     feature_layer: str | None = None,
     scaling: str | None = None,
+    pooling: str | None = None,
     image_size: int | None = None,
     channels: int | None = None,
     export: bool = False,
@@ -349,10 +374,13 @@ def tune(
     memory_size: int | None = None,
     memory_cap: int | None = None,
     aliases: Names | Mapping[str, str] = (),
+    label_column: str | None = None,
+    pixel_range: str | None = None,
     skip_bad_images: bool = False,
     data_dir: PathLike | None = None,
     data_hint: str | None = None,
     cache_dir: PathLike | None = None,
+    cache_limit: float = CACHE_GIGABYTES,
     quiet: bool = False,
 ) -> Run:
     """Searches the λ of Bobu's method with KerasTuner.
@@ -376,7 +404,8 @@ def tune(
     _start(config)
     from cidatf.workflows.tune import run_tune
 
-    return run_tune(config)
+    with keras_defaults():
+        return run_tune(config)
 
 
 @suggesting
@@ -384,12 +413,14 @@ def load(
     model: PathLike,
     *,
     specialist: bool = False,
+    pixel_range: str | None = None,
 ) -> Model:
     """Opens a run's model, which then stays in memory.
 
     Args:
         model: A run, or its folder.
         specialist: Of an F2L run, take the specialist and not the generalist.
+        pixel_range: Black and white in images that are not 8-bit, if not the model's own.
 
     Returns:
         A model with `predict(images)`, `class_names` and `inference_model()`.
@@ -402,7 +433,8 @@ def load(
     start_tensorflow()
     from cidatf.workflows.predict import open_model
 
-    return open_model(model, specialist)
+    with keras_defaults():
+        return open_model(model, specialist, pixel_range)
 
 
 @suggesting
@@ -414,10 +446,13 @@ def predict(
     top_k: int = 1,
     specialist: bool = False,
     aliases: Names | Mapping[str, str] = (),
+    label_column: str | None = None,
+    pixel_range: str | None = None,
     skip_bad_images: bool = False,
     data_dir: PathLike | None = None,
     data_hint: str | None = None,
     cache_dir: PathLike | None = None,
+    cache_limit: float = CACHE_GIGABYTES,
     quiet: bool = False,
 ) -> Predictions:
     """Classifies images. It opens the model anew, so for many calls use `load`.
@@ -429,10 +464,13 @@ def predict(
         top_k: How many of the likeliest classes the CSV file gives.
         specialist: Of an F2L run, take the specialist and not the generalist.
         aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        label_column: The column of a list that holds the labels.
+        pixel_range: Black and white in images that are not 8-bit, as "0..4095".
         skip_bad_images: Name unreadable images, and go on without them.
         data_dir: The folder under which relative data paths are looked up.
         data_hint: What to tell a user whose data is missing.
         cache_dir: Where backbones and their features are kept.
+        cache_limit: The gigabytes that they may take.
         quiet: Print only errors and warnings.
 
     Returns:
@@ -445,7 +483,8 @@ def predict(
     _start(config)
     from cidatf.workflows.predict import run_predict
 
-    return run_predict(config)
+    with keras_defaults():
+        return run_predict(config)
 
 
 @suggesting
@@ -455,10 +494,13 @@ def evaluate(
     *,
     output: PathLike | None = None,
     aliases: Names | Mapping[str, str] = (),
+    label_column: str | None = None,
+    pixel_range: str | None = None,
     skip_bad_images: bool = False,
     data_dir: PathLike | None = None,
     data_hint: str | None = None,
     cache_dir: PathLike | None = None,
+    cache_limit: float = CACHE_GIGABYTES,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Scores a model, and the one that it came from, on labeled images.
@@ -468,10 +510,13 @@ def evaluate(
         test: Labeled images.
         output: A JSON file to write the scores to.
         aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        label_column: The column of a list that holds the labels.
+        pixel_range: Black and white in images that are not 8-bit, as "0..4095".
         skip_bad_images: Name unreadable images, and go on without them.
         data_dir: The folder under which relative data paths are looked up.
         data_hint: What to tell a user whose data is missing.
         cache_dir: Where backbones and their features are kept.
+        cache_limit: The gigabytes that they may take.
         quiet: Print only errors and warnings.
 
     Returns:
@@ -484,7 +529,8 @@ def evaluate(
     _start(config)
     from cidatf.workflows.evaluate import run_evaluate
 
-    return run_evaluate(config)
+    with keras_defaults():
+        return run_evaluate(config)
 
 
 @suggesting
@@ -498,10 +544,13 @@ def discover(
     seed: int = 0,
     effort: float = 1.0,
     aliases: Names | Mapping[str, str] = (),
+    label_column: str | None = None,
+    pixel_range: str | None = None,
     skip_bad_images: bool = False,
     data_dir: PathLike | None = None,
     data_hint: str | None = None,
     cache_dir: PathLike | None = None,
+    cache_limit: float = CACHE_GIGABYTES,
     quiet: bool = False,
 ) -> dict[str, list[str]]:
     """Groups the images of no known class, and picks one of each group to be named.
@@ -515,10 +564,13 @@ def discover(
         seed: Fixes every random choice.
         effort: Scales every stage's number of steps.
         aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        label_column: The column of a list that holds the labels.
+        pixel_range: Black and white in images that are not 8-bit, as "0..4095".
         skip_bad_images: Name unreadable images, and go on without them.
         data_dir: The folder under which relative data paths are looked up.
         data_hint: What to tell a user whose data is missing.
         cache_dir: Where backbones and their features are kept.
+        cache_limit: The gigabytes that they may take.
         quiet: Print only errors and warnings.
 
     Returns:
@@ -531,7 +583,8 @@ def discover(
     _start(config)
     from cidatf.workflows.discover import run_discover
 
-    return run_discover(config)
+    with keras_defaults():
+        return run_discover(config)
 
 
 @suggesting
@@ -558,7 +611,8 @@ def export(
     _start(config)
     from cidatf.workflows.export import run_export
 
-    return run_export(config)
+    with keras_defaults():
+        return run_export(config)
 
 
 @suggesting
@@ -614,18 +668,19 @@ def benchmark(
     start_tensorflow()
     from cidatf.benchmarking.runner import run_benchmark
 
-    return run_benchmark(plan)
+    with keras_defaults():
+        return run_benchmark(plan)
 
 
-def _with_inherited(arguments: dict[str, Any]) -> dict[str, Any]:
+def _with_inherited(arguments: dict[str, Any], names: Sequence[str] = INHERITED) -> dict[str, Any]:
     # A learning rate of None is a choice: that of the recipe.
-    unsaid = dict.fromkeys(INHERITED) | {"learning_rate": ...}
-    given = {n: v for n, v in arguments.items() if n not in unsaid or v is not unsaid[n]}
-    stored = stored_settings(given["model"]) if given["model"] else {}
+    unsaid = [n for n in names if arguments[n] is (... if n == "learning_rate" else None)]
+    stored = stored_settings(arguments["model"]) if arguments["model"] else {}
     # Opening a model must never run code that the model names.
-    if "alignment" not in given and plugins.file_of(str(stored.get("alignment"))):
+    if "alignment" in unsaid and plugins.file_of(str(stored.get("alignment"))):
         raise InputError(f"--model was aligned by {stored['alignment']!r}: give --alignment anew")
-    return {name: stored[name] for name in INHERITED if name in stored} | given
+    given = {name: value for name, value in arguments.items() if name not in unsaid}
+    return given | {name: stored[name] for name in unsaid if name in stored}
 
 
 def _require_folder(model: PathLike | None) -> None:
@@ -636,6 +691,8 @@ def _require_folder(model: PathLike | None) -> None:
 def _start(config: Any) -> None:
     """Finds a mistyped path at once, before the seconds that TensorFlow takes to import."""
     _require_folder(config.model)
+    if text := getattr(config, "pixel_range", None):
+        PixelRange.parse(text)
     locate_all(config)
     start_tensorflow()
     if isinstance(config, RunConfig):

@@ -26,7 +26,9 @@ PRETRAINED = {
     "dinov2": "hf://facebook/dinov2-small",
 }
 PRECISIONS = ("float32", "mixed_bfloat16")
-SCALINGS = ("imagenet", "0..1", "-1..1", "0..255")
+SCALINGS = ("imagenet", "0..1", "-1..1", "0..255", "caffe")
+POOLINGS = ("mean", "max", "first", "flatten")
+CACHE_GIGABYTES = 10.0
 METHODS = (
     "f2l",
     "bobu",
@@ -69,6 +71,7 @@ OF_FIRST_MODEL = {
     "channels": None,
     "feature_layer": None,
     "scaling": None,
+    "pooling": None,
     "finetune": False,
 }
 DATA_FLAGS = ("source", "target", "shots", "test", "source_test", "images", "targets", "tests")
@@ -121,7 +124,10 @@ class ReadingConfig:
     data_dir: PathLike | None = None
     data_hint: str | None = None
     cache_dir: PathLike | None = None
+    cache_limit: float = CACHE_GIGABYTES
     aliases: Sequence[str] = ()
+    label_column: str | None = None
+    pixel_range: str | None = None
     skip_bad_images: bool = False
     quiet: bool = False
 
@@ -132,6 +138,7 @@ class ReadingConfig:
 
     def __post_init__(self) -> None:
         parse_fields(self)
+        _at_least("cache_limit", self.cache_limit, 0)
         renames = self.renames
         _require(
             len(renames) == len(self.aliases) and all([*renames, *renames.values()]),
@@ -155,6 +162,7 @@ class RunConfig(ReadingConfig):
     channels: int | None = None
     feature_layer: str | None = None
     scaling: str | None = None
+    pooling: str | None = None
     finetune: bool = False
     augment: Sequence[str] = ("auto",)
     effort: float = 1.0
@@ -202,6 +210,8 @@ class RunConfig(ReadingConfig):
         )
         if self.scaling is not None:
             _one_of("scaling", self.scaling, SCALINGS)
+        if self.pooling is not None:
+            _one_of("pooling", self.pooling, POOLINGS)
         _one_of("recipe", self.recipe, RECIPES)
         _one_of("precision", self.precision, PRECISIONS)
         _at_least("seed", self.seed, 0)
@@ -490,5 +500,7 @@ def _check_output(
 ) -> None:
     if output:
         _require(not Path(output).is_dir(), f"--output: {str(output)!r} is a folder, not a file")
+        in_model = Path(output).resolve().with_name("weights.npz").is_file()
+        _require(not in_model, "--output lies in a model's folder")
         read = Path(data_dir or "", data) if is_path(data) else Path()
         _require(Path(output).resolve() != read.resolve(), f"--output would replace --{flag}")

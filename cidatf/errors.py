@@ -1,5 +1,6 @@
-"""The errors that users are meant to see."""
+"""The errors and warnings that users are meant to see."""
 
+import sys
 from collections.abc import Iterable
 
 
@@ -9,6 +10,10 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training broke down, and no model was saved."""
+
+
+def warn(message: str) -> None:
+    print("warning:", message, file=sys.stderr)
 
 
 def some(items: Iterable[object], limit: int = 8) -> str:

@@ -1,8 +1,10 @@
 """Starts TensorFlow, fast and without its start-up chatter."""
 
+import contextlib
 import logging
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -30,3 +32,23 @@ def start_tensorflow() -> None:
         os.close(terminal)
     tf.get_logger().setLevel(logging.ERROR)
     logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def keras_defaults() -> Iterator[None]:
+    """Sets aside what keras.json or the calling program has chosen for its own networks."""
+    start_tensorflow()
+    from keras import config
+
+    settings = [
+        (config.image_data_format(), config.set_image_data_format, "channels_last"),
+        (config.dtype_policy(), config.set_dtype_policy, "float32"),
+        (config.floatx(), config.set_floatx, "float32"),
+    ]
+    for _, choose, usual in settings:
+        choose(usual)
+    try:
+        yield
+    finally:
+        for theirs, choose, _ in settings:
+            choose(theirs)

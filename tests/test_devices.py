@@ -14,6 +14,7 @@ import pytest
 import cidatf
 from cidatf.storage.model_folder import ModelFolder
 from tests.support import QUICK, ROOT, digits, python, user_environment, weights, write_folder
+from tests.textures import backbone, textures, write_textures
 
 # Runs the command, and prints each file that Python writes or moves into the working folder.
 WATCHED = """
@@ -85,6 +86,16 @@ def test_two_workers_of_which_one_is_killed():
     assert [path.name for path in Path("ready").glob("[0-9]*")] == ["1"]
     images, labels = digits("01", "test")
     assert np.mean(cidatf.predict("run", images).labels == labels) > 0.95
+
+
+@pytest.mark.slow
+def test_two_workers_each_run_a_backbone_on_their_own_devices():
+    write_textures("source", *textures(range(2), 10))
+    backbone().save("own.keras")
+    flags = ["--source=source", "--backbone=own.keras", "--output_dir=run", "--effort=0.1"]
+    with two_workers([*flags, "--noreport", "--noexport"]) as workers:
+        assert [worker.wait(240) for worker in workers] == [0, 0]
+    assert cidatf.evaluate("run", "source", quiet=True)["model"]["accuracy"] == 1
 
 
 def test_mixed_precision_computes_in_bfloat16_and_stores_float32(base):

@@ -18,7 +18,7 @@ from cidatf.data.photos import distinct
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.data.readers import read
 from cidatf.workflows.inputs import Start
-from tests.support import digits, write_folder
+from tests.support import ROOT, digits, write_folder
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_array_files_agree_whatever_their_layout_and_range():
         domain = read("source", name, labeled=True)
         np.testing.assert_array_equal(domain.images, images)
         assert list(domain.labels) == list(labels)
-    assert len(read("test", "keras.npz", labeled=True, usual_split="test")) == 1
+    assert len(read("test", "keras.npz", labeled=True)) == 1
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_tfds_gives_class_names(tmp_path, monkeypatch):
         ("unlabeled.csv", "line 1: .* has no label"),
         ("scores.csv", "line 2: .* has no label"),
         ("cased.csv", "'Cat' and 'cat' differ only by case"),
-        ("utf16.csv", "not UTF-8"),
+        ("cp1252.csv", "not UTF-8"),
         ("broken.npz", "cannot read 'broken.npz'"),
         ("keys.npz", "found 'pictures'"),
         ("range.npz", "expected pixels in"),
@@ -171,7 +171,7 @@ def test_bad_data_is_named(pets, data, message):
     Path("unlabeled.csv").write_text("pets/dog/é.png\n")
     Path("scores.csv").write_text("path,confidence\npets/dog/é.png,0.9\n")
     Path("cased.csv").write_text("pets/dog/é.png,Cat\npets/dog/é.png,cat\n")
-    Path("utf16.csv").write_text("pets/dog/é.png,dog\n", encoding="utf-16")
+    Path("cp1252.csv").write_text("pets/dog/é.png,dog\n", encoding="cp1252")
     Path("broken.npz").write_text("text")
     np.savez("keys.npz", pictures=np.zeros((2, 4, 4)))
     np.savez("range.npz", x=np.full((2, 4, 4), np.nan))
@@ -191,11 +191,14 @@ def test_image_modes_give_the_same_pixels():
     np.testing.assert_array_equal(prepared[..., 0], np.broadcast_to(grey, (7, 28, 28)))
 
 
-def test_heic_webp_and_a_wrong_extension():
+def test_heic_avif_webp_and_a_wrong_extension():
     wide = Image.fromarray(digits("3", each=1)[0][0, ..., 0]).resize((96, 64)).convert("RGB")
-    for name, kind in (("a.HEIC", "HEIF"), ("b.webp", "WEBP"), ("c.jpg", "PNG")):
+    for name, kind in (("a.AVIF", "AVIF"), ("b.webp", "WEBP"), ("c.jpg", "PNG")):
         wide.save(name, kind, quality=100)
         assert np.abs(files.decode(Path(name)) - np.asarray(wide, int)).mean() < 2
+    # Nothing here writes HEIC, so this is a stored picture of a ramp from left to right.
+    ramp = files.decode(ROOT / "tests" / "fixtures" / "ramp.heic")
+    assert ramp.shape == (64, 96, 3) and np.abs(ramp - 2 * np.arange(96)[:, None]).mean() < 2
 
 
 def test_the_digit_sets_own_formats():
@@ -227,7 +230,7 @@ def test_the_digit_sets_own_formats():
         domain = read("source", file, labeled=True)
         np.testing.assert_array_equal(domain.images, images, file)
         assert domain.labels.tolist() == ["0", "9", "3", "1"]
-    assert len(read("test", "usps.mat", labeled=True, usual_split="test")) == 2
+    assert len(read("test", "usps.mat", labeled=True)) == 2
 
 
 def test_offices_images_level_and_other_spellings(pets):

@@ -20,8 +20,8 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
 import cidatf
+from cidatf import limits
 from cidatf.data import files
-from cidatf.exporting import decoding
 from cidatf.exporting.decoding import checked, decode
 from tests.support import QUICK, ROOT, digits, python, slanted, write_folder
 
@@ -87,7 +87,7 @@ def test_served_photos_stand_upright(kind):
     ],
 )
 def test_the_export_refuses_by_the_header_an_image_past_the_limit(kind, options, monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_PIXELS", 300 * 200)
+    monkeypatch.setattr(limits, "MOST_PIXELS", 300 * 200)
     within, past = io.BytesIO(), io.BytesIO()
     Image.new("RGB", (300, 200)).save(within, kind, **options)
     Image.new("RGB", (300, 201)).save(past, kind, **options)

@@ -22,6 +22,7 @@ from cidatf.data.location import MissingDataError, locate_all
 from cidatf.errors import InputError
 from cidatf.options import refuse_unknown
 from cidatf.storage.atomic import file_digest
+from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 from cidatf.workflows.identity import settings_of, short_hash
 
 _MANNERS: dict[str, Any] = {
@@ -31,9 +32,11 @@ _MANNERS: dict[str, Any] = {
     "force": True,
     "overwrite": False,
 }
+_PLOTS = ("scores", "matrices", "trade_off", "memory")
 _OF_SOURCE = ("source", "shared_classes", "aliases", "recipe", "augment", "precision")
 # A method's own effort and rate are for its upgrade, so that all methods start from one model.
 _OF_TASK = ("effort", "learning_rate", "data_dir", "cache_dir", "skip_bad_images")
+_OF_READING = ("cache_limit", "label_column", "pixel_range")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Plan:
                 f"--page: {str(config.page)!r} must hold the lines <!-- {config.name} --> "
                 f"and <!-- end of {config.name} -->"
             )
+        self._require_own_outputs()
         for task in config.tasks:
             try:
                 self.cells += [cell for name in config.methods for cell in self._cells(task, name)]
@@ -77,6 +81,15 @@ class Plan:
             raise InputError("no task has its data.\n" + self.what_is_lacking())
         # Seed by seed, so that an interrupted benchmark has a whole table.
         self.cells.sort(key=lambda cell: config.seeds.index(cell.seed))
+
+    def _require_own_outputs(self) -> None:
+        stem = self.folder / self.config.name
+        table, rows = Path(f"{stem}.md"), Path(f"{stem}.csv")
+        ours = {table: bears(table, "| method |", ", in percent; seeds")}
+        ours[rows] = bears(rows, "task,method,seed,also_sees")
+        for plot in (Path(f"{stem}_{name}.png") for name in _PLOTS):
+            ours[plot] = ours[table] and bears(plot, "Matplotlib")
+        refuse_foreign(path for path, is_ours in ours.items() if is_taken(path) and not is_ours)
 
     def what_is_lacking(self) -> str:
         lines = (f"{task} lacks data: {reason}" for task, reason in self.lacking.items())
@@ -162,7 +175,9 @@ class Plan:
             return None
         if first.new_classes and not first.shared_classes:
             raise InputError("--new_classes needs --shared_classes here, to train the source model")
-        options = {name: getattr(first, name) for name in (*_OF_SOURCE, *OF_FIRST_MODEL)}
+        options = {
+            name: getattr(first, name) for name in (*_OF_SOURCE, *_OF_READING, *OF_FIRST_MODEL)
+        }
         options |= {name: of_task[name] for name in _OF_TASK if name in of_task}
         options["without"] = first.of_source_training
         seed = first.seed if self.config.source_seed is None else self.config.source_seed

@@ -1,9 +1,7 @@
 """The benchmark job: run what has not finished, then tabulate and plot all that has."""
 
 import functools
-import json
 import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +13,8 @@ from cidatf.benchmarking.plots import figures
 from cidatf.benchmarking.tables import Entry, Results
 from cidatf.checks.sequence import summarise
 from cidatf.config import CidaConfig, FollowConfig, RunConfig
-from cidatf.errors import InputError, TrainingError
-from cidatf.storage.atomic import file_digest, replacing, write_json, write_text
+from cidatf.errors import InputError, TrainingError, warn
+from cidatf.storage.atomic import file_digest, read_record, replacing, write_json, write_text
 from cidatf.workflows.follow import run_follow
 from cidatf.workflows.identity import short_hash
 from cidatf.workflows.upgrade import run_cida
@@ -32,16 +30,15 @@ def run_benchmark(plan: Plan) -> list[dict[str, Any]]:
             print(message, flush=True)
 
     if plan.lacking:
-        print("warning:", plan.what_is_lacking(), file=sys.stderr)
+        warn(plan.what_is_lacking())
     chosen = [cell for cell in plan.cells if plan.is_chosen(cell)]
     if config.overwrite:
         _forget(chosen)
-    finished = [_record(cell) for cell in chosen if cell.record.is_file()]
+    finished = [_record(cell) for cell in chosen if _record(cell)]
     say(f"{len(finished)} of {len(chosen)} runs have finished before.")
     code = _code_digest()
     if stale := sum(record.get("code") != code for record in finished):
-        message = f"{stale} runs were made by other code of cidatf; --overwrite makes them anew"
-        print("warning:", message, file=sys.stderr)
+        warn(f"{stale} runs were made by other code of cidatf; --overwrite makes them anew")
     # Another process may share the work. What that one holds is awaited in a second pass.
     for wait in (False, True):
         for index, cell in enumerate(chosen, start=1):
@@ -50,7 +47,7 @@ def run_benchmark(plan: Plan) -> list[dict[str, Any]]:
                 say(
                     f"{index}/{len(chosen)} {cell.task}, {entry.label}, seed {cell.seed}: {outcome}"
                 )
-    entries = [_entry(cell) for cell in plan.cells if cell.record.is_file()]
+    entries = [_entry(cell) for cell in plan.cells if _record(cell)]
     results = Results([*config.tasks], [*config.methods], config.scores, entries, plan.published)
     table = tables.markdown(results, list(plan.lacking))
     written = _write(plan, results, table)
@@ -72,7 +69,8 @@ def _forget(cells: list[Cell]) -> None:
 
 
 def _record(cell: Cell) -> dict[str, Any]:
-    return json.loads(cell.record.read_text(encoding="utf-8"))
+    """Empty for a cell that has yet to run."""
+    return read_record(cell.record)
 
 
 def _complete(cell: Cell, wait: bool) -> bool:
@@ -83,7 +81,7 @@ def _complete(cell: Cell, wait: bool) -> bool:
     except filelock.Timeout:
         return False
     with lock:
-        if cell.record.is_file():
+        if _record(cell):
             return False
         try:
             if cell.source:
@@ -102,7 +100,7 @@ def _complete(cell: Cell, wait: bool) -> bool:
 def _train_once(source: CidaConfig) -> None:
     folder = Path(source.output_dir)
     with filelock.FileLock(folder.with_suffix(".lock")):
-        if not (folder / "metrics.json").is_file():
+        if not read_record(folder / "metrics.json"):
             run_cida(source)
 
 

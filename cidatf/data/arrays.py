@@ -1,17 +1,22 @@
 """Images held in arrays: in memory, or in .npz, .npy, .h5, .mat and LIBSVM files."""
 
+import contextlib
+import dataclasses
 import math
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from cidatf import limits
+from cidatf.data import ranges
 from cidatf.data.domain import Domain, objects
-from cidatf.data.files import class_name
 from cidatf.data.matlab import LIBSVM_SUFFIXES, load_libsvm, load_mat
+from cidatf.data.names import class_name
+from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError, some
 
 SUFFIXES = (".npz", ".npy", ".h5", ".hdf5", ".mat", *LIBSVM_SUFFIXES)
@@ -19,22 +24,55 @@ _IMAGE_KEYS = ("x", "images", "image", "data")
 _LABEL_KEYS = ("y", "labels", "label", "target", "targets")
 _CHANNELS = (1, 3, 4)
 _LOADERS: dict[str, Callable[[Path], dict[str, Any]]] = {
-    ".npy": lambda path: {"x": np.load(path)},
+    ".npy": lambda path: {"x": np.load(path, mmap_mode="r")},
     ".mat": load_mat,
     **dict.fromkeys(LIBSVM_SUFFIXES, load_libsvm),
 }
 
 
-def from_arrays(origin: str, images: Any, labels: Any = None, names: Any = None) -> Domain:
+@dataclasses.dataclass(frozen=True)
+class Scale:
+    """How values that are not 8-bit become pixels.
+
+    Attributes:
+        settled: The range of the model, or of --pixel_range.
+        whole_from: So many images or more are a whole set, which shows its own range.
+    """
+
+    settled: PixelRange | None = None
+    whole_from: float = ranges.FEWEST_TO_SHOW_A_RANGE
+
+    def to_bytes(self, parts: list[np.ndarray]) -> tuple[list[np.ndarray], PixelRange | None]:
+        """Of batches of images. Returns the range too, unless all are 8-bit or boolean."""
+        deep = [p.reshape(len(p), -1) for p in parts if p.dtype not in (np.uint8, np.bool_)]
+        found = None
+        if deep:
+            lows, highs = (
+                np.concatenate([end(p, axis=1) for p in deep]) for end in (np.min, np.max)
+            )
+            found = ranges.of_arrays(lows, highs, self.settled, len(lows) >= self.whole_from)
+        spans = {np.dtype(np.uint8): None, np.dtype(np.bool_): ranges.UNIT}
+        return [s.to_bytes(p) if (s := spans.get(p.dtype, found)) else p for p in parts], found
+
+
+def from_arrays(
+    origin: str, images: Any, labels: Any = None, names: Any = None, scale: Scale | None = None
+) -> Domain:
     """Makes a domain of images (one array, or a list of arrays of any sizes) and labels."""
-    if not len(images):
+    if not np.ndim(images[:1] if isinstance(images, list | tuple) else images) or not len(images):
         raise InputError(f"{origin} holds no image")
-    if isinstance(images, list) and len({np.shape(image) for image in images}) > 1:
-        pixels = objects([_as_pixels(origin, np.asarray(image)[None])[0] for image in images])
-    else:
-        pixels = _as_pixels(origin, np.asarray(images))
+    limits.require_within(origin, len(images), limits.MOST_IMAGES, "images")
+    scale = scale or Scale()
+    kinds = {(np.shape(i), np.asarray(i).dtype) for i in images} if type(images) is list else ()
+    batches = [np.asarray(i)[None] for i in images] if len(kinds) > 1 else [np.asarray(images)]
+    shaped = [_as_batch(origin, batch) for batch in batches]
+    try:
+        parts, found = scale.to_bytes(shaped)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from error
+    pixels = objects([part[0] for part in parts]) if len(parts) > 1 else parts[0]
     ids = objects([f"{origin}#{index}" for index in range(len(pixels))])
-    return Domain(origin, pixels, ids, label_names(origin, labels, len(pixels), names))
+    return Domain(origin, pixels, ids, label_names(origin, labels, len(pixels), names), None, found)
 
 
 def label_names(origin: str, labels: Any, count: int, names: Any = None) -> np.ndarray | None:
@@ -47,7 +85,7 @@ def label_names(origin: str, labels: Any, count: int, names: Any = None) -> np.n
     return named
 
 
-def _as_pixels(origin: str, array: np.ndarray) -> np.ndarray:
+def _as_batch(origin: str, array: np.ndarray) -> np.ndarray:
     if array.ndim == 2 and (side := math.isqrt(array.shape[1])) ** 2 == array.shape[1]:
         array = array.reshape(-1, side, side)
     if array.ndim == 3:
@@ -61,15 +99,7 @@ def _as_pixels(origin: str, array: np.ndarray) -> np.ndarray:
             f"{origin}: expected numbers shaped (images, height, width[, channels]), "
             f"got {array.dtype} of another shape"
         )
-    if array.dtype == np.uint8:
-        return array
-    low, high = float(array.min()), float(array.max())
-    # The margin admits the overshoot of resized images.
-    for floor, ceiling in ((0, 1), (-1, 1), (0, 255)):
-        if floor - 0.01 <= low and high <= ceiling * 1.01:
-            scaled = (array.astype(np.float32) - floor) * (255 / (ceiling - floor))
-            return np.rint(scaled).clip(0, 255).astype(np.uint8)
-    raise InputError(f"{origin}: expected pixels in 0..1, -1..1 or 0..255, got {low:g}..{high:g}")
+    return array
 
 
 def _as_names(origin: str, labels: np.ndarray, names: Any) -> np.ndarray:
@@ -87,39 +117,79 @@ def _as_names(origin: str, labels: np.ndarray, names: Any) -> np.ndarray:
     return objects([class_name(text) for text in texts])
 
 
-def read_arrays(path: Path, labeled: bool, split: str | None, usual_split: str) -> Domain:
+def read_arrays(
+    path: Path, labeled: bool, split: str | None, usual_split: str, scale: Scale
+) -> Domain:
     """Reads `split` or, if none is named, the file's only images or else its `usual_split`."""
     try:
-        if load := _LOADERS.get(path.suffix.lower()):
-            return _read_split(path, load(path), labeled, split, usual_split)
-        if path.suffix.lower() == ".npz":
-            with np.load(path) as archive:
-                return _read_split(path, archive, labeled, split, usual_split)
+        with _opened(path) as arrays:
+            return _read_split(path, arrays, labeled, split, usual_split, scale)
+    except InputError:
+        raise
+    except Exception as error:  # A damaged file fails anywhere in its library, in any way.
+        raise InputError(f"cannot read {str(path)!r}: {error or type(error).__name__}") from error
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Mapping[str, Any]]:
+    """The file's arrays by name. Each tells its `nbytes` before it is read."""
+    if load := _LOADERS.get(path.suffix.lower()):
+        yield load(path)
+    elif path.suffix.lower() == ".npz":
+        with zipfile.ZipFile(path) as archive:
+            names = (name for name in archive.namelist() if name.endswith(".npy"))
+            yield {name.removesuffix(".npy"): _Member(archive, name) for name in names}
+    else:
         with h5py.File(path) as file:
             keys: list[str] = []
             file.visit(keys.append)
-            arrays = {key: file[key] for key in keys if isinstance(file[key], h5py.Dataset)}
-            return _read_split(path, arrays, labeled, split, usual_split)
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"cannot read {str(path)!r}: {error}") from error
+            yield {key: file[key] for key in keys if isinstance(file[key], h5py.Dataset)}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Member:
+    """An array in a .npz file."""
+
+    archive: zipfile.ZipFile
+    name: str
+
+    @property
+    def nbytes(self) -> int:
+        headers = np.lib.format
+        with self.archive.open(self.name) as file:
+            is_first = headers.read_magic(file) == (1, 0)
+            read = headers.read_array_header_1_0 if is_first else headers.read_array_header_2_0
+            shape, _, dtype = read(file)
+        return math.prod(shape) * dtype.itemsize
+
+    def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
+        with self.archive.open(self.name) as file:
+            return np.lib.format.read_array(file)
 
 
 def _read_split(
-    path: Path, arrays: Mapping[str, Any], labeled: bool, split: str | None, usual_split: str
+    path: Path,
+    arrays: Mapping[str, Any],
+    labeled: bool,
+    split: str | None,
+    usual_split: str,
+    scale: Scale,
 ) -> Domain:
     keys = {key.lower().replace("/", "_"): key for key in arrays}
 
     def find(kinds: tuple[str, ...], part: str) -> Any:
         spellings = [s.strip("_") for k in kinds for s in (f"{k}_{part}", f"{part}_{k}")]
-        return next((np.asarray(arrays[keys[s]]) for s in spellings if s in keys), None)
+        for key in (keys[spelling] for spelling in spellings if spelling in keys):
+            subject, stored = f"{key!r} in {str(path)!r}", arrays[key]
+            limits.require_within(subject, stored.nbytes, limits.MOST_ARRAY_BYTES, "bytes")
+            return np.array(stored) if isinstance(stored, np.memmap) else np.asarray(stored)
+        return None
 
     for part in [split.lower()] if split else ["", usual_split]:
         if (images := find(_IMAGE_KEYS, part)) is not None:
             labels = find(_LABEL_KEYS, part) if labeled else None
             origin = f"{path}@{part}" if part else str(path)
-            return from_arrays(origin, images, labels, find(("class_names",), ""))
+            return from_arrays(origin, images, labels, find(("class_names",), ""), scale)
     raise InputError(
         f"{str(path)!r} has no images for the split {split or usual_split!r}: expected an array "
         f"such as 'x' or 'x_{split or usual_split}', found {some(arrays)}"

@@ -1,10 +1,11 @@
 """The one type that every reader yields."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError, some
 
 # Prepared images, and the position of each one's class.
@@ -22,6 +23,7 @@ class Domain:
         ids: A string for each image: its path, or its position in an array.
         labels: A class name for each image, or None.
         originals: Once `images` is prepared, the paths or pixels that it came from.
+        pixel_range: What their values spanned, if they came as arrays that were not 8-bit.
     """
 
     origin: str
@@ -29,6 +31,7 @@ class Domain:
     ids: np.ndarray
     labels: np.ndarray | None = None
     originals: np.ndarray | None = None
+    pixel_range: PixelRange | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -40,7 +43,8 @@ class Domain:
 
     def take(self, rows: np.ndarray | slice) -> "Domain":
         labels, originals = (v if v is None else v[rows] for v in (self.labels, self.originals))
-        return Domain(self.origin, self.images[rows], self.ids[rows], labels, originals)
+        images, ids = self.images[rows], self.ids[rows]
+        return Domain(self.origin, images, ids, labels, originals, self.pixel_range)
 
     def without_labels(self) -> "Domain":
         return dataclasses.replace(self, labels=None)
@@ -76,15 +80,3 @@ class Domain:
 def objects(items: Sequence[object]) -> np.ndarray:
     """A one-dimensional object array, even of items that are arrays of one shape."""
     return np.fromiter(items, object, len(items))
-
-
-def check_spellings(names: Iterable[str]) -> None:
-    """Refuses names that differ only by case or spacing: they are almost surely one class."""
-    seen: dict[str, str] = {}
-    for name in names:
-        key = "".join(name.casefold().replace("_", " ").split())
-        if seen.setdefault(key, name) != name:
-            raise InputError(
-                f"the classes {seen[key]!r} and {name!r} differ only by case or spacing: "
-                "if they are one class, say so with --aliases=OTHER=NAME; if not, rename one"
-            )

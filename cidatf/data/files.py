@@ -1,112 +1,143 @@
-"""Image files: finding them in folders, and decoding them."""
+"""Decodes image files."""
 
-import os
-import unicodedata
+import contextlib
+import re
 from pathlib import Path
 
 import numpy as np
-import pillow_heif
-from PIL import Image, ImageOps
+import pi_heif
+from PIL import Image, ImageFile, ImageOps
 
-from cidatf.data.domain import Domain, objects
+from cidatf import limits
+from cidatf.data import ranges
+from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
 
 SUFFIXES = (
-    *("bmp", "gif", "heic", "heif", "jfif", "jpeg", "jpg"),
+    *("avif", "bmp", "gif", "heic", "heif", "jfif", "jpeg", "jpg"),
     *("pgm", "png", "ppm", "tif", "tiff", "webp"),
 )
-MAX_PIXELS = 64_000_000
 _FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError)
+_DEEP_COLOUR = re.compile(r"RGB[AX]?;16([BLN])")
 
-pillow_heif.register_heif_opener()
+pi_heif.register_heif_opener()
 
 
 def is_image(path: Path) -> bool:
     return path.suffix[1:].lower() in SUFFIXES
 
 
-def class_name(text: str) -> str:
-    """A name as it is compared: macOS stores accents in another form than people type."""
-    return unicodedata.normalize("NFC", text.strip())
-
-
-def read_folder(folder: Path, labeled: bool) -> Domain:
-    """Lists the images under a folder. The first level below it names their classes."""
-    paths = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(n for n in folders if not n.startswith(".") and n != "__MACOSX")
-        paths += [Path(parent, n) for n in sorted(names) if not n.startswith(".")]
-    paths = [path for path in paths if is_image(path)]
-    if not paths:
-        raise InputError(f"{str(folder)!r} holds no image ({', '.join(SUFFIXES)})")
-    labels = _folder_labels(folder, paths) if labeled else None
-    return Domain(str(folder), objects(paths), objects([str(path) for path in paths]), labels)
-
-
-def _folder_labels(folder: Path, paths: list[Path]) -> np.ndarray:
-    depth = len(folder.parts)
-    below = [path.parts[depth:] for path in paths]
-    for path, parts in zip(paths, below, strict=True):
-        if len(parts) == 1:
-            raise InputError(f"{str(path)!r} has no label: put it in a folder named for its class")
-    # Office's archives put the classes in a lone folder `images`.
-    if all(len(parts) > 2 and parts[0] == "images" for parts in below):
-        folder, below = folder / "images", [parts[1:] for parts in below]
-    classes = [parts[0] for parts in below]
-    used = set(classes)
-    for child in sorted(folder.iterdir()):
-        if child.is_dir() and child.name not in used and not child.name.startswith((".", "__")):
-            raise InputError(f"the class folder {str(child)!r} holds no image")
-    return objects([class_name(name) for name in classes])
-
-
-def _open(path: Path) -> Image.Image:
+def _open(path: Path) -> ImageFile.ImageFile:
     file = Image.open(path)
-    if file.width * file.height > MAX_PIXELS:
+    if file.width * file.height > limits.MOST_PIXELS:
         file.close()
-        raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
+        raise ValueError(f"it has more than {limits.MOST_PIXELS:,} pixels")
     return file
 
 
-def fault(path: Path) -> str | None:
-    """Why the image cannot be read, if so. A JPEG is tried at an eighth of its size."""
-    try:
-        with _open(path) as file:
-            file.draft(None, (1, 1))
-            file.load()
-    except Image.UnidentifiedImageError:
-        return "it is not an image"
-    except _FAULTS as error:
-        return " ".join(str(error).split())
-    return None
+def _raw_mode(picture: Image.Image) -> str:
+    tiles = getattr(picture, "tile", None)
+    details = tiles[0].args if tiles else None
+    return str(details[0] if details and isinstance(details, tuple) else details)
 
 
-def upright_pixels(picture: Image.Image) -> np.ndarray:
+def has_deep_mode(picture: Image.Image) -> bool:
+    """Whether Pillow holds more than 8 bits of each value."""
+    return picture.mode.startswith(("I", "F"))
+
+
+def is_deep(path: Path) -> bool:
+    """Whether its header states more than 8 bits. An unreadable file is named elsewhere."""
+    with contextlib.suppress(*_FAULTS), _open(path) as file:
+        return has_deep_mode(file) or bool(_DEEP_COLOUR.fullmatch(_raw_mode(file)))
+    return False
+
+
+def upright_values(picture: Image.Image) -> np.ndarray:
+    """(height, width, channels): uint8 colour, with alpha where transparent, or deeper grey."""
     image = ImageOps.exif_transpose(picture)
-    if image.mode.startswith("I"):
-        # Pillow would clip 16-bit grey where TensorFlow keeps the high byte.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if has_deep_mode(image):
+        return np.asarray(image)[..., None]
     return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
 
 
-def decode(path: Path, least_side: int | None = None) -> np.ndarray:
-    """Returns upright uint8 pixels (height, width, 3), or 4 channels where transparent.
-
-    With `least_side`, a JPEG may come smaller, and much faster.
-    """
+def read_values(path: Path, least_side: int | None = None) -> np.ndarray:
+    """Upright values as stored. With `least_side`, a JPEG may come smaller, and much faster."""
     try:
         with _open(path) as file:
             if least_side:
                 file.draft(None, (least_side, least_side))
-            return upright_pixels(file)
+            deep_colour = _DEEP_COLOUR.fullmatch(_raw_mode(file))
+            values = upright_values(file)
+        if deep_colour:
+            values = values.astype(np.uint16) << 8 | _low_bytes(path, deep_colour[0])
+        return values
+    except Image.UnidentifiedImageError as error:
+        raise InputError("it is not an image") from error
     except _FAULTS as error:
+        raise InputError(" ".join(str(error).split())) from error
+
+
+def _low_bytes(path: Path, mode: str) -> np.ndarray:
+    """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it gives the low."""
+    swapped = mode[:-1] + ("L" if mode.endswith("B") else "B")
+    with _open(path) as file:
+        file.tile = [
+            tile._replace(
+                args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped
+            )
+            for tile in file.tile
+        ]
+        return upright_values(file)
+
+
+def as_bytes(values: np.ndarray, settled: PixelRange | None) -> np.ndarray:
+    """One image's values as uint8. Its alpha always spans its type."""
+    if values.dtype == np.uint8:
+        return values
+    colour, alpha = values[..., :3], values[..., 3:]
+    pixels = ranges.of_file(colour, settled).to_bytes(colour)
+    return np.dstack([pixels, ranges.WORDS.to_bytes(alpha)])
+
+
+def fault(path: Path, settled: PixelRange | None) -> str | None:
+    """Why the image cannot be read, if so. A JPEG is tried at an eighth of its size."""
+    try:
+        as_bytes(read_values(path, 1), settled)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def decode(path: Path, settled: PixelRange | None = None) -> np.ndarray:
+    """Returns upright uint8 pixels (height, width, channels). `settled` is the model's range."""
+    try:
+        return as_bytes(read_values(path), settled)
+    except InputError as error:
         raise InputError(f"cannot read the image {str(path)!r}: {error}") from error
 
 
-def pixels_of(image: Path | np.ndarray) -> np.ndarray:
-    return decode(image) if isinstance(image, Path) else image
+def pixels_of(image: Path | np.ndarray, settled: PixelRange | None) -> np.ndarray:
+    return decode(image, settled) if isinstance(image, Path) else image
 
 
 def picture_of(image: Path | np.ndarray, least_side: int | None = None) -> Image.Image:
-    pixels = decode(image, least_side) if isinstance(image, Path) else image
+    """To be looked at: a deep image is stretched over its own values."""
+    pixels = read_values(image, least_side) if isinstance(image, Path) else image
+    if pixels.dtype != np.uint8:
+        low, high = ranges.extremes(pixels[..., :3])
+        pixels = as_bytes(pixels, PixelRange(low, high if high > low else low + 1, stated=True))
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def range_of_files(images: np.ndarray) -> PixelRange | None:
+    """The range of the deep files among images to train on, if a sample of them holds any."""
+    paths = [image for image in images if isinstance(image, Path)] if images.dtype == object else []
+    if not any(map(is_deep, paths[:: max(1, len(paths) // 100)])):
+        return None
+    ends = []
+    for path in filter(is_deep, paths):
+        # Unreadable images are named later, all at once.
+        with contextlib.suppress(InputError):
+            ends.append(ranges.extremes(read_values(path)[..., :3]))
+    return ranges.settle(*ranges.extremes(np.array(ends))) if ends else None

@@ -1,21 +1,33 @@
-"""Lists of images: `path label` lines, or CSV as spreadsheets save it."""
+"""Lists of images: `path label` lines, or CSV as spreadsheets and labelling tools save it."""
 
 import csv
+import dataclasses
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from cidatf import limits
+from cidatf.data import columns
+from cidatf.data.columns import Row, Table
 from cidatf.data.domain import Domain, objects
-from cidatf.data.files import SUFFIXES, class_name
-from cidatf.errors import InputError
+from cidatf.data.files import SUFFIXES
+from cidatf.data.names import class_name, on_disk
+from cidatf.data.text import read_lines
+from cidatf.errors import InputError, warn
 
-_PATH_COLUMNS = ("path", "file", "filename", "filepath", "imagepath", "image")
-_LABEL_COLUMNS = ("label", "class", "classname", "category")
 _SEPARATORS = ",;\t|"
 _IMAGE = rf"\.(?:{'|'.join(SUFFIXES)})"
-_FIRST_ENTRY = re.compile(rf"""{_IMAGE}"? *(?:([{_SEPARATORS}])|$|(?<= ))""", re.IGNORECASE)
-_SPACED_ENTRY = re.compile(rf'"?(.*?{_IMAGE})"?(?:\s+"?(.*?)"?)?', re.IGNORECASE)
+_ENTRY = re.compile(rf"""{_IMAGE}"? *(?:([{_SEPARATORS}])|$|(?<= ))""", re.IGNORECASE)
+_IMAGE_CELL = re.compile(rf"{_IMAGE}$", re.IGNORECASE)
+_ANY_FILE = re.compile(r'"?[^\s,;|]*\.[a-z]\w{1,4}"?[\s,;|]+[^\s,;|]', re.IGNORECASE)
+_SPACED_ENTRY = re.compile(
+    rf'"?(.*?{_IMAGE}|\S*\.[a-z]\w{{1,4}})"?(?:\s+"?(.*?)"?)?', re.IGNORECASE
+)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_LONGEST_PREAMBLE = 1000
+
+Entry = tuple[int, str, str]
 
 
 def as_cell(text: str) -> str:
@@ -28,80 +40,174 @@ def _from_cell(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def read_lines(path: Path) -> list[str]:
+@dataclasses.dataclass(frozen=True)
+class ListOptions:
+    """How to read a list.
+
+    Attributes:
+        root, names: The images' folder and a file of class names, relative to the list's folder.
+        skips_blanks: Whether a row with no label is left out, and not refused.
+    """
+
+    labeled: bool
+    root: str | None = None
+    names: str | None = None
+    label_column: str | None = None
+    skips_blanks: bool = False
+
+
+def read_list(path: Path, options: ListOptions) -> Domain:
+    lines = read_lines(path)
     try:
-        return path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{str(path)!r} is not UTF-8 text: save it as UTF-8") from error
-
-
-def read_list(path: Path, labeled: bool, root: str | None, names: str | None) -> Domain:
-    """Reads a list. `root` and `names` are relative to the list's folder."""
-    entries, is_table = _entries(path)
-    if not entries:
-        raise InputError(f"{str(path)!r} names no image: expected 'path label' or 'path,label'")
-    relative = [Path(entry.replace("\\", "/")) for _, entry, _ in entries]
-    folder = path.parent / root if root else _image_folder(path, relative[0])
-    paths = [folder / entry for entry in relative]
-    for (line, _, label), image in zip(entries, paths, strict=True):
-        if not image.is_file():
-            raise InputError(f"{str(path)!r}, line {line}: {str(image)!r} does not exist")
-        if labeled and not label:
-            raise InputError(f"{str(path)!r}, line {line}: {str(image)!r} has no label")
-    labels = [class_name(label) for _, _, label in entries]
-    if labeled and names:
-        labels = _named_by_file(labels, path.parent / names)
-    elif labeled and not is_table:
+        entries, has_header = _entries(lines, options)
+        paths, relative, labels = _found(path, entries, options)
+    except InputError as error:
+        raise InputError(f"{str(path)!r}, {error}") from error
+    if options.labeled and options.names:
+        labels = _named_by_file(labels, path.parent / options.names)
+    elif options.labeled and not has_header:
         labels = _named_by_folders(labels, relative)
     ids = objects([str(image) for image in paths])
-    return Domain(str(path), objects(paths), ids, objects(labels) if labeled else None)
+    return Domain(str(path), objects(paths), ids, objects(labels) if options.labeled else None)
 
 
-def _entries(path: Path) -> tuple[list[tuple[int, str, str]], bool]:
-    """Returns (line, image, label) from the header or first image on, and if there's a header."""
-    lines = read_lines(path)
-    for start, line in enumerate(lines):
+def _found(
+    path: Path, entries: Iterator[Entry], options: ListOptions
+) -> tuple[list[Path], list[Path], list[str]]:
+    """Each image's path, that path as listed, and its label. Stops at the first fault."""
+    beside = path.with_name(path.stem.removesuffix("_labels"))
+    folders = [path.parent / options.root] if options.root else [path.parent, beside, Path()]
+    paths, relative, labels, blanks = [], [], [], 0
+    for line, entry, label in entries:
+        if options.labeled and options.skips_blanks and not label and not entry.startswith("#"):
+            blanks += 1
+            continue
+        listed = Path(entry.replace("\\", "/"))
+        folder = next((each for each in folders if _is_file(each / listed)), None)
+        if folder is None and entry.startswith("#"):
+            continue
+        if folder is None:
+            raise InputError(f"line {line}: {str(folders[0] / listed)[:300]!r} does not exist")
+        if options.labeled and not label:
+            raise InputError(f"line {line}: {str(folder / listed)!r} has no label")
+        folders = [folder]
+        paths.append(on_disk(folder / listed))
+        relative.append(listed)
+        labels.append(class_name(label))
+    if not paths:
+        expected = "expected 'path label' or 'path,label'"
+        raise InputError("no row has a label" if blanks else f"no line names an image: {expected}")
+    if blanks:
+        warn(f"{str(path)!r}: {blanks:,} rows have no label, and are left out")
+    return paths, relative, labels
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return on_disk(path).is_file()
+    except OSError:  # Too long a name.
+        return False
+
+
+def _entries(lines: list[str], options: ListOptions) -> tuple[Iterator[Entry], bool]:
+    """Returns (line, image, label) for each row, and whether a header names the labels."""
+    filled = ((n, line) for n, line in enumerate(lines) if line.strip(f' "{_SEPARATORS}'))
+    above: list[int] = []
+    for start, line in itertools.islice(filled, _LONGEST_PREAMBLE):
+        _require_short(line, start + 1)
         if line.lstrip().startswith("#"):
             continue
-        for separator in _SEPARATORS:
-            header = [re.sub(r'[\s_"]', "", cell).lower() for cell in line.split(separator)]
-            image = [header.index(name) for name in _PATH_COLUMNS if name in header]
-            label = [header.index(name) for name in _LABEL_COLUMNS if name in header]
-            if image and label:
-                return list(_rows(lines, start + 1, separator, image[0], label[0])), True
-            if image and "confidence" in header:
-                return list(_rows(lines, start + 1, separator, image[0], len(header))), True
-        if match := _FIRST_ENTRY.search(line):
-            if match[1]:
-                return list(_rows(lines, start, match[1], 0, 1)), False
-            return list(_spaced_rows(path, lines, start)), False
-    return [], False
+        for separator in f"{_SEPARATORS} ":
+            header = _cells(line, separator)
+            image = columns.path_column(header)
+            # Two words divided by a space head a plain list, whose paths may hold spaces too.
+            is_table = len(header) > 2 or separator != " "
+            if (
+                image is not None
+                and is_table
+                and columns.names_labels(header, options.label_column)
+            ):
+                table = Table(header, image, len(header))
+                return _table_entries(lines, start + 1, separator, table, options), True
+        if match := _ENTRY.search(line):
+            return _below_titles(lines, above, start, match[1], options), False
+        above.append(start)
+    return iter(()), False
 
 
-def _rows(
-    lines: list[str], start: int, separator: str, image: int, label: int
-) -> Iterator[tuple[int, str, str]]:
-    rows = csv.reader(
-        (f"{line}\n" for line in lines[start:]), delimiter=separator, skipinitialspace=True
+def _below_titles(
+    lines: list[str], above: list[int], first: int, separator: str | None, options: ListOptions
+) -> Iterator[Entry]:
+    """Of a list whose first image is at `first`, and whose label column no header names."""
+    # A file of a kind that is not read must be named as such, and not pass for a title.
+    while above and _ANY_FILE.match(lines[above[-1]]):
+        above.pop()
+    start = above[-1] + 1 if above else 0
+    # The image may be in the last column, with no separator after it.
+    separator = separator or next(
+        (s for s in _SEPARATORS if above and s in lines[above[-1]] and _ends_row(lines[first], s)),
+        None,
     )
-    for row in rows:
-        cells = [_from_cell(cell) for cell in row] + [""] * (1 + max(image, label))
-        if any(cells):
-            yield start + rows.line_num, cells[image], cells[label]
+    if separator is None:
+        return _spaced_entries(lines, start)
+    cells = _cells(lines[first], separator)
+    image = next((n for n, cell in enumerate(cells) if _IMAGE_CELL.search(cell)), 0)
+    header = _cells(lines[above[-1]], separator) if above else []
+    is_header = sum(map(bool, header)) > 1 and len(header) >= len(cells)
+    table = Table(header if is_header else None, image, len(header if is_header else cells))
+    return _table_entries(lines, start, separator, table, options)
 
 
-def _spaced_rows(path: Path, lines: list[str], start: int) -> Iterator[tuple[int, str, str]]:
-    for number, line in enumerate(map(str.strip, lines[start:]), start + 1):
+def _ends_row(line: str, separator: str) -> bool:
+    *others, last = _cells(line, separator)
+    return bool(others and _IMAGE_CELL.search(last))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "))
+    return [_from_cell(cell) for cell in cells if cell or separator != " "]
+
+
+def _require_short(line: str, number: int) -> None:
+    limits.require_within(f"line {number}", len(line), limits.LONGEST_LINE, "characters")
+
+
+def _table_entries(
+    lines: list[str], start: int, separator: str, table: Table, options: ListOptions
+) -> Iterator[Entry]:
+    rows = _rows(lines, start, separator, table)
+    if options.labeled:
+        return table.labels(rows, options.label_column)
+    return ((line, cells[table.image], "") for line, cells in rows)
+
+
+def _rows(lines: list[str], start: int, separator: str, table: Table) -> Iterator[Row]:
+    remaining = (f"{line}\n" for line in itertools.islice(lines, start, None))
+    reader, line = csv.reader(remaining, delimiter=separator, skipinitialspace=True), start + 1
+    try:
+        for row in reader:
+            # A note may span lines, but not take in the rows below or run to the end.
+            inside = [part for cell in row for part in cell.split("\n")[1:]]
+            ends_open = start + reader.line_num == len(lines) and row and row[-1].endswith("\n")
+            if ends_open or any((m := _ENTRY.search(part)) and m[1] for part in inside):
+                raise InputError(f"line {line}: a quotation mark is never closed")
+            cells = [_from_cell(cell) for cell in row] + [""] * (table.width + 1 - len(row))
+            is_comment = cells[0].startswith("#") and not _IMAGE_CELL.search(cells[table.image])
+            if any(cells) and not is_comment:
+                yield line, cells
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        cause = f"a cell is too long, or its quotation mark is never closed ({error})"
+        raise InputError(f"line {line}: {cause}") from error
+
+
+def _spaced_entries(lines: list[str], start: int) -> Iterator[Entry]:
+    for number, line in enumerate(map(str.strip, itertools.islice(lines, start, None)), start + 1):
+        _require_short(line, number)
         if match := _SPACED_ENTRY.fullmatch(line):
             yield number, match[1], match[2] or ""
-        elif line and not line.startswith("#"):
-            raise InputError(f"{str(path)!r}, line {number}: expected 'path label', got {line!r}")
-
-
-def _image_folder(path: Path, first: Path) -> Path:
-    beside = path.with_name(path.stem.removesuffix("_labels"))
-    folders = (path.parent, beside, Path())
-    return next((folder for folder in folders if (folder / first).is_file()), path.parent)
+        elif line.strip(f' "{_SEPARATORS}') and not line.startswith("#"):
+            raise InputError(f"line {number}: expected 'path label', got {line[:200]!r}")
 
 
 def _named_by_file(labels: list[str], names_file: Path) -> list[str]:

@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 from cidatf.config import PathLike, ReadingConfig, data_flags, is_path
+from cidatf.data.names import on_disk
 from cidatf.errors import InputError
 
 _SCHEMES = ("tfds", "demo")
@@ -49,7 +50,7 @@ def locate(flag: str, text: PathLike, data_dir: PathLike | None) -> Location:
         return _select(flag, Location(name, scheme), parts[1:])
     # A path may itself hold an @, so the longest one that exists is meant.
     for length in range(len(parts), 0, -1):
-        path = Path(data_dir or "", Path("@".join(parts[:length])).expanduser())
+        path = on_disk(Path(data_dir or "", Path("@".join(parts[:length])).expanduser()))
         if path.exists():
             return _select(flag, Location(str(path)), parts[length:])
     hint = " (relative paths are looked up under --data_dir)" if data_dir else ""

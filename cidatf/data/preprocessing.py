@@ -12,7 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf.data.domain import Domain
-from cidatf.data.files import pixels_of
+from cidatf.data.files import picture_of, pixels_of
+from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
 
 _CHUNK_BYTES = 8_000_000
@@ -20,10 +21,15 @@ _CHUNK_BYTES = 8_000_000
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
-    """Images are laid on white, stretched to a square, and made grey or colour."""
+    """Images are laid on white, stretched to a square, and made grey or colour.
+
+    Attributes:
+        pixel_range: Of images that are not 8-bit, once the model has been trained on some.
+    """
 
     size: int
     channels: int
+    pixel_range: PixelRange | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -39,11 +45,12 @@ class Preprocessing:
 
     def one(self, image: Path | np.ndarray) -> np.ndarray:
         """Eager, since a graph could wait for the very threads that tf.data calls this from."""
-        return self(tf.constant(pixels_of(image)[None])).numpy()[0]
+        return self(tf.constant(pixels_of(image, self.pixel_range)[None])).numpy()[0]
 
     def batches(self, images: np.ndarray) -> Iterator[np.ndarray]:
         """Decodes paths or pixels, in order, into small batches of one shape each."""
-        for shape, alike in itertools.groupby(map(pixels_of, images), key=np.shape):
+        decoded = (pixels_of(image, self.pixel_range) for image in images)
+        for shape, alike in itertools.groupby(decoded, key=np.shape):
             count = max(1, _CHUNK_BYTES // max(math.prod(shape), math.prod(self.shape)))
             while chunk := list(itertools.islice(alike, count)):
                 yield np.stack(chunk)
@@ -68,7 +75,7 @@ def survey(domain: Domain) -> tuple[int, bool]:
     for image in domain.images[:: max(1, len(domain) // 100)]:
         # Unreadable images are named later, all at once.
         with contextlib.suppress(InputError):
-            pixels = pixels_of(image)
+            pixels = np.atleast_3d(np.asarray(picture_of(image)))
             sides.append(max(pixels.shape[:2]))
             few = pixels[:: 1 + sides[-1] // 128, :: 1 + sides[-1] // 128, :3]
             coloured |= bool(np.ptp(few, axis=2).max() > 8)

@@ -1,18 +1,23 @@
 """Turns whatever a data flag or argument holds into a `Domain`."""
 
 import dataclasses
+import math
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from cidatf import limits
 from cidatf.config import Data, PathLike, is_path
-from cidatf.data import arrays, datasets, files, lists
-from cidatf.data.domain import Domain, check_spellings, objects
+from cidatf.data import arrays, datasets, files, folders, lists
+from cidatf.data.arrays import Scale
+from cidatf.data.domain import Domain, objects
 from cidatf.data.location import Location, locate
+from cidatf.data.names import check_spellings, class_name, on_disk, restored_numbers
+from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError, some
 
 _LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
@@ -24,33 +29,52 @@ def read(
     *,
     labeled: bool,
     data_dir: PathLike | None = None,
-    usual_split: str = "train",
     seed: int = 0,
     renames: Mapping[str, str] | None = None,
+    label_column: str | None = None,
+    known: Collection[str] = (),
+    pixel_range: PixelRange | None = None,
 ) -> Domain:
-    """Reads the value of `--flag`. Unless `labeled`, only `@thin` looks at a label."""
+    """Reads the value of `--flag`. Unless `labeled`, only `@thin` looks at a label.
+
+    `known` are the classes of the model that the images are for, and `pixel_range` is its range.
+    """
     location = locate(flag, data, data_dir) if is_path(data) else None
+    # A source is a whole set, whatever its size. A batch in memory to predict never is one.
+    whole_from = {"source": 0, "images": Scale.whole_from if location else math.inf}
+    scale = Scale(pixel_range, whole_from.get(flag, Scale.whole_from))
     try:
         if location:
-            domain = _read_location(location, labeled or "thin" in location.options, usual_split)
-            domain = _select(domain, location, seed)
+            options = location.options
+            wanted = labeled or "thin" in options, options.get("root"), options.get("names")
+            listing = lists.ListOptions(*wanted, label_column, skips_blanks=flag == "shots")
+            domain = _read_location(location, listing, "test" if "test" in flag else "train", scale)
+            domain = _select(domain, location, seed, pixel_range)
         else:
-            domain = _read_memory(flag, data, labeled, data_dir)
-        if labeled and renames:
-            renames = {files.class_name(a): files.class_name(b) for a, b in renames.items()}
-            labels = [renames.get(name, name) for name in domain.required_labels()]
-            domain = dataclasses.replace(domain, labels=objects(labels))
+            domain = _read_memory(flag, data, labeled, data_dir, scale)
         if labeled:
-            check_spellings(domain.class_names())
+            domain = _respelled(domain, renames or {}, known)
     except (InputError, OSError) as error:
         raise InputError(f"--{flag}: {error}") from error
-    domain = dataclasses.replace(domain, origin=f"--{flag}" + (f"={data}" if location else ""))
-    return domain if labeled else domain.without_labels()
+    origin = f"--{flag}" + (f"={data}" if location else "")
+    return dataclasses.replace(domain, origin=origin, labels=domain.labels if labeled else None)
 
 
-def _read_memory(flag: str, data: Data, labeled: bool, data_dir: PathLike | None) -> Domain:
+def _respelled(domain: Domain, renames: Mapping[str, str], known: Collection[str]) -> Domain:
+    renames = {class_name(other): class_name(name) for other, name in renames.items()}
+    labels = [renames.get(name, name) for name in map(str, domain.required_labels())]
+    limits.require_within("it", len(set(labels)), limits.MOST_CLASSES, "classes")
+    restored = restored_numbers(set(labels), set(known))
+    domain = dataclasses.replace(domain, labels=objects([restored.get(n, n) for n in labels]))
+    check_spellings(domain.class_names())
+    return domain
+
+
+def _read_memory(
+    flag: str, data: Data, labeled: bool, data_dir: PathLike | None, scale: Scale
+) -> Domain:
     if hasattr(data, "as_numpy_iterator"):
-        return datasets.from_tf_dataset(flag, data, labeled)
+        return datasets.from_tf_dataset(flag, data, labeled, scale)
     is_pair = isinstance(data, tuple) and len(data) == 2 and not _is_picture(data[0])
     images, labels = data if is_pair else (data, None)
     labels = labels if labeled else None
@@ -61,8 +85,11 @@ def _read_memory(flag: str, data: Data, labeled: bool, data_dir: PathLike | None
     if not hasattr(images, "__len__"):
         raise InputError(f"expected a path or images, got {type(images).__name__}")
     if not _is_picture(next(iter(images), None)):
-        return arrays.from_arrays(flag, images, labels)
+        return arrays.from_arrays(flag, images, labels, scale=scale)
     pictures = [_picture(image, data_dir) for image in images]
+    if not any(isinstance(picture, Path) for picture in pictures):
+        return arrays.from_arrays(flag, pictures, labels, scale=scale)
+    pictures = [p if isinstance(p, Path) else files.as_bytes(p, scale.settled) for p in pictures]
     ids = [str(p) if isinstance(p, Path) else f"{flag}#{i}" for i, p in enumerate(pictures)]
     names = arrays.label_names(flag, labels, len(pictures))
     return Domain(flag, objects(pictures), objects(ids), names)
@@ -74,36 +101,38 @@ def _is_picture(item: object) -> bool:
 
 def _picture(item: Data, data_dir: PathLike | None) -> Path | np.ndarray:
     if isinstance(item, Image.Image):
-        return files.upright_pixels(item)
+        return files.upright_values(item)
     if not is_path(item):
         raise InputError(f"expected paths or PIL images alone, got {type(item).__name__}")
-    if not (path := Path(data_dir or "", Path(item).expanduser())).is_file():
+    if not (path := on_disk(Path(data_dir or "", Path(item).expanduser()))).is_file():
         raise InputError(f"{str(path)!r} is not a file")
     return path
 
 
-def _read_location(location: Location, labeled: bool, usual_split: str) -> Domain:
+def _read_location(
+    location: Location, listing: lists.ListOptions, usual_split: str, scale: Scale
+) -> Domain:
+    labeled = listing.labeled
     if location.scheme == "tfds":
-        return datasets.read_tfds(location.name, location.split or usual_split, labeled)
+        return datasets.read_tfds(location.name, location.split or usual_split, labeled, scale)
     if location.scheme == "demo":
         return datasets.read_demo(location.name, location.split or usual_split)
     path = Path(location.name)
     if path.is_dir():
-        return files.read_folder(path / (location.split or ""), labeled)
+        return folders.read_folder(path / (location.split or ""), labeled)
     if path.suffix.lower() in arrays.SUFFIXES:
-        return arrays.read_arrays(path, labeled, location.split, usual_split)
+        return arrays.read_arrays(path, labeled, location.split, usual_split, scale)
     if location.split:
         raise InputError(f"{str(path)!r} has no splits, so no {location.split!r}")
     if path.suffix.lower() in _LIST_SUFFIXES:
-        options = location.options
-        return lists.read_list(path, labeled, options.get("root"), options.get("names"))
+        return lists.read_list(path, listing)
     if files.is_image(path):
         return Domain(str(path), objects([path]), objects([str(path)]))
     known = ", ".join(arrays.SUFFIXES + _LIST_SUFFIXES)
     raise InputError(f"{str(path)!r} is not a folder, an image, or a file of {known}")
 
 
-def _select(domain: Domain, location: Location, seed: int) -> Domain:
+def _select(domain: Domain, location: Location, seed: int, settled: PixelRange | None) -> Domain:
     whole = len(domain)
     domain = domain.take(location.rows(whole))
     if part := location.options.get("part"):
@@ -128,7 +157,8 @@ def _select(domain: Domain, location: Location, seed: int) -> Domain:
             raise InputError(f"@rotate= takes degrees as in 45:90, got {angles!r}")
         least, most = sorted(map(int, match.groups()))
         degrees = rng.uniform(least, most, len(domain))
-        rotated = [_rotate(*pair) for pair in zip(domain.images, degrees, strict=True)]
+        upright = (files.pixels_of(image, settled) for image in domain.images)
+        rotated = [_rotate(*pair) for pair in zip(upright, degrees, strict=True)]
         domain = dataclasses.replace(domain, images=objects(rotated))
     return domain
 
@@ -146,6 +176,6 @@ def _thinned(domain: Domain, text: str, seed: int) -> Domain:
     return domain.take(np.random.default_rng(seed).random(len(domain)) < shares)
 
 
-def _rotate(image: Path | np.ndarray, degrees: float) -> np.ndarray:
+def _rotate(image: np.ndarray, degrees: float) -> np.ndarray:
     turned = files.picture_of(image).rotate(degrees, Image.Resampling.BILINEAR)
     return np.atleast_3d(np.asarray(turned))

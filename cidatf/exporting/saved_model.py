@@ -11,6 +11,8 @@ from cidatf.model.model import Model
 from cidatf.recipes import UNKNOWN
 from cidatf.storage.atomic import write_json
 
+CLASS_NAMES = Path("assets", "class_names.json")
+
 
 def write_saved_model(model: Model, folder: Path) -> None:
     preprocessing, threshold = model.space.preprocessing, model.unknown.threshold
@@ -33,7 +35,7 @@ def write_saved_model(model: Model, folder: Path) -> None:
 
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         prepared = tf.map_fn(
-            lambda encoded: preprocessing(decode(encoded)[None])[0],
+            lambda encoded: preprocessing(decode(encoded, preprocessing.pixel_range)[None])[0],
             checked(image_bytes),
             fn_output_signature=tf.TensorSpec(preprocessing.shape, tf.uint8),
         )
@@ -50,7 +52,7 @@ def write_saved_model(model: Model, folder: Path) -> None:
     archive.add_endpoint("serving_default", from_files, [tf.TensorSpec([None], tf.string)])
     archive.add_endpoint("from_pixels", from_pixels, [tf.TensorSpec([None] * 4, tf.uint8)])
     archive.write_out(str(folder), verbose=False)
-    write_json(folder / "assets" / "class_names.json", model.class_names)
+    write_json(folder / CLASS_NAMES, model.class_names)
     alarm = {"threshold": float(threshold), "false_alarm_rate": UNKNOWN.false_alarm_rate}
     write_json(folder / "assets" / "unknown.json", alarm)
     _write_warm_up(preprocessing.shape, folder / "assets.extra" / "tf_serving_warmup_requests")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cidatf.data.preprocessing import Preprocessing
+from cidatf.data.ranges import WORDS, PixelRange
 from cidatf.model.spaces import InputSpace, space_of
 from cidatf.networks.backbones import Backbone
 from cidatf.networks.heads import ForeignHead, Level
@@ -37,15 +38,23 @@ class Architecture:
     @property
     def format_version(self) -> int:
         """The oldest format whose readers predict rightly with it."""
-        return 2 if self.foreign_head or any(level.columns for level in self.levels) else 1
+        is_regrouped = any(level.columns for level in self.levels)
+        has_range = self.preprocessing.pixel_range not in (None, WORDS)
+        return 2 if self.foreign_head or is_regrouped or has_range else 1
+
+    def with_range(self, pixel_range: PixelRange | None) -> "Architecture":
+        preprocessing = dataclasses.replace(self.preprocessing, pixel_range=pixel_range)
+        return dataclasses.replace(self, preprocessing=preprocessing)
 
     def to_dict(self) -> dict[str, Any]:
         """Fields that format 1 lacks are left out unless they are used."""
         fields = dataclasses.asdict(self)
-        for name in ("backbone", "foreign_head"):
-            if fields[name]:
-                del fields[name]["file"]
-        later = [(fields, "foreign_head"), *((level, "columns") for level in fields["levels"])]
+        fields["pixel_range"] = fields["preprocessing"].pop("pixel_range")
+        for part in filter(None, [fields["backbone"], fields["foreign_head"]]):
+            del part["file"]
+            part.pop("identities", None)
+        later = [(fields, "foreign_head"), (fields, "pixel_range")]
+        later += [(level, "columns") for level in fields["levels"]]
         for part, name in later:
             if not part[name]:
                 del part[name]
@@ -54,9 +63,10 @@ class Architecture:
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any], folder: Path) -> "Architecture":
         backbone, head = fields["backbone"], fields.get("foreign_head")
+        span = fields.get("pixel_range")
         return cls(
             tuple(fields["class_names"]),
-            Preprocessing(**fields["preprocessing"]),
+            Preprocessing(**fields["preprocessing"], pixel_range=span and PixelRange(**span)),
             fields["encoder"],
             tuple(Level(**f | {"columns": tuple(f.get("columns", ()))}) for f in fields["levels"]),
             backbone and Backbone(**backbone, file=folder / BACKBONE_FILE),

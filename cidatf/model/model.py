@@ -19,6 +19,7 @@ from cidatf.model.unknown import UnknownScore
 from cidatf.networks.layers import never_alone
 from cidatf.recipes import UNKNOWN
 from cidatf.results import Predictions
+from cidatf.runtime import keras_defaults
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -47,8 +48,11 @@ class Model:
         Example:
             >>> cidatf.load("runs/store").predict("photos/today/1.jpg").labels
         """
-        domain = readers.read("images", images, labeled=False)
-        batches = self.space.preprocessing.batches(domain.images)
+        preprocessing = self.space.preprocessing
+        domain = readers.read(
+            "images", images, labeled=False, pixel_range=preprocessing.pixel_range
+        )
+        batches = preprocessing.batches(domain.images)
         outputs = np.concatenate([self._classify(batch) for batch in batches])
         return self.predictions(domain, outputs[:, :-1], outputs[:, -1])
 
@@ -121,6 +125,7 @@ class Model:
         )
 
     @functools.cached_property
+    @keras_defaults()
     def _inference(self) -> keras.Model:
         pixels = keras.Input(self.space.preprocessing.shape, name="pixels")
         outputs = self.classifier.network(self.space.from_pixels(pixels))

@@ -108,7 +108,7 @@ class FeatureSpace(InputSpace):
         return np.zeros((0, *self.shape), np.float16)
 
     def from_pixels(self, pixels: keras.KerasTensor) -> keras.KerasTensor:
-        features = shared_copy(self.backbone)(pixels)
+        features = shared_copy(self.backbone)(pixels, training=False)
         # Rounded as the cache rounds them.
         return keras.ops.cast(keras.ops.cast(features, "float16"), "float32")
 
@@ -144,7 +144,11 @@ class PhotoSpace(InputSpace):
         return as_photos(stored)
 
     def trained_backbone(self) -> keras.Model:
-        return self.backbone.load()
+        network = self.backbone.load()
+        # It may have been saved frozen, and a loaded Sequential does not pass the switch on.
+        for layer in network._flatten_layers():
+            layer.trainable = True
+        return network
 
     def augmentations(self, names: Sequence[str]) -> Sequence[str]:
         return FOR_PHOTOS if list(names) == ["auto"] else names

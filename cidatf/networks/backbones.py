@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib
+import json
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,8 @@ import keras
 import numpy as np
 
 from cidatf.config import PRETRAINED
-from cidatf.errors import InputError, some
+from cidatf.errors import InputError, some, warn
+from cidatf.runtime import keras_defaults
 
 _USUAL_SIZE = 224
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -22,7 +24,11 @@ _SCALINGS: dict[str, tuple[Any, Any]] = {
     "0..1": (1 / 255, 0.0),
     "-1..1": (2 / 255, -1.0),
     "0..255": (1.0, 0.0),
+    # Of blue, green and red, in that order.
+    "caffe": (1.0, [-103.939, -116.779, -123.68]),
 }
+# The widths of embeddings are multiples of this, and numbers of classes seldom are.
+_ROUND_WIDTH = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +40,8 @@ class Backbone:
         width: The length of its feature vectors.
         sha256: Of the file, which holds the weights and the scaling.
         finetuned: Whether it is trained. If not, its features take the place of the images.
+        identities: Before it is part of a model: what a run's fingerprint may know it by. The
+            first is that of its origin, since wrapping it again gives a file of another digest.
     """
 
     name: str
@@ -41,6 +49,7 @@ class Backbone:
     sha256: str
     finetuned: bool
     file: Path = dataclasses.field(compare=False)
+    identities: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
     def load(self) -> keras.Model:
         return open_model(self.file)
@@ -56,13 +65,15 @@ def open_model(file: Path) -> keras.Model:
     """Safe mode refuses pickled code, and layers of any package but Keras and keras-hub."""
     importlib.import_module("keras_hub")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), keras_defaults():
             return keras.saving.load_model(file, compile=False, safe_mode=True)
     except Exception as error:  # Keras's errors have no common base.
         raise InputError(f"cannot load {str(file)!r} in safe mode: {_gist(error)}") from error
 
 
-def wrapped(name: str, layer: str | None, size: int | None, scaling: str | None) -> keras.Model:
+def wrapped(
+    name: str, layer: str | None, size: int | None, scaling: str | None, pooling: str | None = None
+) -> keras.Model:
     """Fetches a preset, or opens the user's own model."""
     if name.lower().endswith(".keras"):
         network, scale = open_model(Path(name)), _SCALINGS["0..255"]
@@ -77,13 +88,18 @@ def wrapped(name: str, layer: str | None, size: int | None, scaling: str | None)
             f"{name!r} takes images of {height}x{width}x{channels}, "
             f"and would get {size}x{size} in grey or colour"
         )
+    if channels == 1 and scaling in ("imagenet", "caffe"):
+        raise InputError(f"it takes grey images, and --scaling={scaling} is for colour")
     multiplier, offset = (
         np.asarray(v).tolist() for v in (_SCALINGS[scaling] if scaling else scale)
     )
     pixels = keras.Input((size, size, channels), name="pixels")
-    scaled = keras.layers.Rescaling(multiplier, offset, name="pixel_scale")(pixels)
-    cut = keras.Model(network.inputs[0], _feature_output(network, layer))
-    return keras.Model(pixels, _pooled(cut(scaled)), name="backbone")
+    ordered = keras.ops.flip(pixels, axis=3) if scaling == "caffe" else pixels
+    scaled = keras.layers.Rescaling(multiplier, offset, name="pixel_scale")(ordered)
+    features = keras.Model(network.inputs[0], _feature_output(network, layer))(scaled)
+    if features.dtype != "float32":
+        features = keras.ops.cast(features, "float32")
+    return keras.Model(pixels, _pooled(features, pooling), name="backbone")
 
 
 def _preset(preset: str, size: int | None) -> tuple[keras.Model, int, tuple[Any, Any]]:
@@ -98,23 +114,66 @@ def _preset(preset: str, size: int | None) -> tuple[keras.Model, int, tuple[Any,
     try:
         network = HubBackbone.from_preset(preset, image_shape=(size, size, 3))
     except Exception as error:
+        if _is_offline(preset):
+            raise InputError(
+                f"{preset!r} is downloaded on first use, and this machine seems to be offline. "
+                "Connect it once, or copy the --cache_dir of a machine that has used the backbone"
+            ) from error
         raise InputError(
             f"cannot load {preset!r} as a keras-hub preset of an image model: {_gist(error)}"
         ) from error
     if converter is None:
-        return network, size, _SCALINGS["imagenet"]
+        return network, size, _stated_scaling(preset)
     return network, size, (converter.scale or 1.0, converter.offset or 0.0)
+
+
+def _is_offline(preset: str) -> bool:
+    """keras-hub reports a hub that it cannot reach as a missing file, so the hub is asked again."""
+    from huggingface_hub import errors, hf_hub_download
+
+    if not preset.startswith("hf://"):
+        return False
+    try:
+        hf_hub_download(preset.removeprefix("hf://"), "config.json")
+    except (OSError, ValueError, errors.EntryNotFoundError) as error:
+        return isinstance(error, errors.LocalEntryNotFoundError)
+    return False
+
+
+def _stated_scaling(preset: str) -> tuple[Any, Any]:
+    """That of a Hugging Face model for which keras-hub has no converter."""
+    from keras_hub.src.utils.preset_utils import get_file
+
+    try:
+        stated = json.loads(Path(get_file(preset, "preprocessor_config.json")).read_bytes())
+        mean, deviation = np.array(stated["image_mean"]), np.array(stated["image_std"])
+    except (FileNotFoundError, KeyError):
+        warn(f"{preset!r} states no scaling; unless --scaling is given, it gets ImageNet's")
+        return _SCALINGS["imagenet"]
+    return 1 / (255 * deviation), -mean / deviation
+
+
+def _require_features(network: keras.Model, names: Sequence[str]) -> None:
+    last, advice = network, f"give a --feature_layer, of {some(names)}"
+    while isinstance(last, keras.Model):
+        last = last.layers[-1]
+    activation = getattr(getattr(last, "activation", None), "__name__", None)
+    if isinstance(last, keras.layers.Softmax) or activation in (
+        "softmax",
+        "log_softmax",
+        "sigmoid",
+    ):
+        raise InputError(f"it ends in a classifier: {advice}")
+    if isinstance(last, keras.layers.Dense) and activation == "linear":
+        if last.units % _ROUND_WIDTH:
+            raise InputError(f"its last layer looks like the logits of a classifier: {advice}")
+        warn(f"taking the backbone's last layer for features. If it gives logits, {advice}")
 
 
 def _feature_output(network: keras.Model, layer: str | None) -> keras.KerasTensor:
     names: Sequence[str] = [each.name for each in reversed(network.layers)]
     if layer is None:
-        last = network.layers[-1]
-        if isinstance(last, keras.layers.Softmax) or getattr(last, "activation", None) in (
-            keras.activations.softmax,
-            keras.activations.sigmoid,
-        ):
-            raise InputError(f"it ends in a classifier: give a --feature_layer, of {some(names)}")
+        _require_features(network, names)
         return network.outputs[0]
     if layer not in names:
         raise InputError(f"it has no --feature_layer {layer!r}; its last are {some(names)}")
@@ -122,14 +181,21 @@ def _feature_output(network: keras.Model, layer: str | None) -> keras.KerasTenso
     return network.get_layer(layer)._inbound_nodes[-1].output_tensors[0]
 
 
-def _pooled(features: keras.KerasTensor) -> keras.KerasTensor:
+def _pooled(features: keras.KerasTensor, pooling: str | None) -> keras.KerasTensor:
     """One vector, whose entries have a mean square of 1."""
-    if len(features.shape) == 4:
-        features = keras.ops.mean(features, axis=(1, 2))
+    rank, is_map = len(features.shape), len(features.shape) == 4
+    if pooling and (rank == 2 or (is_map and pooling == "first")):
+        raise InputError(f"--pooling={pooling} does not suit features shaped {features.shape[1:]}")
+    if pooling == "flatten":
+        features = keras.layers.Flatten()(features)
+    elif rank == 3 and pooling in (None, "first"):
+        features = features[:, 0]
+    elif rank > 2:
+        reduce = keras.ops.max if pooling == "max" else keras.ops.mean
+        features = reduce(features, axis=tuple(range(1, rank - 1)))
+    if is_map:
         # A square root keeps a few strong channels from ruling all distances.
         features = features / keras.ops.sqrt(keras.ops.abs(features) + 1e-4)
-    elif len(features.shape) == 3:
-        features = features[:, 0]
     return keras.layers.UnitNormalization()(features) * features.shape[1] ** 0.5
 
 

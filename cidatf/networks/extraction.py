@@ -21,7 +21,7 @@ def extract(
     backbone: Backbone, preprocessing: Preprocessing, images: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yields the features of paths or pixels, batch by batch and in order."""
-    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    devices = _local_devices("GPU") or _local_devices("CPU")
     size, threads = (table[devices[0].device_type] for table in (_BATCH, _THREADS))
     threads *= len(devices)
 
@@ -30,7 +30,7 @@ def extract(
             network = shared_copy(backbone) if len(devices) == 1 else backbone.load()
             signature = tf.TensorSpec((size, *preprocessing.shape), tf.uint8)
             forward = tf.function(
-                lambda pixels: network(tf.cast(pixels, tf.float32)), autograph=False
+                lambda pixels: network(tf.cast(pixels, tf.float32), training=False), autograph=False
             ).get_concrete_function(signature)
 
         def run(batch: np.ndarray) -> np.ndarray:
@@ -51,3 +51,10 @@ def extract(
             if len(pending) > threads:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+
+
+def _local_devices(kind: str) -> list[tf.config.LogicalDevice]:
+    """In a cluster, TensorFlow lists the devices of the other workers too."""
+    here = tf.constant(0).device.rpartition("/")[0]
+    devices = tf.config.list_logical_devices(kind)
+    return [device for device in devices if device.name.rpartition("/")[0] in ("", here)]

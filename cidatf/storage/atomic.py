@@ -3,47 +3,117 @@
 import contextlib
 import hashlib
 import json
+import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
+
+_DRAFT = re.compile(r"(\.cidatf-[0-9a-f]{12})\..*", re.DOTALL)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+
+
+def sweep(folder: Path) -> None:
+    """Removes the drafts of killed runs. A live run holds the lock of each of its own."""
+    drafts = [match for path in folder.glob(".cidatf-*") if (match := _DRAFT.fullmatch(path.name))]
+    for stem in {match[1] for match in drafts}:
+        # Another user's draft may be beyond reach.
+        with contextlib.suppress(OSError), filelock.FileLock(folder / f"{stem}.lock", timeout=0):
+            for path in folder.glob(f"{stem}.*"):
+                _remove(path)
+
 
 @contextlib.contextmanager
 def scratch(beside: Path) -> Iterator[Path]:
     """Yields an unused hidden path on the same disk, and removes whatever is left there."""
     beside.parent.mkdir(parents=True, exist_ok=True)
-    path = beside.with_name(f".{uuid.uuid4().hex[:8]}.{beside.name}")
+    stem = f".cidatf-{uuid.uuid4().hex[:12]}"
+    path, lock = (beside.with_name(stem + end) for end in (f".draft{beside.suffix}", ".lock"))
     try:
-        yield path
+        with filelock.FileLock(lock):
+            try:
+                yield path
+            finally:
+                _remove(path)
     finally:
-        if path.is_dir():
-            shutil.rmtree(path)
-        path.unlink(missing_ok=True)
+        lock.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    # Windows opens no folder, and syncs only what is open for writing.
+    if os.name == "posix" or path.is_file():
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def commit(draft: Path, path: Path) -> Path:
+    """Renames a draft once it is on the disk, so that a power cut leaves no empty file."""
+    for part in (*(draft.rglob("*") if draft.is_dir() else ()), draft):
+        _flush(part)
+    draft.replace(path)
+    _flush(path.parent)
+    return path
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields where to write a file or folder, which replaces `path` once it is complete."""
-    with scratch(path) as draft, scratch(path) as old:
-        yield draft
-        try:
-            if draft.is_dir() and path.is_dir():
-                path.rename(old)
-            draft.replace(path)
-        finally:
-            if old.exists() and not path.exists():
-                old.rename(path)
+    """Yields where to write a file or folder, which replaces `path` once it is complete.
+
+    A link stays, and what it points to is replaced. An error names `path`, and not the draft.
+    """
+    real = path.resolve()
+    try:
+        sweep(real.parent)
+        with scratch(real) as draft, scratch(real) as old:
+            yield draft
+            try:
+                if real.exists() and real.is_dir() == draft.is_dir():
+                    shutil.copymode(real, draft)
+                    if real.is_dir():
+                        real.rename(old)
+                commit(draft, real)
+            finally:
+                if old.exists() and not real.exists():
+                    old.rename(real)
+    except OSError as error:
+        raise OSError(f"cannot write {str(path)!r}: {error.strerror or error}") from error
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+    """A pipe or a device, as /dev/stdout is whatever it leads to, is written into."""
+    data = text.encode(errors="surrogateescape")
+    is_stream = re.fullmatch(r"/dev/(std\w+|fd/\d+)|/proc/\w+/fd/\d+", str(path))
+    if is_stream or (path.exists() and not path.is_file()):
+        with path.open("ab") as stream:
+            stream.write(data)
+    else:
+        with replacing(path) as draft:
+            draft.write_bytes(data)
 
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """A JSON object, or an empty one where the file is missing or damaged."""
+    try:
+        record = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return record if isinstance(record, dict) else {}
 
 
 def file_digest(path: Path) -> str:

@@ -4,21 +4,32 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import filelock
 import numpy as np
 
 from cidatf.config import PRETRAINED, PathLike, RunConfig
 from cidatf.data.preprocessing import Preprocessing
-from cidatf.errors import InputError
+from cidatf.errors import InputError, warn
 from cidatf.networks.backbones import Backbone, wrapped
-from cidatf.storage.atomic import file_digest, replacing, write_json
+from cidatf.storage.atomic import file_digest, read_record, replacing, write_json
 
 # Raise it with any change to decoding, resizing or wrapping, so that old entries go unused.
 _VERSION = 1
+_ENTRY = re.compile(r"backbone-[0-9a-f]{16}(-2)?\.keras|features-[0-9a-f]{16}(-2)?\.sqlite")
+# A run that is still training may need what it used so lately.
+_SECONDS_IN_USE = 24 * 3600
+
+
+def _revision(name: str) -> str:
+    """Entries without it may hold a user's backbone with the wrong scaling, or augmenting."""
+    return "" if name in PRETRAINED else "-2"
 
 
 def cache_folder(cache_dir: PathLike | None) -> Path:
@@ -36,13 +47,14 @@ def fetch_backbone(name: str, config: RunConfig) -> tuple[Backbone, Preprocessin
     local = None if name in PRETRAINED or not Path(name).exists() else Path(name)
     files = sorted(local.rglob("*")) if local and local.is_dir() else [local]
     origin = [file_digest(f) for f in files if f and f.is_file()] or PRETRAINED.get(name, name)
-    options = config.feature_layer, config.image_size, config.scaling
+    options: list[Any] = [config.feature_layer, config.image_size, config.scaling]
+    options += [config.pooling] if config.pooling else []
     key = hashlib.sha256(json.dumps([origin, options]).encode()).hexdigest()[:16]
-    file = cache_folder(config.cache_dir) / f"backbone-{key}.keras"
+    file = cache_folder(config.cache_dir) / f"backbone-{key}{_revision(name)}.keras"
     record = file.with_suffix(".json")
     with filelock.FileLock(file.with_suffix(".lock")):
-        facts = json.loads(record.read_text()) if record.is_file() and file.is_file() else {}
-        if not facts or facts["sha256"] != file_digest(file):
+        facts = read_record(record)
+        if not file.is_file() or facts.get("sha256") != file_digest(file):
             try:
                 network = wrapped(name, *options)
             except InputError as error:
@@ -51,16 +63,28 @@ def fetch_backbone(name: str, config: RunConfig) -> tuple[Backbone, Preprocessin
                 network.save(draft)
             shapes = {"input": network.input.shape[2:], "width": network.output.shape[1]}
             write_json(record, facts := {**shapes, "sha256": file_digest(file)})
+    _touch(file)
+    former = read_record(file.with_name(f"backbone-{key}.json")).get("sha256", facts["sha256"])
     label = local.name if local else name
-    backbone = Backbone(label, facts["width"], facts["sha256"], config.finetune, file)
+    backbone = Backbone(
+        label, facts["width"], facts["sha256"], config.finetune, file, (key, former)
+    )
     return backbone, Preprocessing(*facts["input"])
+
+
+def _touch(file: Path) -> None:
+    """Marks an entry as used. Another user's may not allow that."""
+    with contextlib.suppress(OSError):
+        os.utime(file)
 
 
 class FeatureCache:
     """One backbone's features, by the digest of each image. Several runs may share it at once."""
 
     def __init__(self, cache_dir: PathLike | None, backbone: Backbone) -> None:
-        self.path = cache_folder(cache_dir) / f"features-{backbone.sha256[:16]}.sqlite"
+        name = f"features-{backbone.sha256[:16]}{_revision(backbone.name)}.sqlite"
+        self.path = cache_folder(cache_dir) / name
+        _touch(self.path)
         self.width = backbone.width
 
     @contextlib.contextmanager
@@ -84,10 +108,35 @@ class FeatureCache:
         with self._transaction() as database:
             database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", rows)
 
-    def read(self, digests: Sequence[bytes]) -> np.ndarray:
+    def read(self, digests: Sequence[bytes]) -> np.ndarray | None:
+        """None if another run has trimmed some of them away."""
         features = np.empty((len(digests), self.width), np.float16)
         query = "SELECT vector FROM features WHERE image = ?"
         with self._transaction() as database:
             for row, key in enumerate(digests):
-                features[row] = np.frombuffer(database.execute(query, [key]).fetchone()[0], "f2")
+                if (found := database.execute(query, [key]).fetchone()) is None:
+                    return None
+                features[row] = np.frombuffer(found[0], "f2")
         return features
+
+    def trim(self, gigabytes: float, needed: Collection[bytes]) -> None:
+        """Drops what other backbones left, the longest unused first, and then the oldest rows."""
+        entries = {p: p.stat() for p in self.path.parent.iterdir() if _ENTRY.fullmatch(p.name)}
+        excess = sum(entry.st_size for entry in entries.values()) - gigabytes * 1e9
+        for path, entry in sorted(entries.items(), key=lambda item: item[1].st_mtime):
+            if excess > 0 and path != self.path and time.time() - entry.st_mtime > _SECONDS_IN_USE:
+                path.unlink(missing_ok=True)
+                excess -= entry.st_size
+        if excess <= 0:
+            return
+        with self._transaction() as database:
+            keys = [key for (key,) in database.execute("SELECT image FROM features ORDER BY rowid")]
+            # A tenth more, since giving the room back rewrites the whole file.
+            count = int(len(keys) * (excess / entries[self.path].st_size + 0.1))
+            spare = [(key,) for key in keys if key not in needed][:count]
+            database.executemany("DELETE FROM features WHERE image = ?", spare)
+            database.commit()
+            if spare:
+                database.execute("VACUUM")
+        if entries[self.path].st_size - self.path.stat().st_size < excess:
+            warn(f"what is in use keeps {str(self.path.parent)!r} above --cache_limit")

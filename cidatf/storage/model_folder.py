@@ -1,5 +1,6 @@
 """A model on disk: a JSON manifest and named arrays. Loading runs no code from it."""
 
+import copy
 import dataclasses
 import json
 import shutil
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from cidatf.config import PathLike
+from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
 from cidatf.model.architecture import Architecture
 from cidatf.model.classifier import Classifier
@@ -18,6 +20,7 @@ from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
 from cidatf.model.unknown import UnknownScore
 from cidatf.storage.atomic import file_digest, replacing, write_json
+from cidatf.storage.manifest import check_architecture, check_record
 from cidatf.storage.run_folder import MANIFEST, model_path
 
 # The newest that is read. A model is written in the oldest format that can hold it.
@@ -56,7 +59,7 @@ def save_model(
     extras: Mapping[str, Arrays] | None = None,
 ) -> None:
     architecture = model.classifier.architecture
-    parts = {
+    parts: dict[str, Any] = {
         "weights": weights_of(model),
         "prototypes": arrays_of(model.prototypes),
         "sketches": arrays_of(model.replay),
@@ -66,7 +69,7 @@ def save_model(
     with replacing(folder) as draft:
         draft.mkdir()
         for name, arrays in parts.items():
-            np.savez(draft / f"{name}.npz", allow_pickle=False, **arrays)
+            np.savez(draft / f"{name}.npz", **arrays)
         for name, part in architecture.files.items():
             shutil.copyfile(part.file, draft / name)
         manifest = {
@@ -87,7 +90,7 @@ class ModelFolder:
         if not (self.path / MANIFEST).is_file():
             raise InputError(f"--model: {str(path)!r} holds no model/{MANIFEST}")
         try:
-            manifest = json.loads((self.path / MANIFEST).read_text(encoding="utf-8"))
+            manifest = json.loads((self.path / MANIFEST).read_bytes())
             if manifest["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     f"it has format version {manifest['format_version']}, and this cidatf "
@@ -96,6 +99,9 @@ class ModelFolder:
             self.architecture = Architecture.from_dict(manifest, self.path)
             parent = manifest.get("parent")
             self._parent = parent and Architecture.from_dict(parent, self.path)
+            for architecture in filter(None, [self.architecture, self._parent]):
+                check_architecture(architecture)
+            check_record(manifest)
             self.lineage = Lineage(**manifest["lineage"])
             self.digests: dict[str, str] = manifest["sha256"]
             files = {f"{name}.npz": digest for name, digest in self.digests.items()}
@@ -105,8 +111,28 @@ class ModelFolder:
                     raise InputError(f"{name} is truncated or altered")
         except (InputError, OSError) as error:
             raise InputError(f"--model: cannot load {str(self.path)!r}: {error}") from error
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"--model: {str(self.path / MANIFEST)!r} is damaged") from error
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> InputError:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        place = str(self.path / MANIFEST)
+        return InputError(f"--model: {place!r} is damaged: {' '.join(cause.split())[:200]}")
+
+    def with_range(self, pixel_range: PixelRange | None) -> "ModelFolder":
+        """The same model, which reads images that are not 8-bit in this range, if one is given."""
+        folder = copy.copy(self)
+        if pixel_range:
+            folder.architecture = self.architecture.with_range(pixel_range)
+        return folder
+
+    def _classifier(self, architecture: Architecture, arrays: Arrays, precision: str) -> Classifier:
+        try:
+            return Classifier(architecture, precision=precision).assign(arrays)
+        except InputError:
+            raise
+        except (ValueError, KeyError) as error:
+            raise self._damaged(error) from error
 
     def require_sound(self, force: bool) -> None:
         """Keeps a failed model from reaching a server, by itself or through its children."""
@@ -117,13 +143,14 @@ class ModelFolder:
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         with np.load(self.path / f"{name}.npz") as archive:
-            return dict(archive)
+            # Under NumPy 2.1, format 1 got an array of this name by mistake.
+            return {key: archive[key] for key in archive if key != "allow_pickle"}
 
     def model(self, precision: str = "float32", weights: str = "weights") -> Model:
         arrays = self.arrays(weights)
         unknown = (arrays[f"novelty.{field.name}"] for field in dataclasses.fields(UnknownScore))
         return Model(
-            Classifier(self.architecture, precision=precision).assign(arrays),
+            self._classifier(self.architecture, arrays, precision),
             Prototypes(**self.arrays("prototypes")),
             ReplayGaussians(**self.arrays("sketches")),
             UnknownScore(*unknown),
@@ -133,7 +160,9 @@ class ModelFolder:
         """The classifier that this run started from, unless it trained only a source model."""
         if "parent" not in self.digests:
             return None
-        return Classifier(self._parent or self._implied_parent()).assign(self.arrays("parent"))
+        return self._classifier(
+            self._parent or self._implied_parent(), self.arrays("parent"), "float32"
+        )
 
     def _implied_parent(self) -> Architecture:
         """For a manifest that does not state it: an upgrade added the last level."""

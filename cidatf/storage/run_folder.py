@@ -2,8 +2,7 @@
 
 import contextlib
 import json
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,24 @@ import filelock
 
 from cidatf.config import PathLike
 from cidatf.errors import InputError
-from cidatf.storage.atomic import write_json, write_text
+from cidatf.storage.atomic import read_record, sweep, write_json, write_text
+from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 
 MANIFEST = "manifest.json"
 REPORT = "report.html"
 _LOCK = ".lock"
+_MODEL_FILES = {
+    *(f"{part}.npz" for part in ("weights", "prototypes", "sketches", "parent")),
+    *(f"{part}.npz" for part in ("specialist", "memory", "source", "discriminator")),
+    *(MANIFEST, "backbone.keras", "head.keras", ".DS_Store"),
+}
+# What each of a run's own files holds.
+_MARKS = {
+    "metrics.json": ['"fingerprint": '],
+    "flags.cfg": ["--skip_bad_images=", "--precision="],
+    REPORT: ['<section id="verdict"'],
+}
+_MARKS_OF_A_SEARCH = {"best.cfg": ["# The best λ by the"], "trade_off.png": ["Matplotlib"]}
 
 
 def model_path(run: PathLike) -> Path:
@@ -26,10 +38,16 @@ def model_path(run: PathLike) -> Path:
 def stored_settings(run: PathLike) -> dict[str, Any]:
     """The settings that a model hands on. A damaged one has none, and is refused on loading."""
     try:
-        manifest = json.loads((model_path(run) / MANIFEST).read_text(encoding="utf-8"))
-        return dict(manifest["lineage"]["runs"][-1]["settings"])
-    except (OSError, ValueError, LookupError, TypeError):
+        manifest = read_record(model_path(run) / MANIFEST)
+        settings = dict(manifest["lineage"]["runs"][-1]["settings"])
+    except (ValueError, LookupError, TypeError):
         return {}
+    # As text, they are checked as the flags are.
+    return {
+        name: ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in settings.items()
+        if value is not None
+    }
 
 
 class RunFolder:
@@ -39,8 +57,10 @@ class RunFolder:
     run that overwrites it has trained its own.
     """
 
-    def __init__(self, path: Path, fingerprint: str) -> None:
-        self.path, self.fingerprint = path, fingerprint
+    def __init__(self, path: Path, fingerprints: Sequence[str], is_search: bool = False) -> None:
+        """The first fingerprint is written. The others are this run's under format 1's rules."""
+        self.path, self.fingerprint, self._fingerprints = path, fingerprints[0], fingerprints
+        self._marks = _MARKS | (_MARKS_OF_A_SEARCH if is_search else {})
         self.model = path / "model"
         self.report = path / REPORT
         self.logs = path / "logs"
@@ -63,19 +83,19 @@ class RunFolder:
 
     def finished(self) -> dict[str, Any] | None:
         """The metrics, if this very run has finished here."""
-        with contextlib.suppress(OSError, ValueError):
-            metrics = json.loads(self._metrics.read_text(encoding="utf-8"))
-            is_whole = self.model.is_dir() or metrics.get("method") == "tune"
-            if metrics.get("fingerprint") == self.fingerprint and is_whole:
-                return metrics
-        return None
+        metrics = read_record(self._metrics)
+        is_whole = self.model.is_dir() or metrics.get("method") == "tune"
+        return metrics if metrics.get("fingerprint") in self._fingerprints and is_whole else None
 
     def start(self, overwrite: bool) -> bool:
         """Claims the folder, and returns whether it holds this run's own checkpoints."""
-        if self._started.is_file() and self._started.read_text() == self.fingerprint:
+        refuse_foreign(self._foreign())
+        sweep(self.path)
+        started = self._started.read_text(errors="replace") if self._started.is_file() else None
+        if started in self._fingerprints:
             return True
         has_progress = any(self.checkpoints.glob("*.npz"))
-        if not overwrite and (has_progress or self.model.exists() or self._metrics.exists()):
+        if not overwrite and (has_progress or is_taken(self.model) or self._metrics.exists()):
             raise InputError(
                 f"--output_dir: {str(self.path)!r} holds a run with other flags or data; "
                 "choose another folder, or pass --overwrite"
@@ -84,9 +104,32 @@ class RunFolder:
         write_text(self._started, self.fingerprint)
         return False
 
+    def _foreign(self) -> Iterator[Path]:
+        """What this run would replace, and no run wrote."""
+        has_model = all((self.model / name).is_file() for name in (MANIFEST, "prototypes.npz"))
+        if has_model:
+            yield from (file for file in self.model.iterdir() if file.name not in _MODEL_FILES)
+        has_run = (
+            has_model or self._started.is_file() or "fingerprint" in read_record(self._metrics)
+        )
+        ours = {
+            self.model: has_model,
+            self.checkpoints: self._started.is_file(),
+            self.logs: self.logs.is_dir(),
+            **{self.path / n: has_run and bears(self.path / n, *m) for n, m in self._marks.items()},
+        }
+        yield from (path for path, is_ours in ours.items() if is_taken(path) and not is_ours)
+
     def discard_checkpoints(self) -> None:
-        if self._started.is_file():
-            shutil.rmtree(self.checkpoints)
+        if not self._started.is_file():
+            return
+        sweep(self.checkpoints)
+        for file in (*self.checkpoints.glob("*.npz"), *self.checkpoints.glob("exported-*")):
+            file.unlink()
+        self._started.unlink()
+        # Anything else in it is the user's.
+        with contextlib.suppress(OSError):
+            self.checkpoints.rmdir()
 
     def retract(self) -> None:
         """Withdraws an earlier run's metrics, before its model is replaced."""
@@ -96,6 +139,9 @@ class RunFolder:
         # As a repeated run would read them, with lists for tuples.
         metrics = json.loads(json.dumps({**metrics, "fingerprint": self.fingerprint}))
         write_text(self.path / "flags.cfg", flags)
-        write_json(self._metrics, metrics)
+        self.record(metrics)
         self.discard_checkpoints()
         return metrics
+
+    def record(self, metrics: dict[str, Any]) -> None:
+        write_json(self._metrics, metrics)

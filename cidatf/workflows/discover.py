@@ -1,6 +1,5 @@
 """The discovery job: one typical image of each unknown group, ready to be named."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,14 @@ from cidatf.adaptation.inversion import face_domain
 from cidatf.adaptation.target import Target
 from cidatf.config import DiscoverConfig
 from cidatf.data.domain import Domain
-from cidatf.data.files import picture_of
 from cidatf.data.photos import distinct
 from cidatf.errors import InputError
 from cidatf.labeling.discovery import Group, find_groups
 from cidatf.model.model import Model
 from cidatf.reports.pages import render, thumbnails
-from cidatf.storage.atomic import replacing, write_json, write_text
+from cidatf.storage.atomic import write_json, write_text
 from cidatf.storage.model_folder import ModelFolder
+from cidatf.storage.picks import PicksFolder
 from cidatf.training.stages import Session
 from cidatf.workflows import inputs
 from cidatf.workflows.monitor import Progress
@@ -28,27 +27,21 @@ _SHEET = 23
 
 
 def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
-    output, model = Path(config.output_dir), ModelFolder(config.model)
-    shots = output / "shots"
-    if shots.exists() and not config.overwrite:
-        raise InputError(
-            f"--output_dir: {str(shots)!r} exists, and may hold your naming; "
-            "choose another folder, or pass --overwrite"
-        )
+    output = PicksFolder(Path(config.output_dir))
+    model = inputs.open_folder(config.model, config.pixel_range)
+    listed = inputs.read(config, "images", config.images, model.architecture, labeled=False)
+    output.require_free(config.overwrite, listed.images)
     session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
-    images = _sample(config, model, session)
+    images = _sample(config, listed, model, session)
     found = _find(model.model(), images.images, config.groups, session)
     groups = {f"group_{number:02}": group for number, group in enumerate(found, start=1)}
-    with replacing(shots) as draft:
-        draft.mkdir()
-        for name, group in groups.items():
-            _copy(images.pictures[group.rows[0]], draft / name)
+    output.write({name: images.pictures[group.rows[0]] for name, group in groups.items()})
     members = {name: images.ids[group.rows].tolist() for name, group in groups.items()}
-    write_json(output / "groups.json", members)
-    write_text(output / "groups.html", _page(groups, images, model, shots))
+    write_json(output.members, members)
+    write_text(output.page, _page(groups, images, model, output.shots))
     session.monitor.say(
         f"{len(groups)} groups hold {sum(map(len, members.values())):,} of {len(images):,} images."
-        f"\nLook at {output / 'groups.html'}. Then rename the folders in {shots},"
+        f"\nLook at {output.page}. Then rename the folders in {output.shots},"
         "\ndelete those you do not want, and pass it to `cidatf cida` as --shots."
     )
     return members
@@ -62,8 +55,7 @@ def _find(model: Model, images: np.ndarray, wanted: int | None, session: Session
     return find_groups(labeler, evidence, wanted)
 
 
-def _sample(config: DiscoverConfig, model: ModelFolder, session: Session) -> Domain:
-    listed = inputs.read(config, "images", config.images, labeled=False)
+def _sample(config: DiscoverConfig, listed: Domain, model: ModelFolder, session: Session) -> Domain:
     most = recipes.DISCOVERY.most_images
     if len(listed) > most:
         session.monitor.say(f"Looking at a random {most:,} of the {len(listed):,} images.")
@@ -74,15 +66,6 @@ def _sample(config: DiscoverConfig, model: ModelFolder, session: Session) -> Dom
     if len(images) < _FEWEST_IMAGES:
         raise InputError(f"{images.origin} needs at least {_FEWEST_IMAGES} distinct images")
     return images
-
-
-def _copy(image: Path | np.ndarray, folder: Path) -> None:
-    """Named for the group too, so that merging folders overwrites nothing."""
-    folder.mkdir()
-    if isinstance(image, Path):
-        shutil.copyfile(image, folder / f"{folder.name}_{image.name}")
-    else:
-        picture_of(image).save(folder / f"{folder.name}.png")
 
 
 def _page(groups: dict[str, Group], images: Domain, model: ModelFolder, shots: Path) -> str:

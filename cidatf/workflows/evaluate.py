@@ -7,7 +7,8 @@ import numpy as np
 
 from cidatf.checks.scores import by_class, calibration_error, predicted_names
 from cidatf.config import EvaluateConfig
-from cidatf.data.domain import Domain, check_spellings
+from cidatf.data.domain import Domain
+from cidatf.data.names import check_spellings
 from cidatf.storage.atomic import write_json
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs
@@ -16,9 +17,9 @@ from cidatf.workflows.preparation import Preparer
 
 
 def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
-    model = ModelFolder(config.model)
+    model = inputs.open_folder(config.model, config.pixel_range)
     names = model.architecture.class_names
-    test = inputs.read(config, "test", config.test, labeled=True)
+    test = inputs.read(config, "test", config.test, model.architecture, labeled=True)
     check_spellings([*names, *test.class_names()])
     test.only(names)
     test, predictions = classify(model.model(), test, config)
@@ -45,7 +46,7 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
 def _parent_scores(model: ModelFolder, test: Domain, config: EvaluateConfig) -> Any:
     if (parent := model.parent_classifier()) is None:
         return None
-    chunks = Preparer(parent.space, config).chunks(test)
+    chunks = Preparer(model.architecture.space, config).chunks(test)
     predicted = np.concatenate([predicted_names(parent, chunk) for chunk in chunks])
     return by_class(predicted, test.required_labels(), model.architecture.class_names)
 

@@ -11,6 +11,7 @@ from cidatf.checks.sequence import neighbour_agreement, summarise
 from cidatf.config import INHERITED, FollowConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Domain
+from cidatf.exporting.folder import ROLES
 from cidatf.f2l.follow import Follower
 from cidatf.f2l.state import State
 from cidatf.model.classifier import Classifier
@@ -23,8 +24,6 @@ from cidatf.workflows.follow_inputs import SequenceData
 from cidatf.workflows.inputs import Source
 from cidatf.workflows.job import Job, closing_lines
 from cidatf.workflows.methods import alignment_of
-
-ROLES = ("generalist", "specialist")
 
 
 def run_follow(config: FollowConfig) -> Run:
@@ -43,6 +42,7 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
         "recipe": config.recipe,
         "seed": config.seed,
     }
+    job.announce(origin.architecture.class_names)
     domains: list[dict[str, Any]] = []
     if isinstance(origin, Source):
         model, metrics["source"] = first_model(job, origin)

@@ -37,7 +37,8 @@ class SequenceData:
         architecture = start.architecture
 
         def read(flag: str, data: object, labeled: bool) -> Domain:
-            domain = inputs.read(config, flag, data, labeled=labeled or bool(config.shared_classes))
+            needs_labels = labeled or bool(config.shared_classes)
+            domain = inputs.read(config, flag, data, start.architecture, labeled=needs_labels)
             if config.shared_classes:
                 domain = domain.only(config.shared_classes)
             if labeled and flag == "tests":
@@ -57,10 +58,12 @@ class SequenceData:
                 f"--tests names {len(config.tests)} sets: give {total}, one for each domain from "
                 f"the source on, or {len(config.targets)}, one for each of --targets"
             )
-        origin, source, others = start.prepare(
-            *(read("targets", data, bool(config.extra_labels)) for data in config.targets),
-            *(read("tests", data, True) for data in config.tests),
-        )
+        listed = []
+        for data in config.targets:
+            listed.append(read("targets", data, bool(config.extra_labels)))
+            start = start.meeting(listed[-1])
+        listed += [read("tests", data, True) for data in config.tests]
+        origin, source, others = start.prepare(*listed)
         targets = [_distinct(target) for target in others[: len(config.targets)] if target]
         tests = others[len(config.targets) :]
         return cls(origin, recipe, source, targets, [*[None] * (total - len(tests)), *tests])

@@ -12,7 +12,7 @@ from cidatf.data.domain import Domain
 from cidatf.data.photos import content
 
 # Where things lie does not change what is trained; the data's content is hashed instead.
-_PLACES = ("output_dir", "data_dir", "cache_dir", "data_hint", "export_dir")
+_PLACES = ("output_dir", "data_dir", "cache_dir", "cache_limit", "data_hint", "export_dir")
 _MANNERS = ("export", "overwrite", "quiet", "report", "skip_bad_images", "callbacks")
 
 
@@ -31,16 +31,13 @@ def settings_of(config: RunConfig) -> dict[str, Any]:
     }
 
 
-def fingerprint(config: RunConfig, start: Any, data: Iterable[Domain | None]) -> str:
+def fingerprints(
+    config: RunConfig, starts: Iterable[Any], data: Iterable[Domain | None]
+) -> list[str]:
+    """One for each way to describe where the run starts."""
     settings = {n: v for n, v in settings_of(config).items() if n not in ("model", *DATA_FLAGS)}
-    return short_hash(
-        [
-            settings,
-            plugins.digests(settings),
-            start,
-            [_content(domain) if domain else None for domain in data],
-        ]
-    )
+    contents = [_content(domain) if domain else None for domain in data]
+    return [short_hash([settings, plugins.digests(settings), start, contents]) for start in starts]
 
 
 def _content(domain: Domain) -> Any:

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from cidatf import recipes
-from cidatf.config import FROM_SCRATCH, Data, ReadingConfig, RunConfig
+from cidatf.config import FROM_SCRATCH, Data, PathLike, ReadingConfig, RunConfig
 from cidatf.data import readers
-from cidatf.data.domain import Domain, Labeled, check_spellings
+from cidatf.data.domain import Domain, Labeled
+from cidatf.data.files import range_of_files
+from cidatf.data.names import check_spellings
 from cidatf.data.photos import distinct
 from cidatf.data.preprocessing import Preprocessing, survey
+from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError, some
 from cidatf.model.architecture import Architecture
 from cidatf.networks.heads import Level
@@ -21,16 +24,46 @@ from cidatf.workflows.preparation import Preparer
 _LARGEST_FROM_SCRATCH = 128
 
 
-def read(config: ReadingConfig, flag: str, data: Data, *, labeled: bool) -> Domain:
+def open_folder(model: PathLike, pixel_range: str | None) -> ModelFolder:
+    """`pixel_range` is the flag's value."""
+    return ModelFolder(model).with_range(_stated(pixel_range))
+
+
+def _stated(pixel_range: str | None) -> PixelRange | None:
+    return PixelRange.parse(pixel_range) if pixel_range else None
+
+
+def read(
+    config: ReadingConfig,
+    flag: str,
+    data: Data,
+    architecture: Architecture | None,
+    *,
+    labeled: bool,
+) -> Domain:
+    """`architecture` is that of the model that the images are for, once there is one."""
+    settled = architecture.preprocessing.pixel_range if architecture else None
     return readers.read(
         flag,
         data,
         labeled=labeled,
         data_dir=config.data_dir,
-        usual_split="test" if flag.startswith("test") else "train",
         seed=getattr(config, "seed", 0),
         renames=config.renames,
+        label_column=config.label_column,
+        known=architecture.class_names if architecture else (),
+        pixel_range=settled or _stated(config.pixel_range),
     )
+
+
+def _settled(architecture: Architecture, domain: Domain) -> Architecture:
+    """With the range of a domain to train on, unless the model has one that holds for it."""
+    if domain.pixel_range or architecture.preprocessing.pixel_range:
+        return architecture.with_range(domain.pixel_range or architecture.preprocessing.pixel_range)
+    try:
+        return architecture.with_range(range_of_files(domain.images))
+    except InputError as error:
+        raise InputError(f"{domain.origin}: {error}") from error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,12 +82,13 @@ class Start:
     @classmethod
     def read(cls, config: RunConfig, method: str, new_classes: Sequence[str] = ()) -> "Start":
         source = None
+        parent = None if config.model is None else open_folder(config.model, config.pixel_range)
         if config.source is not None:
-            source = read(config, "source", config.source, labeled=True)
+            known = parent.architecture if parent else None
+            source = read(config, "source", config.source, known, labeled=True)
             names = source.class_names()
             require_classes("shared_classes", config.shared_classes, names, source.origin)
             source = source.only(config.shared_classes or set(names) - set(new_classes))
-        parent = None if config.model is None else ModelFolder(config.model)
         if parent:
             parent.require_sound(config.force)
             architecture = parent.architecture
@@ -63,8 +97,17 @@ class Start:
         else:
             assert source is not None
             architecture = _first_architecture(config, method, source)
+            architecture = _settled(architecture.with_range(_stated(config.pixel_range)), source)
         architecture.space.augmentations(config.augment)
         return cls(config, architecture, parent, source)
+
+    def meeting(self, domain: Domain | None) -> "Start":
+        """The start of a run that also trains on this domain."""
+        if domain is None:
+            return self
+        architecture = _settled(self.architecture, domain)
+        parent = self.parent and self.parent.with_range(architecture.preprocessing.pixel_range)
+        return dataclasses.replace(self, architecture=architecture, parent=parent)
 
     def prepare(
         self, *domains: Domain | None
@@ -97,7 +140,7 @@ def _first_architecture(config: RunConfig, method: str, source: Domain) -> Archi
         backbone, preprocessing = fetch_backbone(name, config)
         level = Level(len(names), networks.hidden[1])
         return Architecture(names, preprocessing, networks.adapter, (level,), backbone)
-    for flag in ("finetune", "feature_layer", "scaling"):
+    for flag in ("finetune", "feature_layer", "scaling", "pooling"):
         if getattr(config, flag):
             raise InputError(f"--{flag} needs a pretrained --backbone, which {name!r} is not")
     own_shape = min(max(side, 28), recipes.LARGEST_SMALL_IMAGE), 3 if coloured else 1

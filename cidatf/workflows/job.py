@@ -15,6 +15,7 @@ from cidatf.config import RunConfig
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, TrainingError
 from cidatf.exporting.folder import ExportFolder
+from cidatf.model.architecture import Architecture
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
 from cidatf.recipes import Recipe
@@ -25,7 +26,8 @@ from cidatf.storage.model_folder import Arrays, Lineage, ModelFolder, save_model
 from cidatf.storage.run_folder import REPORT, RunFolder
 from cidatf.training.stages import Session
 from cidatf.training.strategy import choose_strategy, is_chief, on_chief, plainly
-from cidatf.workflows.identity import fingerprint, flagfile, short_hash
+from cidatf.workflows.export import export_roles
+from cidatf.workflows.identity import fingerprints, flagfile, short_hash
 from cidatf.workflows.inputs import Source
 from cidatf.workflows.monitor import RunMonitor
 
@@ -44,14 +46,15 @@ class Job:
         self.config, self.recipe = config, recipe
         path = Path(config.output_dir)
         if isinstance(origin, Source):
-            data, parent = [origin.train, origin.held_out, *data], origin.architecture.to_dict()
+            data, starts = [origin.train, origin.held_out, *data], _starts(origin.architecture)
             identity = short_hash([str(path.resolve()), origin.architecture.class_names])
             lineage = Lineage(path.resolve().name, identity, [])
         elif origin.path.resolve() in (path.resolve(), path.resolve() / "model"):
             raise InputError("--output_dir must differ from --model, which is only read")
         else:
-            lineage, parent = origin.lineage, origin.digests
-        self.folder = RunFolder(path, fingerprint(config, [method, parent], data))
+            lineage, starts = origin.lineage, [origin.digests]
+        known_by = fingerprints(config, ([method, start] for start in starts), data)
+        self.folder = RunFolder(path, known_by, is_search=method == "tune")
         self._ancestry = lineage
         self._step = {"method": method, "recipe": config.recipe, "run": path.resolve().name}
         self.exports = ExportFolder(config.export_dir, lineage) if config.export else None
@@ -90,20 +93,44 @@ class Job:
         """Returns the metrics if this very run has finished here."""
         held.enter_context(self.folder.locked())
         if not self.config.overwrite and (metrics := self.folder.finished()):
-            self.say(f"{self.folder.path} already holds this run, finished: nothing to do.")
-            return metrics
+            exported = self._export_finished(metrics)
+            outcome = "it is now exported" if exported else "nothing to do"
+            self.say(f"{self.folder.path} already holds this run, finished: {outcome}.")
+            return metrics | exported
         if self.folder.start(self.config.overwrite):
             self.say("Resuming from the last checkpoint.")
         return None
 
+    def _export_finished(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        """Exports a run that the export folder has not had yet. Returns its changed metrics."""
+        steps = metrics.get("exports", [{"": metrics.get("export")}])
+        done = [path for step in steps for path in step.values() if path]
+        if self.exports is None or metrics["method"] == "tune" or self.exports.has_had(done):
+            return {}
+        model = ModelFolder(self.folder.model)
+        if model.lineage.runs[-1]["verdict"] == "failed" and not self.config.force:
+            return {}
+        # The run may have been moved since, and its lineage keeps the first path.
+        folder = ExportFolder(self.exports.path, model.lineage)
+        paths = {role: str(path) for role, path in export_roles(model, folder).items()}
+        changes = {"export": paths[""]} if "" in paths else {"exports": [*steps, paths]}
+        self.folder.record(metrics | changes)
+        return changes
+
     def _finish(self, metrics: dict[str, Any]) -> dict[str, Any]:
-        self.folder.report.unlink(missing_ok=True)
+        if not (self._subject and self.config.report):
+            self.folder.report.unlink(missing_ok=True)
         if self._subject:
             metrics["verdict"] = self.verdict
         if self._subject and self.config.report:
             title = f"{self._step['run']} ({metrics['method']})"
             write_text(self.folder.report, report(title, metrics, self._subject))
         return self.folder.finish(flagfile(self.config), metrics)
+
+    def announce(self, class_names: Sequence[str]) -> None:
+        """Is told, before training, the classes that the model will have."""
+        if self.exports and is_chief():
+            self.exports.warn_of_dropped_classes(class_names)
 
     def show(self, subject: Subject) -> None:
         """Chooses what the report is about."""
@@ -148,7 +175,7 @@ class Job:
         receipt = self.folder.checkpoints / f"exported-{role}-{step}"
 
         def export_once() -> str:
-            if not receipt.is_file():
+            if not (receipt.is_file() and receipt.stat().st_size):
                 # In float32, and outside any strategy.
                 classifier = Classifier(model.classifier.architecture)
                 classifier.assign(model.classifier.weights())
@@ -157,6 +184,15 @@ class Job:
             return receipt.read_text(encoding="utf-8")
 
         return on_chief(export_once)
+
+
+def _starts(architecture: Architecture) -> list[dict[str, Any]]:
+    """A first model for its fingerprint, and as the unfinished runs of format 1 described it."""
+    described = architecture.to_dict(), architecture.with_range(None).to_dict()
+    if backbone := architecture.backbone:
+        for fields, identity in zip(described, backbone.identities, strict=True):
+            fields["backbone"]["sha256"] = identity
+    return list(described)
 
 
 def closing_lines(run: Run) -> list[str]:

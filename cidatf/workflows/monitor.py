@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import zipfile
 from pathlib import Path
 
 import keras
@@ -10,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
+from cidatf.errors import warn
 from cidatf.storage.atomic import replacing
 from cidatf.storage.run_folder import RunFolder
 from cidatf.training.stages import History, Monitor, Stage
@@ -67,21 +69,32 @@ class RunMonitor(Progress):
     def restore(self, stage: Stage) -> History:
         if not self._checkpoint(stage).is_file():
             return []
-        with np.load(self._checkpoint(stage)) as archive:
-            for index, variable in enumerate(stage.state):
-                variable.assign(archive[f"arr_{index}"])
-            return json.loads(str(archive["history"]))
+        try:
+            with np.load(self._checkpoint(stage)) as archive:
+                arrays = [archive[f"arr_{index}"] for index in range(len(archive) - 1)]
+                history = json.loads(str(archive["history"]))
+            if [array.shape for array in arrays] != [tuple(v.shape) for v in stage.state]:
+                raise ValueError("it is of other networks")
+        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
+            warn(f"cannot use {str(self._checkpoint(stage))!r} ({error}), so its stage starts anew")
+            return []
+        for variable, array in zip(stage.state, arrays, strict=True):
+            variable.assign(array)
+        return history
 
     def save(self, stage: Stage, history: History) -> None:
         if not self.writes:
             return
         with replacing(self._checkpoint(stage)) as draft:
             np.savez(draft, *[v.numpy() for v in stage.state], history=json.dumps(history))
-        writer = tf.summary.create_file_writer(str(self.logs))
-        with writer.as_default(step=len(history)):
-            for name, value in history[-1].items():
-                tf.summary.scalar(f"{_slug(stage)}/{name}", value)
-        writer.close()
+        try:
+            writer = tf.summary.create_file_writer(str(self.logs))
+            with writer.as_default(step=len(history)):
+                for name, value in history[-1].items():
+                    tf.summary.scalar(f"{_slug(stage)}/{name}", value)
+            writer.close()
+        except tf.errors.OpError as error:
+            raise OSError(f"cannot write to {str(self.logs)!r}: {error.message[-200:]}") from error
 
     def _checkpoint(self, stage: Stage) -> Path:
         return self.checkpoints / f"{_slug(stage)}.npz"

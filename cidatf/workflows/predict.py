@@ -9,20 +9,20 @@ from cidatf.data.domain import Domain
 from cidatf.model.model import Model
 from cidatf.results import Predictions
 from cidatf.storage.atomic import write_text
-from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs
 from cidatf.workflows.preparation import Preparer
 from cidatf.workflows.sequence_state import specialist_of
 
 
-def open_model(run: PathLike, specialist: bool) -> Model:
-    folder = ModelFolder(run)
+def open_model(run: PathLike, specialist: bool, pixel_range: str | None) -> Model:
+    folder = inputs.open_folder(run, pixel_range)
     return specialist_of(folder) if specialist else folder.model()
 
 
 def run_predict(config: PredictConfig) -> Predictions:
-    model = open_model(config.model, config.specialist)
-    images = inputs.read(config, "images", config.images, labeled=False)
+    model = open_model(config.model, config.specialist, config.pixel_range)
+    architecture = model.classifier.architecture
+    images = inputs.read(config, "images", config.images, architecture, labeled=False)
     _, predictions = classify(model, images, config)
     if config.output:
         write_text(Path(config.output), predictions.to_csv(config.top_k))

@@ -1,5 +1,6 @@
 """From the images that were listed to what a classifier takes: pixels, features or photos."""
 
+import hashlib
 import sys
 import time
 import warnings
@@ -14,7 +15,7 @@ from cidatf.config import ReadingConfig
 from cidatf.data import files
 from cidatf.data.domain import Domain, objects
 from cidatf.data.photos import digest
-from cidatf.errors import InputError, some
+from cidatf.errors import InputError, some, warn
 from cidatf.model.spaces import InputSpace
 from cidatf.networks.extraction import extract
 from cidatf.storage.cache import FeatureCache
@@ -40,14 +41,17 @@ class Preparer:
         """Returns the domains without the unreadable images, where those may be skipped."""
         listed = [domain for domain in domains if domain]
         images = [image for domain in listed for image in domain.images]
+        needed = set()
         if self.cache:
             by_digest = [(self._digest(image), image) for image in images]
-            missing = self.cache.missing([key for key, _ in by_digest])
+            needed = {key for key, _ in by_digest}
+            missing = self.cache.missing(list(needed))
             images = [image for key, image in by_digest if key in missing]
         paths = list(dict.fromkeys(image for image in images if isinstance(image, Path)))
         # Pillow warns of huge images, which are about to be refused.
         with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(4) as pool:
-            found = zip(paths, pool.map(files.fault, paths), strict=True)
+            settled = [self.space.preprocessing.pixel_range] * len(paths)
+            found = zip(paths, pool.map(files.fault, paths, settled), strict=True)
             faults = {path: fault for path, fault in found if fault}
         if faults:
             self._report(faults, listed)
@@ -55,6 +59,8 @@ class Preparer:
             images = [i for i in images if not (isinstance(i, Path) and i in faults)]
         if self.cache and images:
             self._fill(self.cache, {self._digest(image): image for image in images})
+        if self.cache:
+            self.cache.trim(self.config.cache_limit, needed)
         return list(domains)
 
     def load(self, domain: Domain) -> Domain:
@@ -70,14 +76,23 @@ class Preparer:
 
     def features(self, images: np.ndarray) -> np.ndarray:
         assert self.cache is not None
-        return self.cache.read(self.digests(images))
+        digests = self.digests(images)
+        while (features := self.cache.read(digests)) is None:
+            lost, by_digest = self.cache.missing(digests), dict(zip(digests, images, strict=True))
+            self._fill(self.cache, {key: by_digest[key] for key in lost})
+        return features
 
     def _digest(self, image: Path | np.ndarray) -> bytes:
         if not isinstance(image, Path):
             return digest(image)
         if image not in self._digests:
             try:
-                self._digests[image] = digest(image)
+                key = digest(image)
+                if files.is_deep(image):
+                    # Its pixels depend on the range that it is read in.
+                    span = repr(self.space.preprocessing.pixel_range)
+                    key = hashlib.sha256(key + span.encode()).digest()
+                self._digests[image] = key
             except OSError:
                 # It is in no cache, so it will be checked, and named among the faults.
                 self._digests[image] = b""
@@ -89,7 +104,7 @@ class Preparer:
         lines = "".join(f"\n  {str(path)!r}: {fault}" for path, fault in faults.items())
         if not self.config.skip_bad_images:
             raise InputError(f"cannot read {count}; --skip_bad_images goes on without:{lines}")
-        print(f"warning: skipping {count}:{lines}", file=sys.stderr)
+        warn(f"skipping {count}:{lines}")
 
     def _fill(self, cache: FeatureCache, images: dict[bytes, Path | np.ndarray]) -> None:
         """Saves every few seconds, so that an interruption loses little."""

@@ -68,8 +68,9 @@ def _tune(config: TuneConfig, job: Job) -> dict[str, Any]:
         )
         return trials[weight][config.objective]
 
+    # KerasTuner deletes whatever it finds in its folder.
     with tempfile.TemporaryDirectory() as elsewhere:
-        _search(config, folder if is_chief() else Path(elsewhere), score)
+        _search(config, Path(elsewhere), score)
     ranked = sorted(trials.values(), key=lambda trial: trial["lambda"])
     best = max(ranked, key=lambda trial: trial[config.objective])
     chosen = _following(config, output_dir=folder / "best", bobu_lambda=best["lambda"], export=True)

@@ -8,6 +8,7 @@ from cidatf.checks.scores import accuracies, predicted_names
 from cidatf.cida.upgrade import Upgraded
 from cidatf.config import CidaConfig
 from cidatf.data.augmentation import Augmentation
+from cidatf.errors import some
 from cidatf.model.model import Model
 from cidatf.reports.report import Subject
 from cidatf.results import Run
@@ -31,12 +32,17 @@ def run_cida(config: CidaConfig) -> Run:
 def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job) -> dict[str, Any]:
     origin, name = data.origin, "_".join(filter(None, [config.extra_labels, config.method]))
     metrics: dict[str, Any] = {"method": name, "recipe": config.recipe, "seed": config.seed}
+    job.announce(data.class_names)
     if isinstance(origin, Source):
         parent, metrics["source"] = first_model(job, origin)
     else:
         parent = origin.model(config.precision)
     result = _upgrade(job, method, parent, data) if config.upgrades else Upgraded(parent)
-    facts = {"upgrade": name, "verdict": job.verdict["level"]}
+    facts = {
+        "upgrade": name,
+        "verdict": job.verdict["level"],
+        "settings": {"augment": config.augment},
+    }
     model = job.save(result.model, parent if config.upgrades else None, facts)
     before, after = parent.classifier, model.classifier
     if shown := data.unlabeled or data.shots:
@@ -65,7 +71,7 @@ def _upgrade(job: Job, method: UpgradeMethod, parent: Model, data: UpgradeData) 
     target = data.target()
     job.say(
         f"Target: {len(target.images):,} distinct images, {len(target.shot_rows)} of them shots; "
-        f"{len(data.new_classes)} new classes."
+        + (f"new classes: {some(data.new_classes, 100)}." if data.new_classes else "no new class.")
     )
     result = method(parent, target, job.recipe, job.session)
     rng, gaussians = job.session.rng("health"), parent.replayable

@@ -2,16 +2,18 @@
 
 import dataclasses
 import re
-import sys
 from typing import Any
 
 import numpy as np
 
+from cidatf import limits
 from cidatf.adaptation.target import Target
 from cidatf.config import CidaConfig
-from cidatf.data.domain import Domain, check_spellings
+from cidatf.data.domain import Domain
+from cidatf.data.names import check_spellings, lookalikes
 from cidatf.data.photos import distinct
-from cidatf.errors import InputError, some
+from cidatf.errors import InputError, some, warn
+from cidatf.model.architecture import Architecture
 from cidatf.recipes import Recipe
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs
@@ -44,11 +46,18 @@ class UpgradeData:
     def read(cls, config: CidaConfig) -> "UpgradeData":
         def read(flag: str) -> Domain | None:
             data = getattr(config, flag)
-            return None if data is None else inputs.read(config, flag, data, labeled=True)
+            return (
+                None
+                if data is None
+                else inputs.read(config, flag, data, start.architecture, labeled=True)
+            )
 
-        shots, test, source_test = (read(flag) for flag in ("shots", "test", "source_test"))
-        target = _read_target(config)
         start = Start.read(config, "cida", config.new_classes)
+        target = _read_target(config, start.architecture)
+        start = start.meeting(target)
+        shots = read("shots")
+        start = start if target else start.meeting(shots)
+        test, source_test = read("test"), read("source_test")
         architecture = start.architecture
         recipe = upgrade_recipe(config, architecture.space.pretrained)
         source_test = source_test and inputs.scorable(source_test, architecture.class_names)
@@ -63,7 +72,10 @@ class UpgradeData:
             taught = _draw_shots(target, config)
         new = tuple(name for name in taught.class_names() if name not in known) if taught else ()
         class_names = (*known, *new)
+        limits.require_within("the model", len(class_names), limits.MOST_CLASSES, "classes")
         check_spellings(class_names)
+        if shots:
+            _warn_of_slips(shots, new, known)
         unscored = len(test or ())
         test = test and inputs.scorable(test, class_names)
         unscored -= len(test or ())
@@ -106,12 +118,12 @@ class UpgradeData:
         return Target.of(given.images, *shots, self.new_classes, source, self.oracle)
 
 
-def _read_target(config: CidaConfig) -> Domain | None:
+def _read_target(config: CidaConfig, architecture: Architecture) -> Domain | None:
     if config.target is None:
         return None
     labeled = bool(config.new_classes or config.extra_labels)
     try:
-        return inputs.read(config, "target", config.target, labeled=labeled)
+        return inputs.read(config, "target", config.target, architecture, labeled=labeled)
     except InputError as error:
         hint = "\nA baseline's oracle needs a labeled target; --oracle_share=0 does without."
         raise InputError(f"{error}{hint * bool(config.extra_labels)}") from error
@@ -127,12 +139,20 @@ def _draw_shots(target: Domain, config: CidaConfig) -> Domain:
     return target.take(np.concatenate(rows))
 
 
+def _warn_of_slips(shots: Domain, new: tuple[str, ...], known: list[str]) -> None:
+    for name in new:
+        if close := lookalikes(name, known):
+            warn(
+                f"{shots.origin}: {name!r} becomes a new class, and is spelt nearly as "
+                f"{some(close)}; if that is a typo, correct it or use --aliases"
+            )
+
+
 def _check_shots(shots: Domain) -> None:
     if unnamed := [name for name in shots.class_names() if re.fullmatch(r"group_\d+", name)]:
-        print(
-            f"warning: {shots.origin}: {some(unnamed)} will become classes under these names; "
-            "rename each folder, or delete it",
-            file=sys.stderr,
+        warn(
+            f"{shots.origin}: {some(unnamed)} will become classes under these names; "
+            "rename each folder, or delete it"
         )
     first, places = distinct(shots.images)
     labels = shots.required_labels()

@@ -1,0 +1,77 @@
+"""Finds the images under a folder, and their classes."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from cidatf import limits
+from cidatf.data.domain import Domain, objects
+from cidatf.data.files import SUFFIXES, is_image
+from cidatf.data.names import class_name
+from cidatf.errors import InputError, some, warn
+
+_LEFT_BY_SYSTEMS = ("__macosx", "thumbs.db", "desktop.ini")
+_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
+
+
+def read_folder(folder: Path, labeled: bool) -> Domain:
+    """Lists the images under a folder. The first level below it names their classes."""
+    paths, others = [], Counter[str]()
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_refuse):
+        folders[:] = sorted(n for n in folders if _is_shown(n) and not _loops(Path(parent, n)))
+        for path in (Path(parent, name) for name in sorted(names) if _is_shown(name)):
+            if is_image(path):
+                paths.append(path)
+            else:
+                others[path.suffix.lower() or "no extension"] += 1
+        limits.require_within(repr(str(folder)), len(paths), limits.MOST_IMAGES, "images or more")
+    if not paths:
+        raise InputError(f"{str(folder)!r} holds no image ({', '.join(SUFFIXES)})")
+    labels = _folder_labels(folder, paths) if labeled else None
+    if count := others.total():
+        kinds = some(suffix for suffix, _ in others.most_common())
+        warn(f"{str(folder)!r}: passed over {count:,} file{'s' * (count > 1)} of the kinds {kinds}")
+    return Domain(str(folder), objects(paths), objects([str(path) for path in paths]), labels)
+
+
+def _refuse(error: OSError) -> None:
+    raise error
+
+
+def _is_shown(name: str) -> bool:
+    return not name.startswith(".") and name.lower() not in _LEFT_BY_SYSTEMS
+
+
+def _loops(folder: Path) -> bool:
+    """Whether it is a link to a folder through which it was reached, or to one above those."""
+    if not folder.is_symlink():
+        return False
+    target = folder.resolve()
+    return any(parent.resolve().is_relative_to(target) for parent in folder.parents)
+
+
+def _folder_labels(folder: Path, paths: list[Path]) -> np.ndarray:
+    depth = len(folder.parts)
+    below = [path.parts[depth:] for path in paths]
+    for path, parts in zip(paths, below, strict=True):
+        if len(parts) == 1:
+            raise InputError(f"{str(path)!r} has no label: put it in a folder named for its class")
+    # Office's archives put the classes in a lone folder `images`.
+    if all(len(parts) > 2 and parts[0] == "images" for parts in below):
+        folder, below = folder / "images", [parts[1:] for parts in below]
+    classes = [parts[0] for parts in below]
+    used = sorted(set(classes))
+    if all(name.lower() in _SPLITS for name in used):
+        split = next((name for name in used if name.lower().startswith("train")), used[0])
+        message = f"{str(folder)!r} holds the splits {some(used)}: name one, as {folder / split}"
+        if any(len(parts) > 2 for parts in below):
+            raise InputError(message)
+        if len(used) > 1:
+            warn(f"{message}, unless those are its classes")
+    for child in sorted(folder.iterdir()):
+        is_passed_over = child.name.startswith((".", "__")) or not child.is_dir() or _loops(child)
+        if child.name not in used and not is_passed_over:
+            raise InputError(f"the class folder {str(child)!r} holds no image")
+    return objects([class_name(name) for name in classes])

@@ -1,0 +1,79 @@
+"""Class names and paths, which tools and people spell in more than one way."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from cidatf.errors import InputError, some, warn
+
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def class_name(text: str) -> str:
+    """A name as it is compared: macOS stores accents in another form than people type."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def on_disk(path: Path) -> Path:
+    """The path, with each part in the Unicode form in which it exists, if there is one."""
+    if str(path).isascii() or path.exists() or path == path.parent:
+        return path
+    folder = on_disk(path.parent)
+    spellings = (folder / unicodedata.normalize(form, path.name) for form in ("NFC", "NFD"))
+    return next((spelling for spelling in spellings if spelling.exists()), folder / path.name)
+
+
+def check_spellings(names: Iterable[str]) -> None:
+    """Refuses names that differ only by case or spacing: they are almost surely one class."""
+    seen: dict[str, str] = {}
+    for name in names:
+        key = "".join(name.casefold().replace("_", " ").split())
+        if seen.setdefault(key, name) != name:
+            raise InputError(
+                f"the classes {seen[key]!r} and {name!r} differ only by case or spacing: "
+                "if they are one class, say so with --aliases=OTHER=NAME; if not, rename one"
+            )
+
+
+def _as_spreadsheets_write(name: str) -> str:
+    if not _NUMBER.fullmatch(name):
+        return name
+    digits = re.sub(r"^\+?(-?)0*(?=\d)", r"\1", name)
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def restored_numbers(labels: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """Maps labels that a spreadsheet or a data frame has respelled, as 7 or 7.0 for 007, back."""
+    whole = {label: re.sub(r"^(-?\d+)\.0$", r"\1", label) for label in labels if label not in known}
+    if not known:
+        collide = any(plain != label and plain in labels for label, plain in whole.items())
+        return whole if collide else {}
+    originals: dict[str, list[str]] = {}
+    for name in known:
+        originals.setdefault(_as_spreadsheets_write(name), []).append(name)
+    restored = {}
+    for label, plain in whole.items():
+        matches = [plain] if plain in known else originals.get(plain, [])
+        if len(matches) > 1:
+            raise InputError(
+                f"the label {label!r} may be {some(matches)}: use --aliases to say which"
+            )
+        if matches or plain in labels:
+            restored[label] = matches[0] if matches else plain
+    if respelled := [f"{a!r} as {b!r}" for a, b in restored.items() if b in known]:
+        warn(f"reading the label {', '.join(respelled[:8])}")
+    return restored
+
+
+def lookalikes(name: str, known: Iterable[str]) -> list[str]:
+    """The known names that are one slip of the finger away. Other numbers are no slip."""
+
+    def variants(word: str) -> set[str]:
+        return {word.casefold()[:cut] + word.casefold()[cut + 1 :] for cut in range(len(word) + 1)}
+
+    def letters(word: str) -> str:
+        return re.sub(r"\d", "", word)
+
+    own = variants(name) if len(name) > 2 else set()
+    return [k for k in known if letters(k) != letters(name) and len(k) > 2 and own & variants(k)]

@@ -1,0 +1,15 @@
+"""The largest inputs that are taken. docs/data.md states them."""
+
+from cidatf.errors import InputError
+
+MOST_PIXELS = 64_000_000
+MOST_IMAGES = 2_000_000
+MOST_CLASSES = 5_000
+MOST_ARRAY_BYTES = 8_000_000_000
+MOST_TEXT_BYTES = 250_000_000
+LONGEST_LINE = 100_000
+
+
+def require_within(subject: str, amount: int, limit: int, unit: str) -> None:
+    if amount > limit:
+        raise InputError(f"{subject} has {amount:,} {unit}, and the limit is {limit:,}")
