@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -30,7 +31,9 @@ def extract(
             network = shared_copy(backbone) if len(devices) == 1 else backbone.load()
             signature = tf.TensorSpec((size, *preprocessing.shape), tf.uint8)
             forward = tf.function(
-                lambda pixels: network(tf.cast(pixels, tf.float32), training=False), autograph=False
+                lambda pixels: network(tf.cast(pixels, tf.float32), training=False),
+                autograph=False,
+                jit_compile=_is_transformer(network),
             ).get_concrete_function(signature)
 
         def run(batch: np.ndarray) -> np.ndarray:
@@ -51,6 +54,12 @@ def extract(
             if len(pending) > threads:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+
+
+def _is_transformer(network: keras.Model) -> bool:
+    """On a CPU, XLA makes those half as fast again, and makes convolutions slower."""
+    kinds = [type(layer).__name__ for layer in network._flatten_layers()]
+    return any("Attention" in kind for kind in kinds) and sum("Conv" in k for k in kinds) <= 1
 
 
 def _local_devices(kind: str) -> list[tf.config.LogicalDevice]:
