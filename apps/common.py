@@ -10,7 +10,7 @@ from typing import Any
 
 from absl import flags
 
-from cidatf.config import AUGMENTATIONS, FROM_SCRATCH, POOLINGS, PRETRAINED, SCALINGS
+from cidatf.config import AUGMENTATIONS, FROM_SCRATCH, POOLINGS, PRETRAINED, SCALINGS, is_withheld
 from cidatf.data.text import read_lines
 from cidatf.errors import InputError, TrainingError
 from cidatf.results import Run
@@ -53,6 +53,7 @@ RUN_FLAGS: Flags = {
     "pooling": (text, f"How its output becomes one vector: {', '.join(POOLINGS)}."),
     "image_size": (integer, "The side that images are resized to. Default: from the source."),
     "channels": (integer, "1 for grey, 3 for colour. Default: from the source."),
+    "contrast": (text, "'local' makes small images alike in any light, and 'plain' does not."),
     "augment": (names, f"'auto', 'none', or some of {','.join(AUGMENTATIONS)}."),
     "effort": (number, "Scales every stage's number of steps."),
     "learning_rate": (number, "Replaces the recipe's learning rates."),
@@ -62,6 +63,7 @@ RUN_FLAGS: Flags = {
     "overwrite": (switch, "Replace the run in --output_dir."),
     "shared_classes": (names, "Benchmarks: the known classes to keep in labeled data."),
     "force": (switch, "Export, and go on, even after a failed verdict."),
+    "require": (text, "The least verdict that is exported: 'doubtful', or 'ok' when unattended."),
     "report": (switch, "Write report.html."),
     **READING_FLAGS,
 }
@@ -69,13 +71,13 @@ RUN_FLAGS: Flags = {
 # Help shows a command's everyday flags first: those that are in none of these groups.
 _GROUPS = {
     "The network of a first model": "backbone finetune feature_layer scaling pooling image_size "
-    "channels",
+    "channels contrast",
     "Training": "effort seed augment learning_rate precision memory_size memory_cap",
-    "Outputs": "export export_dir report overwrite force quiet",
+    "Outputs": "export export_dir report overwrite force require quiet",
     "Reading data": "data_dir aliases label_column pixel_range skip_bad_images cache_dir "
     "cache_limit data_hint",
     "Research": "recipe method alignment bobu_lambda specialist_init shared_classes new_classes "
-    "num_shots without confident_share oracle_share threshold give_source",
+    "num_shots junk without confident_share oracle_share threshold give_source",
 }
 _FEW_FLAGS = 20
 
@@ -113,10 +115,11 @@ def run_command(
         return _fail(f"out of memory: {error}", EXIT_FAILURE)
     except KeyboardInterrupt:
         return _fail("interrupted; the same command goes on from here", EXIT_INTERRUPTED)
-    if isinstance(result, Run) and result.verdict == "failed" and not options.get("force"):
+    manners = str(options.get("require")), bool(options.get("force"))
+    if isinstance(result, Run) and is_withheld(result.verdict, *manners):
         reason = result.metrics["verdict"]["reasons"][0]
         return _fail(
-            f"the verdict is 'failed', so the result was not exported. {reason}",
+            f"the verdict is {result.verdict!r}, so the result was not exported. {reason}",
             EXIT_FAILED_VERDICT,
         )
     return 0

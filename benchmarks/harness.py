@@ -1,12 +1,41 @@
 """The arguments and the Markdown rows of the measurements that are not tasks × methods."""
 
 import argparse
-from collections.abc import Iterable, Sequence
+import json
+import shutil
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
+import filelock
 import numpy as np
 
+import cidatf
 from cidatf.benchmarking import tables
+from cidatf.config import PathLike
+
+MANNERS: dict[str, Any] = {"export": False, "report": False, "quiet": True, "force": True}
+
+
+class Records:
+    """Results that are measured once."""
+
+    def __init__(self, options: argparse.Namespace, name: str) -> None:
+        self.data_dir, self.folder = options.data_dir.resolve(), options.output_dir / name
+        self.options: dict[str, Any] = {"data_dir": self.data_dir, **MANNERS}
+
+    def upgrade(self, model: PathLike, folder: Path, seed: int, **options: Any) -> cidatf.Run:
+        return cidatf.upgrade(model, output_dir=folder, seed=seed, **self.options | options)
+
+    def measured(self, name: str, work: Callable[[Path], Any]) -> Any:
+        """Keeps the result of `work`, and not the models that it leaves in its folder."""
+        record = self.folder / f"{name}.json"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(record.with_suffix(".lock")):
+            if not record.is_file():
+                record.write_text(json.dumps(work(self.folder / name)))
+                shutil.rmtree(self.folder / name, ignore_errors=True)
+        return json.loads(record.read_text())
 
 
 def arguments(

@@ -1,4 +1,4 @@
-"""Discovery, strangers and the unknown score on Office-31, as Markdown tables.
+"""Discovery and the unknown score on Office-31, as Markdown tables.
 
 python -m benchmarks.label_free --data_dir=data
 """
@@ -66,26 +66,6 @@ def _discovery(office: Office, options: argparse.Namespace) -> None:
         harness.print_row(task_name(source, target), result["estimated"], *cells)
 
 
-def _strangers(office: Office, options: argparse.Namespace) -> None:
-    def work(folder: Path, source: str, target: str, seed: int) -> list[float]:
-        plain = office.draw(source, target, seed)
-        images, others = office.images(target, SHARED + NEW), office.images(target, OTHERS)
-        others = others.take(np.random.default_rng(seed).permutation(len(others)))
-        everything = [*images.ids, *others.ids[: len(images) // 4]]
-        is_shot = np.isin(images.ids, plain["shots"])
-        shots, rest = images.take(is_shot), images.take(~is_shot)
-        lists = {
-            "target": as_list(folder / "target.csv", everything, ["-"] * len(everything)),
-            "shots": as_list(folder / "shots.csv", shots.ids, shots.labels),
-            "test": as_list(folder / "test.csv", rest.ids, rest.labels),
-        }
-        mixed = office.upgrade(office.source(source), folder / "run", seed, **lists)
-        return [run["test"]["after"]["all"] for run in (plain, mixed)]
-
-    harness.print_header("task", "ALL", "ALL, with a fifth of strangers")
-    _print_round(office, options, "strangers", work)
-
-
 def _unknown(office: Office, options: argparse.Namespace) -> None:
     """Half of the target is adapted to. The other half is scored, with classes 11 to 20."""
 
@@ -107,8 +87,8 @@ def _unknown(office: Office, options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    tables = {"discovery": _discovery, "strangers": _strangers, "unknown": _unknown}
-    options = harness.arguments(__doc__, tables, [201, 202, 203])
+    tables = {"discovery": _discovery, "unknown": _unknown}
+    options = harness.arguments(__doc__, tables, [301, 302, 303])
     start_tensorflow()
     for name in options.tasks:
         tables[name](Office(options), options)

@@ -17,7 +17,7 @@ import numpy as np
 
 import cidatf
 from benchmarks import harness
-from benchmarks.office_runs import MANNERS
+from benchmarks.harness import MANNERS
 from cidatf.runtime import start_tensorflow
 
 _BATCH = 128

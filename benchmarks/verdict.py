@@ -1,130 +1,99 @@
-"""The label-free verdict on runs that are good or bad by design, as a Markdown table.
+"""The verdict without labels, on random runs that are good or bad by their true accuracy.
 
 python -m benchmarks.verdict --data_dir=data
 """
 
-import argparse
+import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 import cidatf
 from benchmarks import harness
-from benchmarks.office_runs import MANNERS, NEW, OTHERS, SHARED, TASKS, Office, as_list
-from cidatf.runtime import start_tensorflow
+from benchmarks.natural_runs import DATA_SETS, FROM_SCRATCH, NaturalRun
+from cidatf.checks.check import Check, Finding
+from cidatf.checks.label_free import LABEL_FREE
+from cidatf.checks.verdict import LEVELS
 
-# Its name, whether it is good, and the job that takes an output folder.
-Case = tuple[str, bool, Callable[..., cidatf.Run]]
+_CLEAR_CHANGE = 0.05
+_SEEDS_FROM_SCRATCH = 8
+# The quantiles of the gaining runs at which thresholds are set anew.
+_DOUBTFUL, _FAILED = 0.1, 0.005
 
-
-def _noise(side: int, count: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(256, size=(count, side, side, 3), dtype=np.uint8)
-
-
-def _photos(office: Office, seed: int) -> Iterator[Case]:
-    source, target = TASKS[seed % len(TASKS)]
-    rng, model = np.random.default_rng(seed), office.source(source)
-    upgrade, follow = (functools.partial(job, model) for job in (cidatf.upgrade, cidatf.follow))
-
-    def listed(name: str, classes: list[str]) -> Path:
-        images = office.images(target, classes)
-        return as_list(office.folder / f"{name}_{seed}.csv", images.ids, images.labels)
-
-    def shots_from(name: str, classes: list[str]) -> Path:
-        paths, picks = office.images(target, classes).ids, np.zeros(0, object)
-        # Amazon holds copies, and one image cannot be a shot of two classes.
-        while len({Path(pick).read_bytes() for pick in picks}) < len(NEW):
-            picks = rng.choice(paths, len(NEW), replace=False)
-        return as_list(office.folder / f"{name}_{seed}.csv", picks, NEW)
-
-    whole, known, other = (
-        listed(*each) for each in (("whole", SHARED + NEW), ("known", SHARED), ("other", OTHERS))
-    )
-    half = listed("half", list(rng.choice(SHARED, 5, replace=False)))
-    standard = functools.partial(upgrade, target=whole, new_classes=NEW)
-    yield "new classes", True, standard
-    yield "half of the classes", True, functools.partial(upgrade, target=half, test=half)
-    yield "F2L", True, functools.partial(follow, targets=[known], tests=[known])
-    yield "noise", False, functools.partial(upgrade, target=_noise(64, 60))
-    yield "unrelated objects", False, functools.partial(upgrade, target=other)
-    wrong = {"target": whole, "test": whole, "shots": shots_from("wrong", SHARED)}
-    yield "shots of known classes", False, functools.partial(upgrade, **wrong)
-    yield "wild learning rate", False, functools.partial(standard, learning_rate=10.0)
+Outcome = dict[str, Any]
 
 
-def _digits(office: Office, seed: int) -> Iterator[Case]:
-    """With the demo's digits, at half the effort."""
-    from cidatf.data.datasets import read_demo
-
-    def trained(name: str, **options: Any) -> Path:
-        folder = office.folder / name
-        return cidatf.train("demo:mnist", folder, effort=0.5, **MANNERS, **options).output_dir
-
-    new, uci = list("56789"), read_demo("uci", "train")
-    half, whole = trained("half_of_digits", shared_classes=list("01234")), trained("digits")
-    upgrade = functools.partial(cidatf.upgrade, half, effort=0.5)
-    standard = functools.partial(upgrade, target="demo:uci", new_classes=new)
-
-    def follow(angles: str) -> Callable[..., cidatf.Run]:
-        domain: dict[str, Any] = {"targets": [f"demo:mnist@rotate={angles}"]}
-        tests = [f"demo:mnist@test@rotate={angles}"]
-        return functools.partial(cidatf.follow, whole, tests=tests, effort=0.5, **domain)
-
-    picks = np.random.default_rng(seed).choice(uci.only(list("01234")).images, len(new), False)
-    wrong = {"target": "demo:uci", "test": "demo:uci", "shots": (picks, new)}
-    yield "new classes", True, standard
-    yield "F2L, a near rotation", True, follow("15:45")
-    yield "noise", False, functools.partial(upgrade, target=_noise(28, 300))
-    yield (
-        "photos",
-        False,
-        functools.partial(upgrade, target=f"{office.data_dir}/caltech10@sample=300"),
-    )
-    yield "shots of known classes", False, functools.partial(upgrade, **wrong)
-    yield "wild learning rate", False, functools.partial(standard, learning_rate=10.0)
-    yield "F2L, skipped rotations", False, follow("75:105")
+def _outcome(records: harness.Records, data_set: str, seed: int, folder: Path) -> Outcome:
+    run = NaturalRun.draw(data_set, seed, records.data_dir)
+    job = cidatf.follow if run.method == "f2l" else cidatf.upgrade
+    options = run.options | records.options
+    if data_set not in FROM_SCRATCH:
+        options["backbone"] = "dinov2"
+    verdict = job(output_dir=folder, seed=seed, **options).metrics["verdict"]
+    checks = verdict["checks"]
+    kind = "gains" if checks["test"] >= _CLEAR_CHANGE else "neither"
+    if min(checks["test"], checks["earlier"]) <= -_CLEAR_CHANGE:
+        kind = "loses"
+    return {"data_set": data_set, "kind": kind, **verdict}
 
 
-def _outcome(folder: Path, job: Callable[..., cidatf.Run], seed: int) -> dict[str, Any]:
-    try:
-        metrics = job(output_dir=folder, seed=seed, **MANNERS).metrics
-    except cidatf.TrainingError:
-        return {"level": "stopped by a NaN", "accuracy": None}
-    test = metrics.get("test", {})
-    accuracy = test["after"]["all"] if "after" in test else None
-    if "generalist" in test:
-        accuracy = test["generalist"]["matrix"][-1][-1]
-    return metrics["verdict"] | {"accuracy": accuracy}
+def _level(outcome: Outcome, checks: Sequence[Check]) -> str:
+    """As it would have been with no test images."""
+    values = outcome["checks"]
+    ranks = [check.rank(Finding(values[check.name])) for check in checks if check.name in values]
+    return LEVELS[max(*ranks, bool(outcome["not_measured"]), 0)]
 
 
-def _table(options: argparse.Namespace, kind: str, cases: Callable[..., Iterator[Case]]) -> None:
-    office = Office(options)
-    rows: dict[tuple[str, bool], list[dict[str, Any]]] = {}
-    for seed in options.seeds:
-        for index, (name, is_good, job) in enumerate(cases(office, seed)):
-            work = functools.partial(_outcome, job=job, seed=seed)
-            outcome = office.measured(f"verdict_{kind}_{index}_{seed}", work)
-            rows.setdefault((name, is_good), []).append(outcome)
-    for (name, is_good), outcomes in rows.items():
-        accuracies = [each["accuracy"] for each in outcomes if each["accuracy"] is not None]
-        harness.print_row(
-            f"{kind}: {name}",
-            "good" if is_good else "bad",
-            ", ".join(each["level"] for each in outcomes),
-            ", ".join(harness.spread([accuracy]) for accuracy in accuracies),
-        )
+def _values(outcomes: Sequence[Outcome], check: Check, kind: str) -> list[float]:
+    chosen = [each["checks"] for each in outcomes if each["kind"] == kind]
+    return [values[check.name] for values in chosen if check.name in values]
+
+
+def _refitted(outcomes: Sequence[Outcome]) -> list[Check]:
+    checks = []
+    for check in LABEL_FREE:
+        doubtful, failed = np.quantile(_values(outcomes, check, "gains"), [_DOUBTFUL, _FAILED])
+        changes = {"doubtful": doubtful, "failed": None if check.failed is None else failed}
+        checks.append(dataclasses.replace(check, **changes))
+    return checks
+
+
+def _print_counts(title: str, outcomes: Sequence[Outcome], levels: Sequence[str]) -> None:
+    cells = []
+    for kind in ("loses", "neither", "gains"):
+        given = [lv for each, lv in zip(outcomes, levels, strict=True) if each["kind"] == kind]
+        cells.append(" / ".join(str(given.count(level)) for level in LEVELS))
+    harness.print_row(title, *cells)
 
 
 def main() -> None:
-    kinds = {"photos": _photos, "digits": _digits}
-    options = harness.arguments(__doc__, kinds, [204, 205, 206])
-    start_tensorflow()
-    harness.print_header("run", "by design", "verdicts", "accuracies")
-    for kind in options.tasks:
-        _table(options, kind, kinds[kind])
+    options = harness.arguments(__doc__, DATA_SETS, list(range(301, 331)))
+    records = harness.Records(options, "verdict")
+    outcomes = [
+        records.measured(f"{name}_{seed}", functools.partial(_outcome, records, name, seed))
+        for name in options.tasks
+        for seed in options.seeds[: _SEEDS_FROM_SCRATCH if name in FROM_SCRATCH else None]
+    ]
+    harness.print_header("ok / doubtful / failed", "lose 5 points", "neither", "gain 5 points")
+    for name in options.tasks:
+        own = [each for each in outcomes if each["data_set"] == name]
+        _print_counts(name, own, [_level(each, LABEL_FREE) for each in own])
+    _print_counts("all", outcomes, [_level(each, LABEL_FREE) for each in outcomes])
+    if len(options.tasks) < 2:
+        return
+    others = {n: _refitted([e for e in outcomes if e["data_set"] != n]) for n in options.tasks}
+    levels = [_level(each, others[each["data_set"]]) for each in outcomes]
+    _print_counts("all, by thresholds from the other data sets", outcomes, levels)
+    print()
+    harness.print_header("check", "AUROC")
+    for check in LABEL_FREE:
+        good, bad = (_values(outcomes, check, kind) for kind in ("gains", "loses"))
+        truth = [1] * len(good) + [0] * len(bad)
+        harness.print_row(check.name, f"{roc_auc_score(truth, good + bad):.2f}")
 
 
 if __name__ == "__main__":

@@ -69,11 +69,13 @@ def train(
     pooling: str | None = None,
     image_size: int | None = None,
     channels: int | None = None,
+    contrast: str = "auto",
     export: bool = True,
     export_dir: PathLike | None = None,
     report: bool = True,
     overwrite: bool = False,
     force: bool = False,
+    require: str = "doubtful",
     shared_classes: Names = (),
     aliases: Names | Mapping[str, str] = (),
     label_column: str | None = None,
@@ -87,8 +89,10 @@ def train(
     model: PathLike | None = None,
     target: Data | None = None,
     shots: Data | None = None,
+    reject: Data | None = None,
     new_classes: Names = (),
     num_shots: int = 1,
+    junk: Data | None = None,
     method: str = "cida",
     without: Names = (),
     confident_share: float | None = None,
@@ -125,6 +129,7 @@ def upgrade(
     source: Data | None = None,
     target: Data | None = None,
     shots: Data | None = None,
+    reject: Data | None = None,
     test: Data | None = None,
     source_test: Data | None = None,
     recipe: str = "tuned",
@@ -141,14 +146,17 @@ def upgrade(
     pooling: str | None = None,
     image_size: int | None = None,
     channels: int | None = None,
+    contrast: str = "auto",
     export: bool = True,
     export_dir: PathLike | None = None,
     report: bool = True,
     overwrite: bool = False,
     force: bool = False,
+    require: str = "doubtful",
     shared_classes: Names = (),
     new_classes: Names = (),
     num_shots: int = 1,
+    junk: Data | None = None,
     method: str = "cida",
     without: Names = (),
     confident_share: float | None = None,
@@ -175,6 +183,7 @@ def upgrade(
         source: Labeled images to train a first model on.
         target: Unlabeled images of the new domain.
         shots: One labeled image or more of each new class; known classes may have some.
+        reject: Examples of images that belong to no class.
         test: Labeled images, used for the scores only.
         source_test: Labeled images of an earlier domain, to score what is kept.
         recipe: "tuned", or "paper" for the method as published.
@@ -191,14 +200,17 @@ def upgrade(
         pooling: How its output becomes one vector: "mean", "max", "first" or "flatten".
         image_size: The side that images are resized to.
         channels: 1 for grey, 3 for colour.
+        contrast: "local" makes small images alike in any light, and "plain" does not.
         export: Whether to export a SavedModel.
         export_dir: Where exports go, if not to savedmodels/<name of the first run>.
         report: Whether to write report.html.
         overwrite: Replace the run in `output_dir`.
         force: Export, and go on, even after a failed verdict.
+        require: The least verdict that is exported: "doubtful" or "ok".
         shared_classes: Benchmarks: the known classes to keep in labeled data.
         new_classes: Benchmarks: the classes whose shots are drawn from a labeled `target`.
         num_shots: Benchmarks: how many of each.
+        junk: Benchmarks: images of no class to hide in `target`, and to score as such.
         method: "cida", a baseline, or your own as "FILE.py:FUNCTION".
         without: Ablations: the ingredients to leave out.
         confident_share: The share of each class's pseudo-labels that is trained on.
@@ -251,11 +263,13 @@ def follow(
     pooling: str | None = None,
     image_size: int | None = None,
     channels: int | None = None,
+    contrast: str = "auto",
     export: bool = True,
     export_dir: PathLike | None = None,
     report: bool = True,
     overwrite: bool = False,
     force: bool = False,
+    require: str = "doubtful",
     shared_classes: Names = (),
     method: str | None = None,
     alignment: str | None = None,
@@ -297,11 +311,13 @@ def follow(
         pooling: How its output becomes one vector: "mean", "max", "first" or "flatten".
         image_size: The side that images are resized to.
         channels: 1 for grey, 3 for colour.
+        contrast: "local" makes small images alike in any light, and "plain" does not.
         export: Whether to export a SavedModel.
         export_dir: Where exports go, if not to savedmodels/<name of the first run>.
         report: Whether to write report.html.
         overwrite: Replace the run in `output_dir`.
         force: Export, and go on, even after a failed verdict.
+        require: The least verdict that is exported: "doubtful" or "ok".
         shared_classes: Benchmarks: the known classes to keep in labeled data.
         method: "f2l", or a method that its paper compares with.
         alignment: How the specialist adapts: a name, or "FILE.py:FUNCTION".
@@ -361,11 +377,13 @@ def tune(
     pooling: str | None = None,
     image_size: int | None = None,
     channels: int | None = None,
+    contrast: str = "auto",
     export: bool = False,
     export_dir: PathLike | None = None,
     report: bool = True,
     overwrite: bool = False,
     force: bool = False,
+    require: str = "doubtful",
     shared_classes: Names = (),
     method: str = "bobu",
     alignment: str | None = None,

@@ -28,6 +28,8 @@ PRETRAINED = {
 PRECISIONS = ("float32", "mixed_bfloat16")
 SCALINGS = ("imagenet", "0..1", "-1..1", "0..255", "caffe")
 POOLINGS = ("mean", "max", "first", "flatten")
+CONTRASTS = ("auto", "plain", "local")
+REQUIREMENTS = ("doubtful", "ok")
 CACHE_GIGABYTES = 10.0
 METHODS = (
     "f2l",
@@ -39,10 +41,11 @@ METHODS = (
     "supervised_generalist",
 )
 OPEN_SET_METHODS = tuple(recipes.OPEN_SET)
+LINEAR_METHODS = ("nearest_mean", "ridge")
 ALIGNMENTS = ("auto", "adda", "grl", "mmd", "coral", "mutual_information", "class_means")
 # A benchmark's scores for each command: those that it shows unasked, and the others.
 SCORES = {
-    "cida": (("ALL", "PRIV"), ("ALL_class_mean", "PRIV_class_mean", "source")),
+    "cida": (("ALL", "PRIV"), ("ALL_class_mean", "PRIV_class_mean", "source", "junk")),
     "f2l": (("APA", "AHA", "ALA", "ADiA"), ("newest",)),
 }
 TUNERS = ("grid", "random", "bayesian")
@@ -72,13 +75,22 @@ OF_FIRST_MODEL = {
     "feature_layer": None,
     "scaling": None,
     "pooling": None,
+    "contrast": "auto",
     "finetune": False,
 }
-DATA_FLAGS = ("source", "target", "shots", "test", "source_test", "images", "targets", "tests")
+DATA_FLAGS = (
+    *("source", "target", "shots", "reject", "junk", "test", "source_test"),
+    *("images", "targets", "tests"),
+)
 
 
 def is_path(data: Data) -> bool:
     return isinstance(data, str | os.PathLike)
+
+
+def is_withheld(verdict: str | None, require: str, force: bool) -> bool:
+    """Whether a model with this verdict is kept from being exported."""
+    return not force and (verdict == "failed" or (verdict, require) == ("doubtful", "ok"))
 
 
 def data_flags(config: object) -> Iterator[tuple[str, Data]]:
@@ -163,6 +175,7 @@ class RunConfig(ReadingConfig):
     feature_layer: str | None = None
     scaling: str | None = None
     pooling: str | None = None
+    contrast: str = "auto"
     finetune: bool = False
     augment: Sequence[str] = ("auto",)
     effort: float = 1.0
@@ -173,6 +186,7 @@ class RunConfig(ReadingConfig):
     overwrite: bool = False
     shared_classes: Sequence[str] = ()
     force: bool = False
+    require: str = "doubtful"
     report: bool = True
     callbacks: Sequence[Any] = ()
 
@@ -185,6 +199,9 @@ class RunConfig(ReadingConfig):
     def extra_labels(self) -> str | None:
         """The word that marks every output of a method that trains on the target's labels."""
         return None
+
+    def withholds(self, verdict: str | None) -> bool:
+        return is_withheld(verdict, self.require, self.force)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -212,6 +229,8 @@ class RunConfig(ReadingConfig):
             _one_of("scaling", self.scaling, SCALINGS)
         if self.pooling is not None:
             _one_of("pooling", self.pooling, POOLINGS)
+        _one_of("contrast", self.contrast, CONTRASTS)
+        _one_of("require", self.require, REQUIREMENTS)
         _one_of("recipe", self.recipe, RECIPES)
         _one_of("precision", self.precision, PRECISIONS)
         _at_least("seed", self.seed, 0)
@@ -239,6 +258,8 @@ class CidaConfig(RunConfig):
 
     target: Data = None
     shots: Data = None
+    reject: Data = None
+    junk: Data = None
     test: Data = None
     new_classes: Sequence[str] = ()
     num_shots: int = 1
@@ -281,21 +302,23 @@ class CidaConfig(RunConfig):
 
     @property
     def upgrades(self) -> bool:
-        return self.target is not None or self.shots is not None
+        return any(data is not None for data in (self.target, self.shots, self.reject))
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _as_names(self, "new_classes")
         _as_names(self, "without")
-        _one_of_or_own("method", self.method, ("cida", *OPEN_SET_METHODS))
+        _one_of_or_own("method", self.method, ("cida", *OPEN_SET_METHODS, *LINEAR_METHODS))
         self.check_ingredients("from scratch", "backbone")
         for flag, methods in {
             "without": ["cida"],
             "confident_share": ["cida"],
+            "reject": ["cida"],
             "oracle_share": OPEN_SET_METHODS,
             "threshold": ["dann", "uan"],
         }.items():
-            unsaid = getattr(self, flag) in (None, ())
+            value = getattr(self, flag)
+            unsaid = value is None or (flag == "without" and not value)
             _require(unsaid or self.method in methods, f"--{flag} is for --method={some(methods)}")
         _require(
             not self.give_source or bool(plugins.file_of(self.method)),
@@ -305,7 +328,10 @@ class CidaConfig(RunConfig):
         for flag, least in (("confident_share", 0.01), ("oracle_share", 0), ("threshold", -1)):
             value = getattr(self, flag)
             _require(value is None or least <= value <= 1, f"--{flag} must be {least} to 1")
-        _require(self.model is None or self.upgrades, "--model needs --target, --shots or both")
+        _require(self.model is None or self.upgrades, "--model needs --target, --shots or --reject")
+        _require(self.method != "ridge" or self.shots is not None, "--method=ridge needs --shots")
+        _require(self.junk is None or self.target is not None, "--junk needs a --target")
+        _require(self.reject is None or self.recipe == "tuned", "--reject is for --recipe=tuned")
         _at_least("num_shots", self.num_shots, 1)
         _require(
             not self.new_classes or (self.target is not None and self.shots is None),

@@ -29,8 +29,14 @@ class Training:
     beta_1: float = 0.9
     smoothing: float = 0.1
 
+    def paced(self, error: float) -> "Training":
+        """A network that misreads little of its data has more to lose than to learn."""
+        pace = min(max(error / FULL_PACE_ERROR, LEAST_PACE), 1)
+        return dataclasses.replace(self, learning_rate=pace * self.learning_rate)
+
 
 FINAL_RATE_SHARE = 0.01
+FULL_PACE_ERROR, LEAST_PACE = 0.12, 0.05
 BACKBONE_RATE = 1e-5
 # Keras's 0.99 lags far behind in runs of a few hundred steps.
 BATCH_NORM_MOMENTUM = 0.9
@@ -96,9 +102,17 @@ class GraphLabeler:
         shot_network: Of a throwaway network that learns the shots. Its passes count classes.
         no_gap: A border wider than this share of a class's edges cuts through one cluster.
         sure: What a model trained with label smoothing gives a class's clearest images.
+        sure_answer: The parent is seldom wrong above this probability, so those test the graph.
+        half_trust_error: A graph that overturns this share of them counts half.
+        balancing: How far the new classes are pulled towards the mean size, without the graph.
+        pseudo_worth: How many shots the pseudo-labels of a class weigh, in training.
     """
 
     confident_share: float = 0.9
+    pseudo_worth: float = 30
+    sure_answer: float = 0.8
+    half_trust_error: float = 0.04
+    balancing: float = 0.7
     embedding: Training | None = Training(12, (60, 1200), 3, 3e-3)
     temperature: float = 0.2
     shot_network: Training | None = Training(1440, (100, 1000), 1, 3e-3, 96)
@@ -111,25 +125,51 @@ class GraphLabeler:
 
 
 @dataclasses.dataclass(frozen=True)
-class ClassMeanLabeler:
-    """Class means, refined on a backbone's features.
+class MixtureLabeler:
+    """A mixture of classes on a backbone's features.
 
     Attributes:
-        anchoring: How strongly a mean is tied to its past, and half as strongly to its shots.
-        balancing, neighbours: The trust in equal class sizes, and in an image's neighbours.
-        prior_weight: The trust in random walks from the seeds, and in a class's presence.
+        pseudo_worth: How many shots the pseudo-labels of a class weigh, in training.
+        outlier_likeness: An image below this share of likeness's lower quartile is of no class.
+        finds_absent: Whether class shares are estimated, or taken to be even.
+        shift_directions: The more directions a shift has, the less it passes for uneven shares.
+        width: Of the whitened space, or twice the number of classes if that is more.
+        sharpness: Turns cosines into logits.
+        prior_weight: The parent's margin for a typical image, in those logits.
+        debiasing: The share of the parent's leaning to some classes that is put down to the shift.
+        anchoring, shot_anchoring: How strongly a mean is tied to its past, and to its shots.
+        balancing: How far class sizes are pulled towards equal.
+        agreement: Of neighbours' first labels. Classes count as uneven below it, and even above.
+        neighbours: The chance that a walk on a trusted graph goes on, for up to `walk_steps`.
+        dense_a_class: With fewer images a class, the graph is trusted less.
+        half_novelty: In a domain this near to earlier ones, the parent has half the say.
+        shots_for_half: With so many shots a class, a ridge regression has half the say.
+        ridge_pseudo_worth, ridge_past_worth: In shots a class.
     """
 
     confident_share: float = 0.9
-    rounds: int = 8
-    sharpness: float = 14
-    anchoring: float = 0.5
-    balancing: float = 0.5
-    walks: bool = True
-    prior_weight: float = 0.3
-    neighbours: float = 0.3
-    whitens_from: int | None = 200
+    pseudo_worth: float = 8
+    outlier_likeness: float = 0.5
     finds_absent: bool = True
+    shift_directions: float = 8
+    whitens: bool = True
+    width: int = 96
+    rounds: int = 2
+    sharpness: float = 10
+    prior_weight: float = 4
+    debiasing: float = 0.7
+    anchoring: float = 1
+    shot_anchoring: float = 0.5
+    balancing: float = 0.5
+    agreement: tuple[float, float] = (0.5, 0.7)
+    neighbours: float = 0.9
+    walk_steps: int = 10
+    dense_a_class: int = 15
+    half_novelty: float = 0.04
+    shots_for_half: float = 0.5
+    ridge_pseudo_worth: float = 2
+    ridge_past_worth: float = 8
+    ridge_penalty: float = 0.4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,7 +179,12 @@ class NearestGuideLabeler:
     confident_share: float = 0.2
 
 
-Labeler = GraphLabeler | ClassMeanLabeler | NearestGuideLabeler
+Labeler = GraphLabeler | MixtureLabeler | NearestGuideLabeler
+# A class with so few pseudo-labels weighs half, since they may all be errors.
+FEW_PSEUDO_LABELS = 8
+# Of the confident share, in the first of two rounds on tentative labels.
+TENTATIVE_SHARE = 0.55
+LEFT_OUT_FOLDS = 3
 
 # How an encoder learns that a domain swaps light and dark: on so many replayed images, each
 # pasted on so many backgrounds.
@@ -153,11 +198,13 @@ class TunedUpgradeRecipe:
 
     Attributes:
         replay_batch_size: Samples of the replay Gaussians in a step; 0 for none.
+        balancing: How far the classes of a batch are evened out.
         most_images: Of the target, or `most_images_a_class` for each class if that is more.
     """
 
     training: Training = Training(12, (200, 1200), 3, 3e-3, 96)
     replay_batch_size: int = 48
+    balancing: float = 0.5
     proxy_batch_size: int = 32
     proxy_rate: float = 3e-3 / 10
     most_images: int = 20_000
@@ -213,6 +260,7 @@ OPEN_SET = {
 STA_EXTREMES = 16
 # The head is sure of nearly every source image, so UAN softens their entropies.
 UAN_SOURCE_TEMPERATURE = 10
+RIDGE_PENALTY = 0.3
 SHOT_MOST_IMAGES = 10_000
 GRCL_TEMPERATURE, GRCL_NEGATIVES, GRCL_BANK_A_PART = 0.07, 512, 5000
 MMD_BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -270,16 +318,12 @@ class DistillRecipe:
     Attributes:
         accumulates: Whether it goes on from the last generalist, and sees the whole newest
             domain. If not, it starts from the specialist, and sees the memory alone.
-        full_pace_error: A generalist that misreads less of a domain has more to lose than to
-            learn, and gets a lower rate, down to `least_pace` of the full one.
         augmented_a_class: Augmentation stretches a small memory, but keeps a large one from
             being fitted.
     """
 
     training: Training = Training(5, (400, 1300), 2, 6e-3, weight_decay=0.3)
     accumulates: bool = True
-    full_pace_error: float = 0.12
-    least_pace: float = 0.05
     augmented_a_class: int = 250
 
 
@@ -318,8 +362,9 @@ F2L_GRAPH_LABELER = GraphLabeler(embedding=None, shot_network=None)
 
 
 def tuned(pretrained: bool) -> Recipe[TunedUpgradeRecipe]:
-    labeler = ClassMeanLabeler() if pretrained else GraphLabeler()
-    return Recipe(TUNED_SOURCE, labeler, TunedUpgradeRecipe())
+    if pretrained:
+        return Recipe(TUNED_SOURCE, MixtureLabeler(), TunedUpgradeRecipe(replay_batch_size=32))
+    return Recipe(TUNED_SOURCE, GraphLabeler(), TunedUpgradeRecipe())
 
 
 # What each name in --without changes: by recipe, and for `tuned` by the kind of network.
@@ -343,8 +388,8 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
         "plausibility": {"labeler.weighs_plausibility": False},
     },
     "backbone": {
-        "whitening": {"labeler.whitens_from": None},
-        "walks": {"labeler.walks": False},
+        "whitening": {"labeler.whitens": False},
+        "walks": {"labeler.walk_steps": 1},
         "neighbours": {"labeler.neighbours": 0.0},
         "balancing": {"labeler.balancing": 0.0},
         "anchoring": {"labeler.anchoring": 0.0},
@@ -396,6 +441,27 @@ class AugmentationLimits:
     jitter: tuple[float, float] = (0.7, 1.3)
     tint: tuple[float, float] = (0.95, 1.05)
     feature_dropout: float = 0.3
+    centred_dropout: float = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class LocalContrast:
+    """How small images are normalised. A stored model depends on the first four.
+
+    Attributes:
+        blur: The deviation, in pixels, of the Gaussian that gives a pixel's surroundings.
+        black: Is added before the logarithm, so that sensor noise stays small.
+        floor: The share of an image's mean deviation that is added to the local one.
+        most_clipped: It is not chosen for a source with more pixels of pure black or white.
+    """
+
+    blur: float = 4
+    black: float = 4
+    floor: float = 0.3
+    levels_a_deviation: float = 56
+    most_clipped: float = 1 / 3
+    fewest_images: int = 60
+    most_images: int = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -405,6 +471,11 @@ class ReplayShape:
     Attributes:
         fewest_images: Fewer images would show through the mean and axes of their pixels.
         styles: The most Gaussians.
+        overlap: A new Gaussian merges with an old one if their squared distance is at most this
+            share of the variance of each.
+        most_a_class: Over all domains. Past it, the nearest are merged.
+        labeled_weight: Of Gaussians of given labels, against those of pseudo-labels.
+        shots_for_half: So many shots count half as much as a whole labeled domain.
     """
 
     fewest_images: int = 5
@@ -413,6 +484,10 @@ class ReplayShape:
     styles: int = 6
     images_a_style: int = 100
     most_images: int = 1500
+    overlap: float = 0.5
+    most_a_class: int = 12
+    labeled_weight: float = 3
+    shots_for_half: int = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -445,6 +520,7 @@ class UnknownThreshold:
     folds: int = 5
     most_images: int = 2000
     fewest_held_out: int = 40
+    most_rejects: int = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -468,6 +544,7 @@ class Discovery:
 
 
 AUGMENTATION = AugmentationLimits()
+CONTRAST = LocalContrast()
 REPLAY = ReplayShape()
 PROTOTYPES = PrototypeShape()
 UNKNOWN = UnknownThreshold()

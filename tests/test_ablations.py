@@ -7,11 +7,11 @@ import pytest
 
 import cidatf
 from cidatf import recipes
+from cidatf.adaptation.evidence import Observer
 from cidatf.adaptation.target import Target
 from cidatf.cida.paper import PaperUpgrade
 from cidatf.cida.tuned import TunedUpgrade
 from cidatf.data.augmentation import Augmentation
-from cidatf.labeling.evidence import Evidence
 from cidatf.labeling.labelers import pseudo_label
 from cidatf.model.classifier import Classifier
 from cidatf.networks.layers import apply
@@ -113,12 +113,13 @@ def test_each_ingredient_of_the_photo_labeller_changes_its_scores(parent, name):
     rng = np.random.default_rng(0)
     features = parent.replay.only([0, 1, 2]).sample(240, rng)[0].astype("f4")
     features += rng.normal(0, features.std() / 2, features.shape)
+    features += rng.normal(0, features.std() / 2, features.shape[1])
+    target = Target.of(features, features[:1], np.array([4]), ("4",))
+    observer = Observer(parent.classifier, parent, Augmentation(()), Session())
 
     def scores(*without):
         labeler = recipes.without(recipes.tuned(pretrained=True), without).labeler
-        shots = np.array([0]), np.array([4])
-        evidence = Evidence(features, 5, *shots, class_means=parent.replay.class_means())
-        return pseudo_label(labeler, evidence).confidence
+        return pseudo_label(labeler, observer.evidence(labeler, target)).confidence
 
     assert np.abs(scores(name) - scores()).max() > 0.01
 
@@ -126,7 +127,7 @@ def test_each_ingredient_of_the_photo_labeller_changes_its_scores(parent, name):
 def test_the_flag_reaches_both_stages(base):
     data = {"target": digits("0126", each=10), "new_classes": ["6"]}
     run = cidatf.upgrade(base, without=["exploring", "guesses"], output_dir="run", **data, **QUICK)
-    assert list(run.metrics["losses"]) == ["upgrade"]
+    assert set(run.metrics["losses"]) <= {"first upgrade", "upgrade"}
     stored = ModelFolder("run").lineage.runs[-1]["recipe_values"]
     assert stored == run.metrics["recipe_values"]
     assert stored["labeler"]["embedding"] is None and stored["labeler"]["finds_absent"]

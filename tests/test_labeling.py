@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -5,8 +7,9 @@ from scipy.special import softmax
 
 from cidatf.labeling.evidence import ABSTAINS, Evidence, PseudoLabels
 from cidatf.labeling.graph import embed, nearest
-from cidatf.labeling.labelers import pseudo_label
-from cidatf.recipes import ClassMeanLabeler, GraphLabeler, NearestGuideLabeler
+from cidatf.labeling.labelers import left_out_labels, pseudo_label
+from cidatf.labeling.shift import novelty
+from cidatf.recipes import GraphLabeler, MixtureLabeler, NearestGuideLabeler
 
 
 def clusters(sizes, width=8):
@@ -50,14 +53,88 @@ def test_a_class_that_the_target_lacks_gets_no_members():
     assert (given == labels).mean() > 0.99
 
 
-@pytest.mark.parametrize("labeler", [GraphLabeler(), ClassMeanLabeler(), NearestGuideLabeler()])
+def test_an_image_that_no_seed_reaches_does_not_become_class_0():
+    """The parent takes the last cluster, an island, for a doubtful 2."""
+    points, labels = clusters([200, 200, 200, 30])
+    logits = np.array([[6, 0, 0], [0, 6, 0], [0, 0, 6], [0, 0, 1]])[labels]
+    evidence = Evidence(points, 3, probabilities=softmax(logits, axis=1))
+    assert set(pseudo_label(GraphLabeler(), evidence).labels[labels == 3]) == {2}
+
+
+def test_a_graph_that_overturns_sure_answers_is_not_followed():
+    """Clusters follow the light, and not the class."""
+    points, _ = clusters([200] * 3)
+    labels = np.random.default_rng(0).integers(3, size=600)
+    evidence = Evidence(points, 3, probabilities=softmax(5 * np.eye(3)[labels], axis=1))
+    pseudo = pseudo_label(GraphLabeler(), evidence)
+    assert (pseudo.labels == labels).all() and pseudo.is_tentative
+
+
+def moved(sizes, shift, shots=(), junk=0):
+    """Features of a domain that has moved as a whole. Classes 0 to 2 are known; junk is -1."""
+    rng, width = np.random.default_rng(0), 48
+    common, *means = rng.normal(size=(len(sizes) + 1, width)) * [[2], *[[0.7]] * len(sizes)]
+    means, labels = np.array(means) + common, np.repeat(np.arange(len(sizes)), sizes)
+    features = means[labels] + rng.normal(size=(len(labels), width)) / 2
+    features += shift * rng.normal(size=width)
+    features = np.vstack([features, 2 * rng.normal(size=(junk, width))]).astype("f4")
+    rows = np.array([np.flatnonzero(labels == c)[i] for i, c in enumerate(shots)], int)
+
+    def logits(points):
+        return (points - means[:3].mean(axis=0)) @ (means[:3] - means[:3].mean(axis=0)).T / 4
+
+    axes = (rng.normal(size=(3, 16, width)) / 8).astype("f4")
+    known = means[:3].astype("f4"), axes, logits(means[:3])
+    probabilities = softmax(logits(features), axis=1)
+    evidence = Evidence(features, len(sizes), rows, labels[rows], probabilities, *known)
+    return evidence, np.append(labels, [ABSTAINS] * junk)
+
+
+@pytest.mark.parametrize(
+    "sizes", [[60, 60, 60, 60], [200, 15, 15, 30], [0, 80, 80, 80], [8, 8, 8, 8]]
+)
+def test_a_shift_longer_than_any_step_between_classes_loses_no_class(sizes):
+    evidence, labels = moved(sizes, shift=1.5, shots=[3])
+    given = pseudo_label(MixtureLabeler(), evidence).labels
+    assert min((given[labels == c] == c).mean() for c in set(labels)) > 0.8
+
+
+def test_junk_gets_no_class_and_costs_none():
+    evidence, labels = moved([60] * 4, shift=0.5, shots=[3], junk=25)
+    assert (pseudo_label(MixtureLabeler(), evidence).labels == labels).all()
+
+
+def test_an_example_of_no_class_takes_its_like_out():
+    evidence, labels = moved([60] * 4, shift=0.5)
+    evidence = dataclasses.replace(evidence, num_classes=3, rejects=evidence.features[-3:])
+    given = pseudo_label(MixtureLabeler(), evidence).labels
+    assert (given == np.where(labels == 3, ABSTAINS, labels)).mean() > 0.95
+
+
+def test_a_domain_that_was_met_before_is_not_novel_in_any_shares():
+    for sizes in ([50, 50, 50], [140, 5, 5]):
+        near, far = (moved(sizes, shift)[0] for shift in (0, 0.5))
+        assert novelty(near.features, near.class_means) < 0.01
+        assert novelty(far.features, far.class_means) > 0.2
+
+
+def test_a_shot_that_is_left_out_does_not_know_its_label():
+    evidence, labels = moved([60] * 4, shift=0.5, shots=[0, 0, 1, 1, 2, 2, 3])
+    wrong = np.array([1, 0, 1, 1, 2, 2, 3])
+    picks, given = left_out_labels(
+        MixtureLabeler(), dataclasses.replace(evidence, shot_labels=wrong)
+    )
+    assert sorted(picks) == list(range(6))
+    assert (given == labels[evidence.shot_rows[picks]]).all()
+
+
+@pytest.mark.parametrize("labeler", [GraphLabeler(), MixtureLabeler(), NearestGuideLabeler()])
 def test_any_labeller_takes_the_same_evidence_in_any_order(labeler):
-    points, labels = clusters([60] * 3)
-    means = np.stack([points[labels == label].mean(axis=0) for label in range(3)])
+    evidence, labels = moved([60] * 3, shift=0)
+    if isinstance(labeler, GraphLabeler):
+        evidence = dataclasses.replace(evidence, features=embed(evidence.features))
     for order in (np.arange(180), np.random.default_rng(0).permutation(180)):
-        probabilities = softmax(4 * points[order] @ means.T, axis=1)
-        evidence = Evidence(points[order], 3, probabilities=probabilities, class_means=means)
-        assert (pseudo_label(labeler, evidence).labels == labels[order]).mean() > 0.99
+        assert (pseudo_label(labeler, evidence.take(order)).labels == labels[order]).mean() > 0.99
 
 
 def test_confident_samples_are_chosen_class_by_class_and_never_where_it_abstains():

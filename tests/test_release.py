@@ -51,8 +51,7 @@ def test_a_released_model_can_be_upgraded(name):
     data = {"target": PROBE, "test": SOURCE, "source_test": SOURCE, "new_classes": ["4"]}
     run = cidatf.upgrade(FORMAT1 / name, output_dir="run", **data, **QUICK | {"effort": 0.1})
     assert run.metrics["classes"] == [*known, "4"]
-    # No gradient passes a baseline's gate, so what it shuts out cannot be learnt back.
-    assert name == "gated" or run.metrics["source_test"]["after"] > 0.9
+    assert run.metrics["source_test"]["after"] > 0.9
     assert lacking(RELEASED["metrics"]["twice"], run.metrics) == []
     scores = cidatf.evaluate("run", PROBE, quiet=True)
     assert (

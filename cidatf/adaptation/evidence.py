@@ -9,8 +9,10 @@ from cidatf.adaptation.target import Target
 from cidatf.data.augmentation import Augmentation
 from cidatf.labeling.evidence import Evidence
 from cidatf.labeling.graph import neighbour_count
+from cidatf.labeling.shift import novelty
 from cidatf.model.classifier import Classifier
-from cidatf.model.replay import ReplayGaussians
+from cidatf.model.model import Model
+from cidatf.networks.layers import apply
 from cidatf.recipes import GraphLabeler, Labeler
 from cidatf.training.stages import Session
 from cidatf.training.supervised import supervised_stage
@@ -18,10 +20,10 @@ from cidatf.training.supervised import supervised_stage
 
 @dataclasses.dataclass(frozen=True)
 class Observer:
-    """A classifier that faces a domain, with its Gaussians and that domain's augmentation."""
+    """A classifier that faces a domain, with its past and that domain's augmentation."""
 
     classifier: Classifier
-    replay: ReplayGaussians
+    past: Model
     augmentation: Augmentation
     session: Session
 
@@ -36,26 +38,40 @@ class Observer:
         classifier, images = self.classifier, target.images
         num_classes = len(classifier.class_names) + len(target.new_classes) + unseen_classes
         known = num_classes, target.shot_rows, target.shot_labels
+        probabilities = classifier.probabilities(images)
         if not isinstance(labeler, GraphLabeler):
-            return Evidence(classifier.embed(images), *known, class_means=self.replay.class_means())
+            features = classifier.embed(images)
+            classes = self.past.replay.by_class(features.mean(axis=0, dtype=np.float32))
+            return Evidence(
+                features,
+                *known,
+                probabilities,
+                classes.means.astype(np.float32),
+                classes.axes.astype(np.float32),
+                apply(classifier.head, self.past.prototypes.means)[:, :-1],
+                self.past.rejects_with(classifier, target.rejects),
+                novelty=novelty(features, self.past.replay.means),
+            )
+        pool = images if target.rejects is None else np.concatenate([images, target.rejects])
         neighbours = neighbour_count(len(images), num_classes)
         points = contrastive_embedding(
-            name, labeler, classifier, images, neighbours, self.augmentation, self.session
+            name, labeler, classifier, pool, neighbours, self.augmentation, self.session
         )
         return Evidence(
-            points,
+            points[: len(images)],
             *known,
-            probabilities=classifier.probabilities(images),
+            probabilities,
+            rejects=None if target.rejects is None else points[len(images) :],
             new_probabilities=self._new_probabilities(labeler, target),
         )
 
     def _new_probabilities(self, labeler: GraphLabeler, target: Target) -> np.ndarray | None:
         """Asks a throwaway network, trained briefly on the shots and on replayed images."""
-        if not target.new_classes or not len(self.replay) or labeler.shot_network is None:
+        if not target.new_classes or not len(self.past.replay) or labeler.shot_network is None:
             return None
         rng = self.session.rng("guesser")
         network = self.classifier.extended(target.new_classes, 0, rng)
-        images, labels = self.replay.sample(labeler.replayed_images, rng)
+        images, labels = self.past.replay.sample(labeler.replayed_images, rng)
         labeled = (
             np.concatenate([images, target.images[target.shot_rows]]),
             np.concatenate([labels, target.shot_labels]),

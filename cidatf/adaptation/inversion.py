@@ -5,22 +5,22 @@ import numpy as np
 from cidatf.adaptation.evidence import Observer
 from cidatf.data.augmentation import Augmentation, polarity_differs
 from cidatf.model.classifier import Classifier
-from cidatf.model.replay import ReplayGaussians
+from cidatf.model.model import Model
 from cidatf.recipes import INVERSION, INVERSION_BACKGROUNDS, INVERSION_IMAGES
 from cidatf.training.stages import Session
 from cidatf.training.supervised import supervised_stage
 
 
 def face_domain(
-    name: str, classifier: Classifier, replay: ReplayGaussians, target: np.ndarray, session: Session
+    name: str, classifier: Classifier, past: Model, target: np.ndarray, session: Session
 ) -> Observer:
     """Chooses the target's augmentation. If that is `invert`, a copy of the encoder learns it.
 
     Inverting always would cost accuracy, and would merge classes that brightness tells apart.
     """
-    if not len(replay) or classifier.space.pretrained:
-        return Observer(classifier, replay, Augmentation.named(session.augment), session)
-    images, labels = replay.sample(INVERSION_IMAGES, session.rng(f"{name} sketches"))
+    if not len(past.replay) or classifier.space.pretrained:
+        return Observer(classifier, past, Augmentation.named(session.augment), session)
+    images, labels = past.replay.sample(INVERSION_IMAGES, session.rng(f"{name} sketches"))
     differs = polarity_differs(images, target)
     augmentation = Augmentation.named(session.augment, invert=differs)
     if differs and "invert" in augmentation.names:
@@ -33,7 +33,7 @@ def face_domain(
                 name, classifier, labeled, INVERSION, augmentation, session, train_head=False
             )
         )
-    return Observer(classifier, replay, augmentation, session)
+    return Observer(classifier, past, augmentation, session)
 
 
 def _on_backgrounds(images: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -15,6 +15,7 @@ class Target:
     Attributes:
         source: The source's images, for the baselines and ablations that see them.
         oracle: Each image's true class or -1, for the baselines that are marked `oracle`.
+        rejects: Other images, which belong to no class.
     """
 
     images: np.ndarray
@@ -23,6 +24,7 @@ class Target:
     new_classes: tuple[str, ...]
     source: Labeled | None = None
     oracle: np.ndarray | None = None
+    rejects: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -53,3 +55,8 @@ class Target:
     @property
     def only_shots(self) -> bool:
         return len(self.shot_rows) == len(self.images)
+
+    @property
+    def unlabeled_images(self) -> np.ndarray | None:
+        """The whole domain, unless there are only shots."""
+        return None if self.only_shots else self.images

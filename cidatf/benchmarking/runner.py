@@ -130,6 +130,7 @@ def _summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
     scores, unadapted = (
         {name: test[moment][key] for name, key in names.items()}
         | {"source": last.get("source_test", {}).get(moment)}
+        | {"junk": last.get("junk", {}).get(moment)}
         for moment in ("after", "before")
     )
     return record | {"scores": scores, "unadapted": unadapted, "shots": last.get("shots", [])}

@@ -2,54 +2,43 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Labeled
-from cidatf.model.classifier import Classifier
+from cidatf.labeling.graph import neighbour_pairs
 from cidatf.model.model import Model
 
 _SAMPLE, _SAMPLE_A_CLASS = 2000, 20
-# With fewer images a class, neighbours are of other classes even when all is well.
-_FEWEST_A_CLASS = 4
-
-
-@dataclasses.dataclass(frozen=True)
-class Reference:
-    """What an adapted model is held against.
-
-    Attributes:
-        parent: The model before the adaptation.
-        before: The classifier that first faced the new domain; for F2L, a specialist.
-        earlier: Labeled inputs that stand for earlier domains, if the method means to keep those.
-    """
-
-    parent: Model
-    before: Classifier
-    earlier: Labeled | None = None
+_NAMED_CLASSES = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class Observations:
-    """A model and the images that it is judged on. What several checks need is computed once.
+    """A model, its parent, and what they are judged on. What checks share is computed once.
 
     Attributes:
-        images: A `sample` of the new domain's, or None where there are too few.
-        held_out: Source images that training did not see.
+        parent: The model that it would replace. A first model is its own.
+        images: A `sample` of the new domain's unlabeled images, if there are any.
+        test, earlier_tests: Labeled images of the new domain, and of earlier ones.
+        left_out: Shots with the class that each got while its label was hidden.
+        held_out: Source images that a first model did not see.
     """
 
     model: Model
+    parent: Model
     images: np.ndarray | None = None
     augmentation: Augmentation = dataclasses.field(default_factory=lambda: Augmentation(()))
-    shots: Labeled | None = None
+    test: Labeled | None = None
+    earlier_tests: Sequence[Labeled] = ()
+    left_out: tuple[Labeled, np.ndarray] | None = None
     held_out: Labeled | None = None
 
     @staticmethod
-    def sample(images: np.ndarray, num_classes: int, rng: np.random.Generator) -> np.ndarray | None:
-        rows = rng.permutation(len(images))[: max(_SAMPLE, _SAMPLE_A_CLASS * num_classes)]
-        return images[rows] if len(rows) >= _FEWEST_A_CLASS * num_classes else None
+    def sample(images: np.ndarray, num_classes: int, rng: np.random.Generator) -> np.ndarray:
+        return images[rng.permutation(len(images))[: max(_SAMPLE, _SAMPLE_A_CLASS * num_classes)]]
 
     @functools.cached_property
     def held_out_accuracy(self) -> float | None:
@@ -63,25 +52,73 @@ class Observations:
         assert self.images is not None
         return self.model.classifier.labels(self.images)
 
+    @functools.cached_property
+    def before(self) -> tuple[np.ndarray, np.ndarray]:
+        """The parent's probabilities and unknown scores."""
+        assert self.images is not None
+        return self.parent.judge(self.images)
+
+    @functools.cached_property
+    def neighbour_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.images is not None
+        return neighbour_pairs(
+            self.parent.classifier.embed(self.images), len(self.model.class_names)
+        )
+
+    def most_of(self, labels: np.ndarray, weights: np.ndarray | None = None) -> tuple[str, ...]:
+        """The names of the few classes that weigh most among these labels."""
+        totals = np.bincount(labels, weights, minlength=1)
+        ranked = np.argsort(-totals, kind="stable")[:_NAMED_CLASSES]
+        return tuple(self.model.class_names[label] for label in ranked if totals[label] > 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """A check's value.
+
+    Attributes:
+        classes: Those that lower it most.
+        margin: For a change in accuracy on labeled images: how far off it may be by chance.
+        is_representative: Whether those images can speak for the whole new domain.
+    """
+
+    value: float
+    classes: tuple[str, ...] = ()
+    margin: float = 0.0
+    is_representative: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Unmeasured:
+    """What a check lacked, and how to give it that."""
+
+    reason: str
+
 
 @dataclasses.dataclass(frozen=True)
 class Check:
     """A measurement, for which higher is better, and what a low value means.
 
     Attributes:
-        measure: Returns None where it cannot be measured.
-        doubtful, failed: The values below which a run is that.
+        measure: Returns None where the run gives no occasion for it.
+        doubtful, failed: The values below which a run is that. Not every check can fail a run.
+        uses_labels: If not, labels that speak for the new model overrule it.
     """
 
     name: str
     title: str
-    measure: Callable[[Observations, Reference], float | None]
+    measure: Callable[[Observations], Finding | Unmeasured | None]
     doubtful: float
-    failed: float
+    failed: float | None
     meaning: str
     remedy: str
+    uses_labels: bool = False
 
+    def rank(self, finding: Finding) -> int:
+        """0 for ok, 1 for doubtful and 2 for failed. A loss that may be chance fails nothing."""
+        if self.failed is not None and finding.value < self.failed:
+            return 1 if finding.margin and finding.value + finding.margin >= 0 else 2
+        return int(finding.value < self.doubtful)
 
-def sampled_accuracy(classifier: Classifier, labeled: Labeled) -> float:
-    images, labels = (part[:: -(-len(part) // _SAMPLE)] for part in labeled)
-    return float(np.mean(classifier.labels(images) == labels))
+    def vouches(self, finding: Finding) -> bool:
+        return finding.is_representative and finding.value - finding.margin >= self.doubtful

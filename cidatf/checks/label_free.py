@@ -1,133 +1,123 @@
-"""The checks of an adaptation, none of which needs a label of the new domain."""
+"""The checks of an adaptation that need no label. benchmarks/verdict.py measures them."""
+
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
-from cidatf.checks.check import Check, Observations, Reference, sampled_accuracy
+from cidatf.checks.check import Check, Finding, Observations, Unmeasured
 from cidatf.data.augmentation import polarity_differs
 from cidatf.data.photos import loaded
-from cidatf.labeling.graph import embed, nearest, neighbour_count, unit
-from cidatf.model.replay import ReplayGaussians
+from cidatf.labeling.graph import agreement, unit
 
 _VIEWS = 500
-_FEWEST_SHOTS = 3
+# With fewer images a class, neighbours are of other classes even when all is well.
+_FEWEST_A_CLASS = 4
+_SURE = 0.7
+# Images that are added to both sides of a ratio, so that a handful cannot sink it.
+_BENEFIT_OF_DOUBT = 5
+
+Measure = Callable[[Observations, np.ndarray], Finding | Unmeasured | None]
 
 
-def _source(seen: Observations, reference: Reference) -> float | None:
-    accuracy, chance = seen.held_out_accuracy, 1 / len(seen.model.class_names)
-    return None if accuracy is None else (accuracy - chance) / (1 - chance)
+def _of_images(
+    measure: Measure, despite_inversion: bool = False
+) -> Callable[..., Finding | Unmeasured | None]:
+    def checked(seen: Observations) -> Finding | Unmeasured | None:
+        fewest = _FEWEST_A_CLASS * len(seen.model.class_names)
+        if seen.images is None or len(seen.images) < fewest:
+            return Unmeasured(f"give {fewest:,} unlabeled images or more, or labeled test images")
+        if _is_inverted(seen) and not despite_inversion:
+            return Unmeasured("the domain swaps light and dark; give labeled test images")
+        return measure(seen, seen.images)
+
+    return checked
 
 
-def _kept(seen: Observations, reference: Reference) -> float | None:
-    if not reference.earlier or not len(reference.earlier[1]):
-        return None
-    models = reference.parent, seen.model
-    old, new = (sampled_accuracy(model.classifier, reference.earlier) for model in models)
-    return min(1.0, new / max(old, 1e-9))
-
-
-def _shots(seen: Observations, reference: Reference) -> float | None:
-    if not seen.shots or not len(seen.shots[1]):
-        return None
-    right = sampled_accuracy(seen.model.classifier, seen.shots)
-    # One atypical shot is misread now and then in good runs too.
-    return max(right, 0.9) if (1 - right) * len(seen.shots[1]) < 1.5 else right
-
-
-def _spread(seen: Observations, reference: Reference) -> float | None:
-    if seen.images is None:
-        return None
-    return min(1.0, _variety(seen.labels) / _variety(reference.before.labels(seen.images)))
-
-
-def _filled(seen: Observations, reference: Reference) -> float | None:
-    num_known, num_classes = len(reference.before.class_names), len(seen.model.class_names)
-    if seen.images is None or num_classes == num_known:
-        return None
-    return float(np.mean(np.bincount(seen.labels, minlength=num_classes)[num_known:] > 1))
-
-
-def _views(seen: Observations, reference: Reference) -> float | None:
-    if (images := seen.images) is None or not seen.augmentation.names:
-        return None
-    parts = np.array_split(images[:_VIEWS], -(-_VIEWS // 16) if images.dtype == object else 1)
-    views = (seen.augmentation(loaded(part), tf.constant([0, 0])) for part in parts if len(part))
-    labels = np.concatenate([seen.model.classifier.labels(view.numpy()) for view in views])
-    return _agreement(seen.labels[:_VIEWS], labels)
-
-
-def _is_inverted(seen: Observations, reference: Reference) -> bool:
+def _is_inverted(seen: Observations) -> bool:
     """Where light and dark are swapped, pixels and the parent say nothing about classes."""
-    replay = reference.parent.replay
+    replay = seen.parent.replay
     of_pixels = not seen.model.space.pretrained and len(replay) > 0
     return of_pixels and seen.images is not None and polarity_differs(replay.means, seen.images)
 
 
-def _of_known_classes(seen: Observations, reference: Reference) -> np.ndarray | None:
-    """The rows that the model gives to the parent's classes, if there are any."""
-    if seen.images is None:
+def _sure_answers(seen: Observations) -> tuple[np.ndarray, np.ndarray]:
+    """The parent's classes for what it found familiar and was sure of, and which of them stay.
+
+    In a far domain, the surer and the more familiar half of the images must do.
+    """
+    probabilities, unknown = seen.before
+    confidence = probabilities.max(axis=1)
+    rows = confidence >= min(_SURE, np.median(confidence))
+    rows &= unknown <= max(float(seen.parent.unknown.threshold), np.median(unknown))
+    classes = probabilities.argmax(axis=1)[rows]
+    return classes, classes == seen.labels[rows]
+
+
+def _overturned(seen: Observations, images: np.ndarray) -> Finding:
+    classes, stays = _sure_answers(seen)
+    share = (stays.sum() + _BENEFIT_OF_DOUBT) / (len(stays) + _BENEFIT_OF_DOUBT)
+    return Finding(float(share), seen.most_of(classes[~stays]))
+
+
+def _vanished(seen: Observations, images: np.ndarray) -> Finding:
+    classes, stays = _sure_answers(seen)
+    counts, kept = (np.bincount(classes, w, len(seen.model.class_names)) for w in (None, stays))
+    return _lowest(seen, (kept + _BENEFIT_OF_DOUBT) / (counts + _BENEFIT_OF_DOUBT))
+
+
+def _swollen(seen: Observations, images: np.ndarray) -> Finding:
+    given, known = (seen.before[0].argmax(axis=1), seen.labels), len(seen.parent.class_names)
+    before, after = (np.bincount(labels, minlength=known)[:known] for labels in given)
+    slack = max(_BENEFIT_OF_DOUBT, len(images) / 20)
+    return _lowest(seen, np.minimum((before + slack) / (after + slack), 1))
+
+
+def _lowest(seen: Observations, by_class: np.ndarray) -> Finding:
+    return Finding(float(by_class.min()), (seen.model.class_names[by_class.argmin()],))
+
+
+def _recognised(seen: Observations, images: np.ndarray) -> Finding:
+    rows = seen.labels < len(seen.parent.class_names)
+    same = seen.before[0].argmax(axis=1)[rows] == seen.labels[rows]
+    share = (same.sum() + 1) / (len(same) + 1)
+    return Finding(float(share), seen.most_of(seen.labels[rows][~same]))
+
+
+def _agreeing(seen: Observations, first: np.ndarray, second: np.ndarray) -> Finding:
+    return Finding(agreement(first, second), seen.most_of(first[first != second]))
+
+
+def _neighbours(seen: Observations, images: np.ndarray) -> Finding:
+    return _agreeing(seen, *(seen.labels[rows] for rows in seen.neighbour_pairs))
+
+
+def _split(seen: Observations, images: np.ndarray) -> Finding:
+    own, other = seen.neighbour_pairs
+    earlier = seen.before[0].argmax(axis=1)
+    gains = (seen.labels[own] == seen.labels[other]).astype(float) - (
+        earlier[own] == earlier[other]
+    )
+    return Finding(float(gains.mean()), seen.most_of(earlier[own], -gains))
+
+
+def _views(seen: Observations, images: np.ndarray) -> Finding | None:
+    if not seen.augmentation.names:
         return None
-    rows = np.flatnonzero(seen.labels < len(reference.before.class_names))
-    return rows if len(rows) else None
+    parts = np.array_split(images[:_VIEWS], -(-_VIEWS // 16) if images.dtype == object else 1)
+    views = (seen.augmentation(loaded(part), tf.constant([0, 0])) for part in parts if len(part))
+    labels = np.concatenate([seen.model.classifier.labels(view.numpy()) for view in views])
+    return _agreeing(seen, seen.labels[:_VIEWS], labels)
 
 
-def _likeness(seen: Observations, reference: Reference) -> float | None:
-    parent, rows = reference.parent, _of_known_classes(seen, reference)
-    if seen.images is None or rows is None or not len(parent.replay):
-        return None
-    plain = parent.classifier.embed(seen.images[rows])
-    return _resemblance(plain, seen.labels[rows], parent.replay, _is_inverted(seen, reference))
-
-
-def _neighbours(seen: Observations, reference: Reference) -> float | None:
-    if seen.images is None or _is_inverted(seen, reference):
-        return None
-    plain = reference.parent.classifier.embed(seen.images)
-    points = embed(plain.reshape(len(plain), -1).astype(np.float32))
-    near, _ = nearest(points, min(3, neighbour_count(len(plain), len(seen.model.class_names))))
-    return _agreement(seen.labels.repeat(near.shape[1]), seen.labels[near.ravel()])
-
-
-def _recognised(seen: Observations, reference: Reference) -> float | None:
-    rows = _of_known_classes(seen, reference)
-    if seen.images is None or rows is None or _is_inverted(seen, reference):
-        return None
-    return float(np.mean(reference.before.labels(seen.images[rows]) == seen.labels[rows]))
-
-
-def _novel(seen: Observations, reference: Reference) -> float | None:
-    """The chance that a new shot has a higher unknown score than an image of a known class."""
-    parent, rows = reference.parent, _of_known_classes(seen, reference)
-    # A network from scratch has learnt too little of the world to find a new class strange.
-    if seen.images is None or rows is None or not seen.shots or not parent.space.pretrained:
-        return None
-    shots = seen.shots[0][seen.shots[1] >= len(parent.class_names)]
-    if len(shots) < _FEWEST_SHOTS:
-        return None
-    first, second = (parent.judge(images)[1] for images in (shots, seen.images[rows]))
-    return float(np.mean(first[:, None] > second))
-
-
-def _variety(labels: np.ndarray) -> float:
-    """The number of equally large classes that would be as varied."""
-    return float(len(labels) ** 2 / np.sum(np.bincount(labels) ** 2))
-
-
-def _agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """Cohen's kappa, less harsh where one class rightly holds nearly all images."""
-    width = max(first.max(), second.max()) + 1
-    pairs = np.bincount(first, minlength=width) @ np.bincount(second, minlength=width)
-    chance = min(float(pairs) / len(first) ** 2, 0.5)
-    return float((np.mean(first == second) - chance) / (1 - chance))
-
-
-def _resemblance(
-    plain: np.ndarray, labels: np.ndarray, replay: ReplayGaussians, by_edges: bool
-) -> float:
+def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
     """How well each class's mean correlates with its best Gaussian, averaged over the images.
 
     It is 0 where the Gaussians of other classes do as well, so that it suits any kind of features.
     """
+    replay, by_edges = seen.parent.replay, _is_inverted(seen)
+    if not len(classes := np.intersect1d(seen.labels, replay.labels)):
+        return None
 
     def described(rows: np.ndarray) -> np.ndarray:
         rows = rows.astype(np.float32)
@@ -136,124 +126,91 @@ def _resemblance(
         rows = rows.reshape(len(rows), -1)
         return rows - rows.mean(axis=1, keepdims=True)
 
-    points, stored = described(plain), unit(described(replay.means))
-    values, weights = [], []
-    for label in np.intersect1d(labels, replay.labels):
+    points, stored = described(seen.parent.classifier.embed(images)), unit(described(replay.means))
+    values, sizes = np.zeros(len(classes)), np.bincount(seen.labels)[classes]
+    for place, label in enumerate(classes):
         best = np.full(replay.labels.max() + 1, np.nan)
-        np.fmax.at(best, replay.labels, stored @ unit(points[labels == label].mean(axis=0)))
+        np.fmax.at(best, replay.labels, stored @ unit(points[seen.labels == label].mean(axis=0)))
         others = np.delete(best, label)
         usual = max(0.0, float(np.nanmedian(others))) if np.isfinite(others).any() else 0.0
-        values.append((best[label] - usual) / (1 - usual + 1e-6))
-        weights.append(np.sum(labels == label))
-    return float(np.average(values, weights=weights)) if values else 1.0
+        values[place] = (best[label] - usual) / (1 - usual + 1e-6)
+    mean = float(np.average(values, weights=sizes))
+    return Finding(mean, seen.most_of(classes, sizes * (1 - values)))
 
 
-_CLOSER = "Adapt to a nearer domain first, or give shots of the known classes"
-_MORE_SHOTS = "Give more shots, and typical ones"
-_UNLIKE = "The images look like none of the known classes"
-SOURCE = Check(
-    "source",
-    "Held-out source accuracy, above chance",
-    _source,
-    0.7,
-    0.2,
-    "The model reads its own source badly",
-    "Check the source's labels, or give more images",
-)
-# These ask how far the domain is from the last, which does no harm where true labels are used.
-OF_DISTANCE = (
+_CLOSER = "Adapt to a nearer domain first, or give shots of these classes"
+_LOOK = "Look at what changed in the report, and give shots of these classes or labeled test images"
+LABEL_FREE = (
+    Check(
+        "overturned",
+        "The parent's sure answers on familiar images that stay",
+        _of_images(_overturned),
+        0.4,
+        0.2,
+        "Answers that the parent was sure of have changed",
+        _LOOK,
+    ),
+    Check(
+        "vanished",
+        "The same, for the class that keeps fewest",
+        _of_images(_vanished),
+        0.15,
+        None,
+        "A class has lost most of its sure images",
+        "Check that no shot of a new class shows it",
+    ),
+    Check(
+        "swollen",
+        "Size before over size now, for the known class that grew most",
+        _of_images(_swollen),
+        0.4,
+        None,
+        "A class has taken in many images of others",
+        "If those belong to no class, give examples as --reject; if to a new one, give it a shot",
+    ),
     Check(
         "recognised",
-        "Known classes that the parent also saw",
-        _recognised,
-        0.6,
+        "Images of known classes on which the parent agrees",
+        _of_images(_recognised),
+        0.7,
         0.45,
         "The domain may be too far from the last, so that classes got wrong names",
         _CLOSER,
     ),
     Check(
-        "resemblance",
-        "Likeness of known classes to their past",
-        lambda seen, reference: _likeness(seen, reference) if seen.model.space.pretrained else None,
-        0.45,
-        0.4,
-        _UNLIKE,
-        _CLOSER,
-    ),
-    # The same on pixels, which a mere change of framing lowers far more.
-    Check(
-        "shapes",
-        "Likeness of known classes' pixels to their past",
-        lambda seen, reference: None if seen.model.space.pretrained else _likeness(seen, reference),
-        0.25,
-        0.18,
-        _UNLIKE,
-        _CLOSER,
-    ),
-)
-OF_TRAINING = (
-    Check(
-        "kept",
-        "Accuracy kept on earlier domains",
-        _kept,
-        0.93,
-        0.8,
-        "Earlier domains have been forgotten",
-        "Check that no shot of a new class shows a known one",
-    ),
-    Check(
-        "shots",
-        "Shots given their own class",
-        _shots,
-        0.95,
-        0.85,
-        "The model misreads its own shots",
-        "Check their labels",
-    ),
-    Check(
-        "spread",
-        "Variety of classes, against the parent's",
-        _spread,
-        0.6,
-        0.35,
-        "Classes have collapsed into a few",
-        _CLOSER,
-    ),
-    Check(
-        "filled",
-        "New classes with more than one image",
-        _filled,
+        "neighbours",
+        "Agreement among neighbours",
+        _of_images(_neighbours),
         0.8,
         0.3,
-        "New classes found no members",
-        _MORE_SHOTS,
+        "Similar images get different classes",
+        _LOOK,
+    ),
+    Check(
+        "split",
+        "Change in the share of neighbours that agree",
+        _of_images(_split),
+        -0.02,
+        None,
+        "Similar images that had one class now have several",
+        _LOOK,
     ),
     Check(
         "views",
-        "Agreement with augmented views",
-        _views,
-        0.7,
+        "Agreement with augmented copies, which training did not see",
+        _of_images(_views, despite_inversion=True),
+        0.8,
         0.4,
         "Small changes to an image change its class",
         "Check that the target shows these classes",
     ),
     Check(
-        "neighbours",
-        "Agreement among neighbours",
-        _neighbours,
-        0.55,
-        0.35,
-        "Similar images get different classes",
-        _MORE_SHOTS,
-    ),
-    Check(
-        "novel",
-        "New shots stranger than known images",
-        _novel,
-        0.72,
-        0.62,
-        "Shots of new classes look like known classes",
-        "Check their labels",
+        "resemblance",
+        "Likeness of known classes to their own past, over that to others'",
+        _of_images(_resemblance, despite_inversion=True),
+        0.15,
+        0.05,
+        "The images look like none of the known classes",
+        _CLOSER,
     ),
 )
-CHECKS = {check.name: check for check in (SOURCE, *OF_TRAINING, *OF_DISTANCE)}

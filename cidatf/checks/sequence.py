@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import normalized_mutual_info_score
 
-from cidatf.labeling.graph import embed, nearest, neighbour_count
+from cidatf.labeling.graph import neighbour_pairs
 from cidatf.model.classifier import Classifier
 
 Matrix = Sequence[Sequence[float | None]]
@@ -36,12 +36,8 @@ def neighbour_agreement(classifier: Classifier, images: np.ndarray) -> float:
     judged on one graph. It cannot see two classes that have swapped names.
     """
     images = images[:: -(-len(images) // 5000)]
-    points = embed(classifier.embed(images).reshape(len(images), -1).astype(np.float32))
-    neighbours, _ = nearest(
-        points, min(3, neighbour_count(len(images), len(classifier.class_names)))
-    )
+    own, others = neighbour_pairs(classifier.embed(images), len(classifier.class_names))
     labels = classifier.labels(images)
     if len(np.unique(labels)) == 1:
         return 0.0
-    own = np.repeat(labels, neighbours.shape[1])
-    return float(normalized_mutual_info_score(own, labels[neighbours.ravel()]))
+    return float(normalized_mutual_info_score(labels[own], labels[others]))

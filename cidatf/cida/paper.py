@@ -135,5 +135,5 @@ def upgrade(
         reestimate_batch_norm(job.encoder, shuffled[: recipe.adapt.batch_norm_images])
     session.run(job.stage())
     _, pseudo, confident = job.pseudo_label()
-    model = job.result(confident, pseudo.labels[confident], target)
+    model = job.result(confident, pseudo.labels[confident], target.unlabeled_images)
     return Upgraded(model, (target.images, pseudo))

@@ -10,9 +10,16 @@ from cidatf.adaptation.target import Target
 from cidatf.cida.upgrade import Upgrade, Upgraded
 from cidatf.data.augmentation import Augmentation
 from cidatf.errors import some
-from cidatf.labeling.labelers import pseudo_label
+from cidatf.labeling.evidence import ABSTAINS, PseudoLabels, label_weights
+from cidatf.labeling.labelers import left_out_labels, pseudo_label
 from cidatf.model.model import Model
-from cidatf.recipes import Recipe, TunedUpgradeRecipe
+from cidatf.recipes import (
+    FEW_PSEUDO_LABELS,
+    TENTATIVE_SHARE,
+    NearestGuideLabeler,
+    Recipe,
+    TunedUpgradeRecipe,
+)
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy
 from cidatf.training.round_robin import Batch, Losses, Update
@@ -23,8 +30,10 @@ class TunedUpgrade(Upgrade):
     def __init__(
         self, parent: Model, target: Target, recipe: TunedUpgradeRecipe, session: Session
     ) -> None:
-        super().__init__(parent, target, session, replays_inputs=recipe.replay_batch_size > 0)
+        replays = recipe.replay_batch_size > 0
+        super().__init__(parent, target, session, replays_inputs=replays, nests=False)
         self.recipe = recipe
+        self.was_gated = parent.classifier.architecture.levels[-1].gated
 
     def classify(self, batch: Batch) -> Losses:
         images = [batch[name] for name in ("confident", "replayed") if name in batch]
@@ -32,16 +41,45 @@ class TunedUpgrade(Upgrade):
         features = self.encoder(tf.concat(images, 0), training=True)
         return {"L_c": cross_entropy(self.head(features), labels, self.recipe.training.smoothing)}
 
-    def stage(self, rows: np.ndarray, labels: np.ndarray, augmentation: Augmentation) -> Stage:
-        session, gaussians, recipe = self.session, self.gaussians, self.recipe
-        training = recipe.training
-        schedule = session.schedule(training, len(rows))
+    def examples(
+        self, rows: np.ndarray, labels: np.ndarray, pseudo_worth: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Inputs, labels and weights. Examples of no class are given the unknown logit."""
+        images, rejects = self.target.images[rows], self.target.rejects
+        given = np.flatnonzero(np.isin(rows, self.target.shot_rows))
+        weights = label_weights(labels, given, pseudo_worth) if len(rows) else np.zeros(0)
+        if rejects is None:
+            return images, labels, weights
+        return (
+            np.concatenate([images, rejects]),
+            np.append(labels, [self.num_classes] * len(rejects)).astype(np.int32),
+            np.append(weights, [pseudo_worth / (len(rejects) + FEW_PSEUDO_LABELS)] * len(rejects)),
+        )
+
+    def stage(
+        self,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        augmentation: Augmentation,
+        pseudo_worth: float = 1,
+        name: str = "upgrade",
+        shift: np.ndarray | None = None,
+    ) -> Stage:
+        session, gaussians, recipe = self.session, self.gaussians.also_moved(shift), self.recipe
+        examples, labels, weights = self.examples(rows, labels, pseudo_worth)
+        training, augmentation = recipe.training, dataclasses.replace(augmentation, centred=True)
+        # Only a network that goes on as it was can afford to learn slowly.
+        if self.num_classes == self.num_known and not self.was_gated:
+            misread = self.parent.classifier.labels(examples) != labels
+            training = training.paced(float(np.average(misread, weights=weights)))
+        schedule = session.schedule(training, len(labels))
         # Proxies reach only the heads, and add nothing for a class that has a replay Gaussian.
         needs_proxies = len(np.unique(gaussians.labels)) < self.num_known
 
         def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-            drawn = sampling.balanced(labels, schedule.rounds * training.batch_size, rng)
-            data = {"confident": self.target.images[rows[drawn]], "labels": labels[drawn]}
+            count = schedule.rounds * training.batch_size
+            drawn = sampling.weighted(labels, weights, recipe.balancing, count, rng)
+            data = {"confident": examples[drawn], "labels": labels[drawn]}
             if len(gaussians):
                 images, classes = gaussians.sample(schedule.rounds * recipe.replay_batch_size, rng)
                 data |= {"replayed": images, "replayed_labels": classes}
@@ -56,12 +94,12 @@ class TunedUpgrade(Upgrade):
         updates = [Update(self.classify, [self.encoder, *heads], session.adam(training, schedule))]
         if needs_proxies:
             slower = dataclasses.replace(training, learning_rate=recipe.proxy_rate)
-            optimizer, weights = session.adam(slower, schedule), {"L_r2": 1 / self.classifier.width}
-            updates.append(Update(replay, [self.to_target_space, *heads], optimizer, weights))
+            optimizer, scales = session.adam(slower, schedule), {"L_r2": 1 / self.classifier.width}
+            updates.append(Update(replay, [self.to_target_space, *heads], optimizer, scales))
         augment = {"confident": augmentation.mild()}
         if len(gaussians):
             augment["replayed"] = augmentation
-        return Stage("upgrade", schedule, prepare, updates, augment)
+        return Stage(name, schedule, prepare, updates, augment)
 
 
 def upgrade(
@@ -72,19 +110,35 @@ def upgrade(
     if target.only_shots:
         rows, labels = target.shot_rows, target.shot_labels
         session.run(job.stage(rows, labels, Augmentation.named(session.augment)))
-        return Upgraded(job.result(rows, labels, whole))
-    # The labels are made once: relabelling with the trained network lets rare classes creep.
-    observer = face_domain(
-        "learn inversion", parent.classifier, parent.replay, target.images, session
-    )
-    pseudo = pseudo_label(recipe.labeler, observer.evidence(recipe.labeler, target))
-    if absent := [n for c, n in enumerate(job.classifier.class_names) if c not in pseudo.labels]:
+        return Upgraded(job.result(rows, labels, None))
+    labeler = recipe.labeler
+    assert not isinstance(labeler, NearestGuideLabeler)
+    observer = face_domain("learn inversion", parent.classifier, parent, target.images, session)
+
+    def train(name: str, pseudo: PseudoLabels, share: float) -> np.ndarray:
+        rows = np.union1d(pseudo.most_confident(share), target.shot_rows)
+        labels, augmentation = pseudo.labels[rows], observer.augmentation
+        session.run(job.stage(rows, labels, augmentation, labeler.pseudo_worth, name, pseudo.shift))
+        return rows
+
+    evidence = observer.evidence(labeler, target)
+    pseudo = pseudo_label(labeler, evidence)
+    # Other labels are made once: relabelling with the trained network lets rare classes creep.
+    if pseudo.is_tentative:
+        train("first upgrade", pseudo, TENTATIVE_SHARE * labeler.confident_share)
+        pseudo = pseudo_label(
+            labeler, evidence.judged_by(job.classifier.probabilities(target.images))
+        )
+    rows = train("upgrade", pseudo, labeler.confident_share)
+    if outliers := int(np.sum(pseudo.labels == ABSTAINS)):
+        session.monitor.say(f"{outliers:,} target images seem to be of no class, and are left out.")
+    absent = tuple(n for c, n in enumerate(job.classifier.class_names) if c not in pseudo.labels)
+    if absent:
         session.monitor.say(
             f"The target seems to lack {some(absent)}; the model keeps what it knew."
         )
-    rows = np.union1d(pseudo.most_confident(recipe.labeler.confident_share), target.shot_rows)
-    session.run(job.stage(rows, pseudo.labels[rows], observer.augmentation))
-    return Upgraded(job.result(rows, pseudo.labels[rows], whole), (target.images, pseudo))
+    model = job.result(rows, pseudo.labels[rows], target.images[pseudo.labels != ABSTAINS])
+    return Upgraded(model, (target.images, pseudo), absent, left_out_labels(labeler, evidence))
 
 
 def _bounded(target: Target, known: int, recipe: TunedUpgradeRecipe, session: Session) -> Target:

@@ -19,10 +19,17 @@ from cidatf.training.stages import Session
 
 @dataclasses.dataclass(frozen=True)
 class Upgraded:
-    """An upgrade's model and, for the report, the inputs with their pseudo-labels."""
+    """An upgrade's model and, for the report, the inputs with their pseudo-labels.
+
+    Attributes:
+        absent: The known classes that the target was taken to lack.
+        left_out: The positions of some shots, and the class that each got without its label.
+    """
 
     model: Model
     pseudo_labeled: tuple[np.ndarray, PseudoLabels] | None = None
+    absent: tuple[str, ...] = ()
+    left_out: tuple[np.ndarray, np.ndarray] | None = None
 
 
 class Upgrade:
@@ -45,10 +52,14 @@ class Upgrade:
         hidden: int = 0,
         gated: bool = False,
         replays_inputs: bool = True,
+        nests: bool = True,
     ) -> None:
         rng = session.rng("upgrade networks")
         self.parent, self.target, self.session = parent, target, session
-        self.classifier = parent.classifier.extended(target.new_classes, hidden, rng, gated)
+        former, names = parent.classifier, target.new_classes
+        self.classifier = (
+            former.extended(names, hidden, rng, gated) if nests else former.grown(names, rng)
+        )
         self.encoder, self.head = self.classifier.encoder, self.classifier.head
         self.to_source_space, self.new_head = newest_parts(self.head)
         self.to_target_space = projection(self.classifier.width, "to_target_space", rng)
@@ -66,7 +77,11 @@ class Upgrade:
 
     def reconstruct(self, batch: Batch) -> Losses:
         round_trip = self.to_source_space(self.to_target_space(batch["proxies"]))
-        return {"L_r2": squared_distance(round_trip, batch["proxies"])}
+        origin, former = batch["proxies"], self.parent.classifier.head
+        if former.name == self.head.name:
+            # A head that has grown goes on with its parent's f_d.
+            origin = newest_parts(former)[0](origin)
+        return {"L_r2": squared_distance(round_trip, origin)}
 
     def prototypes(
         self, features: np.ndarray, labels: np.ndarray, rng: np.random.Generator
@@ -86,19 +101,24 @@ class Upgrade:
         """For a method that makes no pseudo-labels."""
         labels = self.classifier.labels(self.target.images)
         labels[self.target.shot_rows] = self.target.shot_labels
-        return Upgraded(self.result(np.arange(len(labels)), labels, self.target))
+        return Upgraded(self.result(np.arange(len(labels)), labels, self.target.unlabeled_images))
 
-    def result(self, rows: np.ndarray, labels: np.ndarray, whole: Target) -> Model:
-        """The upgraded model, whose statistics take in these pseudo-labeled target images.
+    def result(self, rows: np.ndarray, labels: np.ndarray, typical: np.ndarray | None) -> Model:
+        """The upgraded model, whose statistics take in these shots and pseudo-labeled images.
 
-        Its unknown threshold is set on the `whole` target, of which it may have seen a sample.
+        Its unknown threshold is set on `typical` images, or else is the parent's.
         """
-        rng = self.session.rng("upgrade result")
-        images = self.target.images[rows]
-        features = apply(self.encoder, images)
-        replay = self.parent.replay + ReplayGaussians.fit(
-            self.classifier.embed(images), labels, rng
-        )
-        typical = self.parent.unknown if whole.only_shots else whole.images
+        rng, classifier = self.session.rng("upgrade result"), self.classifier
+        images, replay = self.target.images[rows], self.parent.replay
+        if len(rows):
+            plain, is_shot = classifier.embed(images), np.isin(rows, self.target.shot_rows)
+            replay = replay.updated(ReplayGaussians.of_domain(plain, labels, is_shot, rng))
+        features = apply(self.encoder, images) if len(rows) else np.zeros((0, classifier.width))
         prototypes = self.prototypes(features, labels, rng)
-        return Model.calibrated(self.classifier, prototypes, replay, typical)
+        return Model.calibrated(
+            classifier,
+            prototypes,
+            replay,
+            self.parent.unknown if typical is None or not len(typical) else typical,
+            self.parent.rejects_with(classifier, self.target.rejects),
+        )

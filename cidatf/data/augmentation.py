@@ -22,11 +22,14 @@ class Augmentation:
         names: The changes that are switched on.
         zoom: The largest change of scale, as a logarithm.
         share: How much of each batch is changed.
+        centred: Whether a dropped feature becomes its mean in the batch, and not zero. The noise
+            then stays in proportion where a domain's images are all much alike.
     """
 
     names: tuple[str, ...]
     zoom: float = AUGMENTATION.zoom
     share: float = 1.0
+    centred: bool = False
 
     @classmethod
     def named(cls, names: Sequence[str], *, invert: bool = False) -> "Augmentation":
@@ -58,7 +61,9 @@ class Augmentation:
 
     def _change(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         if len(images.shape) == 2:
-            return tf.nn.experimental.stateless_dropout(images, AUGMENTATION.feature_dropout, seed)
+            middle = self.centred * tf.reduce_mean(images, 0)
+            rate = AUGMENTATION.centred_dropout if self.centred else AUGMENTATION.feature_dropout
+            return middle + tf.nn.experimental.stateless_dropout(images - middle, rate, seed)
         seeds = tf.random.experimental.stateless_split(seed, 3)
         if "flip" in self.names:
             flips = tf.random.stateless_uniform([tf.shape(images)[0], 1, 1, 1], seeds[0] + 1)

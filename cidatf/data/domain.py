@@ -46,6 +46,13 @@ class Domain:
         images, ids = self.images[rows], self.ids[rows]
         return Domain(self.origin, images, ids, labels, originals, self.pixel_range)
 
+    def joined(self, other: "Domain") -> "Domain":
+        """With another's prepared images, which have no class."""
+        pictures = objects([*self.pictures, *other.pictures])
+        labels = None if self.labels is None else objects([*self.labels, *[""] * len(other)])
+        images, ids = np.concatenate([self.images, other.images]), np.append(self.ids, other.ids)
+        return Domain(self.origin, images, ids, labels, pictures, self.pixel_range)
+
     def without_labels(self) -> "Domain":
         return dataclasses.replace(self, labels=None)
 
@@ -66,6 +73,9 @@ class Domain:
         """Each label's position in `class_names`, or -1."""
         position = {name: index for index, name in enumerate(class_names)}
         return np.array([position.get(name, -1) for name in self.required_labels()], np.int32)
+
+    def labeled_by(self, class_names: Sequence[str]) -> Labeled:
+        return self.images, self.positions(class_names)
 
     def only(self, class_names: Collection[str]) -> "Domain":
         kept = self.take(self.positions(list(class_names)) >= 0)

@@ -11,7 +11,7 @@ from cidatf.data.names import on_disk
 from cidatf.errors import InputError
 
 _SCHEMES = ("tfds", "demo")
-_OPTIONS = ("root", "names", "part", "thin", "sample", "rotate")
+_OPTIONS = ("root", "names", "part", "thin", "each", "sample", "rotate")
 _SELECTOR = re.compile(r"(?P<split>[\w-]*)(?:\[(?P<start>-?\d+%?)?:(?P<stop>-?\d+%?)?\])?")
 
 
@@ -51,7 +51,8 @@ def locate(flag: str, text: PathLike, data_dir: PathLike | None) -> Location:
     # A path may itself hold an @, so the longest one that exists is meant.
     for length in range(len(parts), 0, -1):
         path = on_disk(Path(data_dir or "", Path("@".join(parts[:length])).expanduser()))
-        if path.exists():
+        # Unlike Path.exists, it takes long selectors for a name that is not there.
+        if os.path.exists(path):  # noqa: PTH110
             return _select(flag, Location(str(path)), parts[length:])
     hint = " (relative paths are looked up under --data_dir)" if data_dir else ""
     raise MissingDataError(f"--{flag}: {str(path)!r} does not exist{hint}")

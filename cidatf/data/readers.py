@@ -35,7 +35,7 @@ def read(
     known: Collection[str] = (),
     pixel_range: PixelRange | None = None,
 ) -> Domain:
-    """Reads the value of `--flag`. Unless `labeled`, only `@thin` looks at a label.
+    """Reads the value of `--flag`. Unless `labeled`, only `@thin` and `@each` see labels.
 
     `known` are the classes of the model that the images are for, and `pixel_range` is its range.
     """
@@ -46,7 +46,11 @@ def read(
     try:
         if location:
             options = location.options
-            wanted = labeled or "thin" in options, options.get("root"), options.get("names")
+            wanted = (
+                labeled or bool({"thin", "each"} & options.keys()),
+                options.get("root"),
+                options.get("names"),
+            )
             listing = lists.ListOptions(*wanted, label_column, skips_blanks=flag == "shots")
             domain = _read_location(location, listing, "test" if "test" in flag else "train", scale)
             domain = _select(domain, location, seed, pixel_range)
@@ -144,6 +148,8 @@ def _select(domain: Domain, location: Location, seed: int, settled: PixelRange |
         domain = domain.take(np.sort(order[start:stop]))
     if shares := location.options.get("thin"):
         domain = _thinned(domain, shares, seed)
+    if count := location.options.get("each"):
+        domain = _of_each_class(domain, count, seed)
     if not len(domain):
         raise InputError(f"the slice leaves none of the {whole} images of {domain.origin!r}")
     sample, angles = location.options.get("sample"), location.options.get("rotate")
@@ -174,6 +180,15 @@ def _thinned(domain: Domain, text: str, seed: int) -> Domain:
         kept[name] = int(percent) / 100
     shares = [kept.get(label, 1) for label in domain.required_labels()]
     return domain.take(np.random.default_rng(seed).random(len(domain)) < shares)
+
+
+def _of_each_class(domain: Domain, count: str, seed: int) -> Domain:
+    if not count.isdecimal():
+        raise InputError(f"@each= takes a number of images, got {count!r}")
+    order = np.random.default_rng(seed).permutation(len(domain))
+    labels = domain.required_labels()[order]
+    rows = [order[labels == name][: int(count)] for name in domain.class_names()]
+    return domain.take(np.sort(np.concatenate([order[:0], *rows])))
 
 
 def _rotate(image: np.ndarray, degrees: float) -> np.ndarray:

@@ -15,7 +15,7 @@ from cidatf.data.domain import Labeled
 from cidatf.f2l import losses
 from cidatf.f2l.adversarial import Adda, build_discriminator
 from cidatf.f2l.state import State
-from cidatf.labeling.evidence import Evidence, PseudoLabels
+from cidatf.labeling.evidence import ABSTAINS, Evidence, PseudoLabels
 from cidatf.labeling.labelers import pseudo_label
 from cidatf.model.classifier import Classifier
 from cidatf.recipes import Recipe, SpecialistRecipe
@@ -36,6 +36,7 @@ class Adaptation:
         images: The domain's distinct images.
         oracle: Their true labels, for the supervised upper bounds only.
         discriminator: Set by the alignments that train one.
+        outliers: Which images are of no class. Set by the alignments that can tell.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Adaptation:
     session: Session
     oracle: np.ndarray | None = None
     discriminator: keras.Model | None = None
+    outliers: np.ndarray | None = None
 
     @property
     def schedule(self) -> Schedule:
@@ -62,8 +64,8 @@ class Adaptation:
 
     def pseudo_label(self, images: np.ndarray) -> tuple[Evidence, PseudoLabels]:
         """By the classifier as it is now."""
-        replay, labeler = self.state.model.replay, self.recipe.labeler
-        observer = Observer(self.classifier, replay, self.augmentation, self.session)
+        labeler = self.recipe.labeler
+        observer = Observer(self.classifier, self.state.model, self.augmentation, self.session)
         evidence = observer.evidence(labeler, Target.unlabeled(images))
         return evidence, pseudo_label(labeler, evidence)
 
@@ -179,12 +181,15 @@ def _class_means(job: Adaptation) -> Stage:
     model, recipe, rng = job.state.model, job.recipe.adapt, job.session.rng(f"{job.name} labels")
     num_classes = len(model.class_names)
     most = max(recipe.labeled_images, recipe.labeled_a_class * num_classes)
-    images = job.images[rng.permutation(len(job.images))[:most]]
-    _, pseudo = job.pseudo_label(images)
+    sample = rng.permutation(len(job.images))[:most]
+    _, pseudo = job.pseudo_label(job.images[sample])
+    if (is_labeled := pseudo.labels != ABSTAINS).any():
+        job.outliers = np.isin(np.arange(len(job.images)), sample[~is_labeled])
     rows = pseudo.most_confident(job.recipe.labeler.confident_share)
-    images, labels = images[rows], pseudo.labels[rows]
+    images, labels = job.images[sample[rows]], pseudo.labels[rows]
     if len(model.replayable):
-        replayed, classes = model.replayable.sample(max(len(rows) // 2, num_classes), rng)
+        gaussians = model.replayable.also_moved(pseudo.shift)
+        replayed, classes = gaussians.sample(max(len(rows) // 2, num_classes), rng)
         images, labels = np.concatenate([images, replayed]), np.concatenate([labels, classes])
     return job.fitting(job.name, (images, labels))
 

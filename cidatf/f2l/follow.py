@@ -49,7 +49,7 @@ class Follower:
             return dataclasses.replace(state, domains=domain + 1)
         start = state.model if recipe.starts_from == "generalist" else state.specialist
         observer = face_domain(
-            f"domain {domain} inversion", start.classifier, state.model.replay, target, session
+            f"domain {domain} inversion", start.classifier, state.model, target, session
         )
         specialist, augmentation = observer.classifier.copy(), observer.augmentation.mild()
         before = specialist.probabilities(target)
@@ -60,6 +60,9 @@ class Follower:
         session.run(self.align(job))
 
         images, labels = target, specialist.labels(target) if oracle is None else oracle
+        if job.outliers is not None:
+            images, labels, before = (v[~job.outliers] for v in (images, labels, before))
+        typical = images
         if sure := recipe.disputed_from:
             # Where adaptation overturned a sure answer, either may be the wrong one.
             undisputed = (before.argmax(axis=1) == labels) | (before.max(axis=1) < sure)
@@ -70,7 +73,10 @@ class Follower:
         newest = Memory(images, labels, np.full(len(labels), domain))
         generalist = self._distil(job, memory, newest)
         gaussians = self._summarise(state, generalist, images, labels)
-        models = {c: Model.calibrated(c, *gaussians, target) for c in {generalist, specialist}}
+        rejects = state.model.rejects_with(generalist, None)
+        models = {
+            c: Model.calibrated(c, *gaussians, typical, rejects) for c in {generalist, specialist}
+        }
         critic = job.discriminator.get_weights() if job.discriminator else state.discriminator
         return dataclasses.replace(
             state,
@@ -103,8 +109,7 @@ class Follower:
         if recipe.accumulates and "invert" not in names:
             generalist = job.state.model.classifier.copy()
             error = np.mean(generalist.labels(newest.images) != newest.labels)
-            pace = float(np.clip(error / recipe.full_pace_error, recipe.least_pace, 1))
-            training = dataclasses.replace(training, learning_rate=pace * training.learning_rate)
+            training = training.paced(float(error))
         else:
             generalist = job.classifier.copy()
         share = min(recipe.augmented_a_class * len(generalist.class_names) / len(memory), 1)
@@ -135,5 +140,5 @@ class Follower:
         batches = [(state.source_features, state.source_labels)]
         batches.append((apply(generalist.encoder, images), labels))
         prototypes = Prototypes.estimate(batches, len(generalist.class_names), generalist.width)
-        replay = ReplayGaussians.fit(generalist.embed(images), labels, rng)
-        return prototypes, state.model.replay + replay
+        replay = ReplayGaussians.fit(generalist.embed(images), labels, rng, labeled=False)
+        return prototypes, state.model.replay.updated(replay)

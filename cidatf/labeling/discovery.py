@@ -6,10 +6,10 @@ import numpy as np
 import scipy.cluster.hierarchy
 from sklearn.metrics import pairwise_distances, silhouette_score
 
-from cidatf.labeling.class_means import NormalisedFeatures
 from cidatf.labeling.evidence import Evidence
 from cidatf.labeling.graph import embed, unit
-from cidatf.recipes import DISCOVERY, ClassMeanLabeler, Labeler
+from cidatf.labeling.shift import Overlay
+from cidatf.recipes import DISCOVERY, Labeler, MixtureLabeler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,8 +49,8 @@ def find_groups(labeler: Labeler, evidence: Evidence, wanted: int | None) -> lis
 
 def _survey(labeler: Labeler, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """Unit vectors in which classes cluster, and (N, known) support for each known class."""
-    if isinstance(labeler, ClassMeanLabeler):
-        space = NormalisedFeatures.of(labeler, evidence)
+    if isinstance(labeler, MixtureLabeler):
+        space = Overlay.of(labeler, evidence)
         points, graph, support = embed(space.points), space.graph, space.points @ space.anchors.T
     else:
         points, graph, support = evidence.features, evidence.graph, evidence.probabilities

@@ -6,6 +6,7 @@ import functools
 import numpy as np
 
 from cidatf.labeling.graph import Graph, neighbour_count
+from cidatf.recipes import FEW_PSEUDO_LABELS
 
 ABSTAINS = -1
 
@@ -24,7 +25,11 @@ class Evidence:
         shot_rows: The rows that have labels, which are `shot_labels`.
         probabilities: (N, known classes), by the parent model.
         class_means: (known classes, D), in earlier domains.
+        class_axes: (known classes, axes, D), their main directions there, one deviation long.
+        typical_logits: (known classes, known classes), the parent's for a typical image of each.
+        rejects: (R, D) features of images that belong to no class.
         new_probabilities: (N, new classes), by a network that has seen the shots.
+        novelty: How far the domain lies from all earlier ones, in units of its own variance.
     """
 
     features: np.ndarray
@@ -33,7 +38,31 @@ class Evidence:
     shot_labels: np.ndarray = dataclasses.field(default_factory=_no_rows)
     probabilities: np.ndarray | None = None
     class_means: np.ndarray | None = None
+    class_axes: np.ndarray | None = None
+    typical_logits: np.ndarray | None = None
+    rejects: np.ndarray | None = None
     new_probabilities: np.ndarray | None = None
+    novelty: float = 1.0
+
+    @property
+    def given(self) -> np.ndarray:
+        """(shots, classes), their labels as one-hot rows."""
+        return np.eye(self.num_classes, dtype=np.float32)[self.shot_labels]
+
+    def take(self, rows: np.ndarray) -> "Evidence":
+        """Of these rows, which are in order and hold the shots."""
+        names = ("features", "probabilities", "new_probabilities")
+        parts = {n: v[rows] for n in names if (v := getattr(self, n)) is not None}
+        return dataclasses.replace(self, shot_rows=np.searchsorted(rows, self.shot_rows), **parts)
+
+    def judged_by(self, probabilities: np.ndarray) -> "Evidence":
+        """With the (N, classes) probabilities of one network that knows the new classes too."""
+        assert self.probabilities is not None
+        known, new = np.split(probabilities, [self.probabilities.shape[1]], axis=1)
+        known = known / (known.sum(axis=1, keepdims=True) + 1e-30)
+        return dataclasses.replace(
+            self, probabilities=known, new_probabilities=new if new.size else None
+        )
 
     @functools.cached_property
     def graph(self) -> Graph:
@@ -43,14 +72,23 @@ class Evidence:
 
 @dataclasses.dataclass(frozen=True)
 class PseudoLabels:
-    """A class or `ABSTAINS` for each image, and a confidence that ranks them."""
+    """A class or `ABSTAINS` for each image, and a confidence that ranks them.
+
+    Attributes:
+        is_tentative: Whether they rest on networks alone, and so gain from being made again.
+        shift: (D,) how far the whole domain seems to have moved in a backbone's features.
+    """
 
     labels: np.ndarray
     confidence: np.ndarray
+    is_tentative: bool = False
+    shift: np.ndarray | None = None
 
     @classmethod
-    def of_scores(cls, scores: np.ndarray) -> "PseudoLabels":
-        return cls(scores.argmax(axis=1).astype(np.int32), scores.max(axis=1))
+    def of_scores(cls, scores: np.ndarray, is_tentative: bool = False) -> "PseudoLabels":
+        """It abstains on a row of zeros."""
+        labels = np.where(scores.any(axis=1), scores.argmax(axis=1), ABSTAINS)
+        return cls(labels.astype(np.int32), scores.max(axis=1), is_tentative)
 
     def most_confident(self, share: float) -> np.ndarray:
         """The rows of each class's most confident `share`, and at least one (Algorithm 3)."""
@@ -58,3 +96,11 @@ class PseudoLabels:
         classes = np.setdiff1d(self.labels, [ABSTAINS])
         members = (order[self.labels[order] == label] for label in classes)
         return np.concatenate([order[:0], *(r[: max(1, round(share * len(r)))] for r in members)])
+
+
+def label_weights(labels: np.ndarray, shot_rows: np.ndarray, worth: float) -> np.ndarray:
+    """A shot weighs 1. The pseudo-labels of a class together weigh `worth`, or less if few."""
+    sizes = np.bincount(np.delete(labels, shot_rows), minlength=labels.max() + 1)
+    weights = worth / (sizes + FEW_PSEUDO_LABELS)[labels]
+    weights[shot_rows] = 1
+    return np.minimum(weights, 1)

@@ -62,6 +62,13 @@ class Graph:
             values = self._step @ values
         return values
 
+    def diffused(self, values: np.ndarray, trust: float, steps: int) -> np.ndarray:
+        """The mean of `values` at the end of walks that go on at each step with this chance."""
+        spread = values
+        for _ in range(steps):
+            spread = values + trust * (self._step @ spread - values)
+        return spread
+
     def reach(self, seeds: np.ndarray) -> np.ndarray:
         """Returns how often walks from each column of `seeds` (N, K) visit each point.
 
@@ -89,3 +96,27 @@ class Graph:
 def neighbour_count(size: int, num_classes: int) -> int:
     """Ten neighbours, or fewer where a class is too small to fill them."""
     return int(max(1, min(np.clip(size // (3 * num_classes), 2, 10), size - 1)))
+
+
+def neighbour_pairs(plain: np.ndarray, num_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of images and of their few nearest neighbours, by pixels or features."""
+    points = embed(plain.reshape(len(plain), -1).astype(np.float32))
+    near, _ = nearest(points, min(3, neighbour_count(len(plain), num_classes)))
+    return np.arange(len(plain)).repeat(near.shape[1]), near.ravel()
+
+
+def agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """Cohen's kappa, less harsh where one class rightly holds nearly all images."""
+    width = max(first.max(), second.max()) + 1
+    pairs = np.bincount(first, minlength=width) @ np.bincount(second, minlength=width)
+    chance = min(float(pairs) / len(first) ** 2, 0.5)
+    return float((np.mean(first == second) - chance) / (1 - chance))
+
+
+def rebalanced(scores: np.ndarray, strength: float | np.ndarray) -> np.ndarray:
+    """Sinkhorn's scaling of (N, K) probabilities towards equal class sizes, part of the way."""
+    weights = np.ones(scores.shape[1], np.float32)
+    for _ in range(10):
+        sizes = weights * (scores.T @ (1 / (scores @ weights)))
+        weights = (weights * sizes.mean() / (sizes + 0.5)) ** strength
+    return (scores * weights / (scores @ weights)[:, None]).astype(np.float32)

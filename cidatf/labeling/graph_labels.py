@@ -3,7 +3,7 @@
 import numpy as np
 
 from cidatf.labeling.evidence import Evidence, PseudoLabels
-from cidatf.labeling.graph import Graph
+from cidatf.labeling.graph import Graph, rebalanced, unit
 from cidatf.recipes import GraphLabeler
 
 
@@ -16,7 +16,32 @@ def _known(evidence: Evidence, discounted: bool = False) -> np.ndarray:
 
 
 def spread_labels(labeler: GraphLabeler, evidence: Evidence) -> PseudoLabels:
-    """A class that the target lacks gets no image."""
+    """The graph counts as far as it gives back the parent's sure answers, and the networks else."""
+    spread, known = _spread(labeler, evidence), _known(evidence, discounted=True)
+    networks = known
+    if evidence.new_probabilities is not None:
+        networks = np.hstack([known, evidence.new_probabilities])
+        # A network that has seen one image of a class finds too few more.
+        is_new = np.arange(evidence.num_classes) >= known.shape[1]
+        networks = rebalanced(networks + 1e-9, labeler.balancing * is_new)
+    networks = np.pad(networks, [(0, 0), (0, evidence.num_classes - networks.shape[1])])
+    labels, is_sure = spread.argmax(axis=1), known.max(axis=1) > labeler.sure_answer
+    overturned = is_sure & (labels != known.argmax(axis=1))
+    in_class = np.bincount(labels, overturned)[labels] / np.bincount(labels)[labels]
+    errors = overturned.sum() / max(is_sure.sum(), 1) + in_class
+    # No walk may reach an image, and the graph then says nothing of it.
+    trust = spread.any(axis=1) / (1 + (errors / labeler.half_trust_error) ** 4)
+    scores = networks + trust[:, None] * (spread - networks)
+    if evidence.rejects is not None:
+        means = unit(scores.T @ evidence.features)
+        to_rejects, to_classes = (evidence.features @ rows.T for rows in (evidence.rejects, means))
+        scores[to_rejects.max(axis=1) > to_classes.max(axis=1)] = 0
+    scores[evidence.shot_rows] = evidence.given
+    return PseudoLabels.of_scores(scores, is_tentative=bool(trust.mean() < 0.5))
+
+
+def _spread(labeler: GraphLabeler, evidence: Evidence) -> np.ndarray:
+    """(N, classes) shares of the walks from each class's seeds. An absent class has none."""
     graph, num_known = evidence.graph, _known(evidence).shape[1]
     count = max(1, graph.size // (10 * evidence.num_classes))
     seeds = np.zeros((graph.size, evidence.num_classes), np.float32)
@@ -42,8 +67,8 @@ def spread_labels(labeler: GraphLabeler, evidence: Evidence) -> PseudoLabels:
         say = min(10 * evidence.num_classes / graph.size, 3)
         scores = (scores + 1e-3 * reach.max(axis=1, keepdims=True)) * reach.any(axis=0)
         scores *= np.maximum(np.hstack([known, evidence.new_probabilities]), 1e-3) ** say
-    scores[evidence.shot_rows] = np.eye(evidence.num_classes)[evidence.shot_labels]
-    return PseudoLabels.of_scores(scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-30))
+    scores[evidence.shot_rows] = evidence.given
+    return scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-30)
 
 
 def _select_seeds(

@@ -24,10 +24,11 @@ class Architecture:
     levels: tuple[Level, ...]
     backbone: Backbone | None = None
     foreign_head: ForeignHead | None = None
+    local_contrast: bool = False
 
     @property
     def space(self) -> InputSpace:
-        return space_of(self.preprocessing, self.backbone)
+        return space_of(self.preprocessing, self.backbone, self.local_contrast)
 
     @property
     def files(self) -> dict[str, Backbone | ForeignHead]:
@@ -40,7 +41,7 @@ class Architecture:
         """The oldest format whose readers predict rightly with it."""
         is_regrouped = any(level.columns for level in self.levels)
         has_range = self.preprocessing.pixel_range not in (None, WORDS)
-        return 2 if self.foreign_head or is_regrouped or has_range else 1
+        return 2 if self.foreign_head or self.local_contrast or is_regrouped or has_range else 1
 
     def with_range(self, pixel_range: PixelRange | None) -> "Architecture":
         preprocessing = dataclasses.replace(self.preprocessing, pixel_range=pixel_range)
@@ -53,7 +54,7 @@ class Architecture:
         for part in filter(None, [fields["backbone"], fields["foreign_head"]]):
             del part["file"]
             part.pop("identities", None)
-        later = [(fields, "foreign_head"), (fields, "pixel_range")]
+        later = [(fields, name) for name in ("foreign_head", "pixel_range", "local_contrast")]
         later += [(level, "columns") for level in fields["levels"]]
         for part, name in later:
             if not part[name]:
@@ -71,4 +72,5 @@ class Architecture:
             tuple(Level(**f | {"columns": tuple(f.get("columns", ()))}) for f in fields["levels"]),
             backbone and Backbone(**backbone, file=folder / BACKBONE_FILE),
             head and ForeignHead(**head, file=folder / HEAD_FILE),
+            bool(fields.get("local_contrast")),
         )

@@ -87,6 +87,28 @@ class Classifier:
         child = Classifier(architecture, rng, self.precision)
         return child.assign(child.weights() | self.weights())
 
+    def grown(self, new_classes: Sequence[str], rng: np.random.Generator) -> "Classifier":
+        """As `extended`, but an earlier upgrade's level takes the new classes, and loses any gate.
+
+        So the head stays as deep however often it is upgraded.
+        """
+        *earlier, last = self.architecture.levels
+        if not earlier or last.columns:
+            return self.extended(new_classes, 0, rng)
+        architecture = dataclasses.replace(
+            self.architecture,
+            class_names=(*self.class_names, *new_classes),
+            levels=(*earlier, Level(last.classes + len(new_classes), last.hidden)),
+        )
+        child = Classifier(architecture, rng, self.precision)
+        fresh, weights = child.weights(), self.weights()
+        for name in (f"level{len(earlier)}_out.{part}" for part in ("kernel", "bias")):
+            known, unknown = np.split(weights[name], [-1], axis=-1)
+            weights[name] = np.concatenate(
+                [known, fresh[name][..., last.classes : -1], unknown], -1
+            )
+        return child.assign(weights)
+
     def regrouped(self, class_names: Sequence[str], columns: np.ndarray) -> "Classifier":
         """A copy in which each present class counts for one of `class_names`, or for none (-1)."""
         *earlier, last = self.architecture.levels

@@ -79,18 +79,36 @@ class Model:
         prototypes: Prototypes,
         replay: ReplayGaussians,
         typical: np.ndarray | UnknownScore,
+        rejects: np.ndarray | None = None,
     ) -> "Model":
-        """Sets the unknown threshold on `typical` inputs, or takes it from an earlier score."""
+        """Sets the unknown threshold on `typical` inputs, or takes it from an earlier score.
+
+        `rejects` are features of images of no class.
+        """
         pretrained = classifier.space.pretrained
         anchors = replay.means if pretrained else prototypes.means
         if isinstance(typical, UnknownScore):
-            unknown = UnknownScore.around(anchors, float(typical.threshold))
+            # A threshold holds only for the kind of angle that it was set on.
+            unknown = UnknownScore.around(anchors, centred=bool(typical.centre.any()))
+            unknown = dataclasses.replace(unknown, threshold=typical.threshold)
         else:
             sample = typical[:: -(-len(typical) // UNKNOWN.most_images)]
             probabilities, features = classifier.describe(sample)
             labels = probabilities.argmax(axis=1) if pretrained else None
-            unknown = UnknownScore.around(anchors).calibrated(features, labels)
+            unknown = UnknownScore.around(anchors, not pretrained).calibrated(features, labels)
+        if rejects is not None and len(rejects):
+            unknown = unknown.rejecting(rejects)
         return cls(classifier, prototypes, replay, unknown)
+
+    def rejects_with(self, child: Classifier, images: np.ndarray | None) -> np.ndarray | None:
+        """A child's features of the examples of no class: these images, and this model's own.
+
+        Only a frozen backbone's features outlast training.
+        """
+        parts = [] if images is None else [child.describe(images)[1]]
+        if self.space.cached_backbone and len(self.unknown.rejects):
+            parts.append(self.unknown.rejects)
+        return np.concatenate(parts) if parts else None
 
     @property
     def space(self) -> InputSpace:
@@ -122,6 +140,7 @@ class Model:
             self.prototypes.regrouped(columns),
             self.replay.regrouped(columns),
             self.unknown,
+            self.unknown.rejects,
         )
 
     @functools.cached_property

@@ -1,6 +1,6 @@
 """What a classifier takes as inputs: pixels, a frozen backbone's features, or photos on disk.
 
-Every question that depends on which of the three it is has its answer here.
+Every question that depends on which it is has its answer here.
 """
 
 import dataclasses
@@ -12,6 +12,7 @@ from typing import ClassVar, Protocol
 import keras
 import numpy as np
 
+from cidatf.data import contrast
 from cidatf.data.augmentation import FOR_PHOTOS
 from cidatf.data.domain import Domain, objects
 from cidatf.data.photos import Photo, as_photos
@@ -86,6 +87,25 @@ class InputSpace:
 
 
 @dataclasses.dataclass(frozen=True)
+class ContrastSpace(InputSpace):
+    """Pixels whose local contrast is normalised."""
+
+    def prepare(self, domain: Domain, store: ImageStore) -> Domain:
+        return self.from_plain(super().prepare(domain, store))
+
+    @staticmethod
+    def from_plain(domain: Domain) -> Domain:
+        images = contrast.normalised(domain.images)
+        return dataclasses.replace(domain, images=images, originals=domain.pictures)
+
+    def from_pixels(self, pixels: keras.KerasTensor) -> keras.KerasTensor:
+        return contrast.normalise(pixels)
+
+    def describe(self, encoder: str) -> str:
+        return f"{super().describe(encoder)}, with local contrast normalised"
+
+
+@dataclasses.dataclass(frozen=True)
 class FeatureSpace(InputSpace):
     """The features of a frozen backbone, which sees each image once."""
 
@@ -157,7 +177,9 @@ class PhotoSpace(InputSpace):
         return f"backbone {self.backbone.name!r}, finetuned"
 
 
-def space_of(preprocessing: Preprocessing, backbone: Backbone | None) -> InputSpace:
+def space_of(
+    preprocessing: Preprocessing, backbone: Backbone | None, local_contrast: bool
+) -> InputSpace:
     if backbone is None:
-        return InputSpace(preprocessing)
+        return (ContrastSpace if local_contrast else InputSpace)(preprocessing)
     return (PhotoSpace if backbone.finetuned else FeatureSpace)(preprocessing, backbone)

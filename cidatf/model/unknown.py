@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from keras import ops
+from sklearn.cluster import KMeans
 
 from cidatf.recipes import UNKNOWN
 
@@ -17,25 +18,45 @@ class UnknownScore:
         anchors: (A, D) typical features of the known classes.
         centre: (D,) where angles are measured from.
         threshold: The score that `UNKNOWN.false_alarm_rate` of known images exceed.
+        rejects: (R, D) typical features of no class. An image that is nearest to one scores 1.
     """
 
     anchors: np.ndarray
     centre: np.ndarray
     threshold: np.ndarray
+    rejects: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 0), np.float32))
 
     @classmethod
-    def around(cls, anchors: np.ndarray, threshold: float = 1.0) -> "UnknownScore":
+    def around(cls, anchors: np.ndarray, centred: bool) -> "UnknownScore":
+        """A backbone's features are not centred: from between two domains, all else looks alike."""
         anchors = anchors.astype(np.float32)
-        return cls(anchors, anchors.mean(axis=0), np.array(threshold, np.float32))
+        return cls(anchors, centred * anchors.mean(axis=0), np.array(1, np.float32))
 
     def __call__(self, features: Any) -> Any:
         """(N,) scores of (N, D) features, which may be symbolic."""
-        points, anchors = (
-            ops.normalize(ops.subtract(ops.cast(rows, "float32"), self.centre), axis=1)
-            for rows in (features, self.anchors)
+
+        def directions(rows: Any) -> Any:
+            return ops.normalize(ops.subtract(ops.cast(rows, "float32"), self.centre), axis=1)
+
+        def nearest(anchors: np.ndarray) -> Any:
+            return ops.max(ops.matmul(points, ops.convert_to_numpy(directions(anchors)).T), axis=1)
+
+        points = directions(features)
+        known = nearest(self.anchors)
+        if len(self.rejects):
+            known = ops.where(nearest(self.rejects) > known, 0.0, known)
+        return ops.clip(1 - known, 0, 1)
+
+    def rejecting(self, features: np.ndarray) -> "UnknownScore":
+        """With these as its examples of no class, summed up by k-means if they are many."""
+        rejects = np.unique(features.astype(np.float32), axis=0)
+        if len(rejects) > UNKNOWN.most_rejects:
+            rejects = KMeans(UNKNOWN.most_rejects, random_state=0).fit(rejects).cluster_centers_
+        # A score of 1 must pass it.
+        threshold = (
+            np.minimum(self.threshold, np.float32(0.999)) if len(rejects) else self.threshold
         )
-        nearest = ops.max(ops.matmul(points, ops.convert_to_numpy(anchors).T), axis=1)
-        return ops.clip(1 - nearest, 0, 1)
+        return dataclasses.replace(self, rejects=rejects, threshold=np.asarray(threshold))
 
     def calibrated(self, features: np.ndarray, labels: np.ndarray | None = None) -> "UnknownScore":
         """Sets the threshold on known images.

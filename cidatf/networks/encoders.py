@@ -119,6 +119,11 @@ def _adapter(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTenso
     return _normalised(x, 128, "features", rng)
 
 
+def _centred(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
+    """For the linear baselines, which set its weights."""
+    return keras.layers.UnitNormalization()(dense(x.shape[1], "centre", rng)(x))
+
+
 def _cida_photos(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
     """Table 2A of CIDA's supplement."""
     x = batch_norm("dense0_norm")(dense(1024, "dense0", rng, activation="elu")(x))
@@ -133,6 +138,7 @@ ENCODERS: dict[str, Callable[[keras.KerasTensor, np.random.Generator], keras.Ker
     "lenet5_projection": functools.partial(_lenet5, projection=256),
     "cida_digits": _cida_digits,
     "adapter": _adapter,
+    "centred": _centred,
     # For a foreign head, which takes a backbone's features as they are.
     "identity": lambda features, rng: features,
     "cida_photos": _cida_photos,

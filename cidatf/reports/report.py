@@ -1,6 +1,7 @@
 """A run's report.html."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from sklearn.manifold import TSNE
 from sklearn.metrics import confusion_matrix
 
-from cidatf.checks.label_free import CHECKS
+from cidatf.checks.verdict import CHECKS
 from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct
 from cidatf.labeling.evidence import PseudoLabels
@@ -19,6 +20,7 @@ from cidatf.reports.pages import grid_chart, line_chart, render, thumbnails
 
 _THUMBNAILS = 6
 _MAPPED = 500
+_CHANGED_PAIRS = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +46,7 @@ def report(title: str, metrics: Mapping[str, Any], subject: Subject) -> str:
             {
                 "name": name,
                 "is_new": name in metrics.get("new_classes", ()),
+                "is_absent": name in metrics.get("absent_classes", ()),
                 "count": len(rows),
                 "surest": thumbnails(shown, rows[:_THUMBNAILS]),
                 "least_sure": thumbnails(shown, rows[_THUMBNAILS:][-_THUMBNAILS:]),
@@ -51,12 +54,14 @@ def report(title: str, metrics: Mapping[str, Any], subject: Subject) -> str:
         )
     sample = np.random.default_rng(0).permutation(len(shown))[:_MAPPED]
     moments = {"Before": before, "After": after} if before else {"The source": after}
-    checks = metrics["verdict"]["checks"]
+    verdict = metrics["verdict"]
+    checks = verdict["checks"] | dict.fromkeys(verdict["not_measured"])
     return render(
         "report",
         title=title,
-        verdict=metrics["verdict"],
-        checks=[(CHECKS[name].title, value) for name, value in checks.items()],
+        verdict=verdict,
+        checks=[(CHECKS[name], value) for name, value in checks.items()],
+        changes=_changes(before, after, shown, labels) if before else None,
         origin=shown.origin,
         classes=classes,
         maps={m: _map(c, shown.images[sample], labels[sample]) for m, c in moments.items()},
@@ -64,6 +69,24 @@ def report(title: str, metrics: Mapping[str, Any], subject: Subject) -> str:
         precision=test and _precision(subject, test),
         losses=[_losses(stage, history) for stage, history in metrics["losses"].items()],
     )
+
+
+def _changes(
+    before: Classifier, after: Classifier, shown: Domain, labels: np.ndarray
+) -> dict[str, Any]:
+    """The largest groups of images whose class changed. The parent was surest of the first."""
+    probabilities = before.probabilities(shown.images)
+    earlier = probabilities.argmax(axis=1)
+    rows = np.flatnonzero(earlier != labels)
+    rows = rows[np.argsort(-probabilities[rows].max(axis=1), kind="stable")]
+    groups = []
+    for (old, new), count in Counter(zip(earlier[rows], labels[rows], strict=True)).most_common(
+        _CHANGED_PAIRS
+    ):
+        members = rows[(earlier[rows] == old) & (labels[rows] == new)]
+        images = thumbnails(shown, members[:: -(-count // (2 * _THUMBNAILS))])
+        groups.append((before.class_names[old], after.class_names[new], count, images))
+    return {"count": len(rows), "groups": groups}
 
 
 def _map(classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> list[tuple[Any, ...]]:

@@ -26,6 +26,8 @@ from cidatf.storage.run_folder import MANIFEST, model_path
 # The newest that is read. A model is written in the oldest format that can hold it.
 FORMAT_VERSION = 2
 
+_LABELED = "sketches.labeled"
+
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -47,7 +49,7 @@ def arrays_of(record: Any) -> Arrays:
 
 def weights_of(model: Model) -> Arrays:
     """The classifier with its unknown score."""
-    unknown = {f"novelty.{name}": array for name, array in arrays_of(model.unknown).items()}
+    unknown = {f"novelty.{name}": v for name, v in arrays_of(model.unknown).items() if v.size}
     return model.classifier.weights() | unknown
 
 
@@ -59,10 +61,12 @@ def save_model(
     extras: Mapping[str, Arrays] | None = None,
 ) -> None:
     architecture = model.classifier.architecture
+    gaussians = dict(arrays_of(model.replay))
     parts: dict[str, Any] = {
-        "weights": weights_of(model),
+        # Apart, since a reader of format 1 takes no other array among the Gaussians.
+        "weights": {**weights_of(model), _LABELED: gaussians.pop("labeled")},
         "prototypes": arrays_of(model.prototypes),
-        "sketches": arrays_of(model.replay),
+        "sketches": gaussians,
         **(extras or {}),
         **({"parent": weights_of(parent)} if parent else {}),
     }
@@ -72,10 +76,17 @@ def save_model(
             np.savez(draft / f"{name}.npz", **arrays)
         for name, part in architecture.files.items():
             shutil.copyfile(part.file, draft / name)
+        former = parent.classifier.architecture if parent else None
+        # A reader of format 1 finds the parent by taking off the last level, and rejects nothing.
+        is_plain = former is None or former.levels in (
+            architecture.levels[:-1],
+            architecture.levels,
+        )
+        is_plain &= not len(model.unknown.rejects)
         manifest = {
-            "format_version": architecture.format_version,
+            "format_version": architecture.format_version if is_plain else 2,
             **architecture.to_dict(),
-            "parent": parent and parent.classifier.architecture.to_dict(),
+            "parent": former and former.to_dict(),
             "lineage": dataclasses.asdict(lineage),
             "sha256": {name: file_digest(draft / f"{name}.npz") for name in parts},
         }
@@ -148,12 +159,14 @@ class ModelFolder:
 
     def model(self, precision: str = "float32", weights: str = "weights") -> Model:
         arrays = self.arrays(weights)
-        unknown = (arrays[f"novelty.{field.name}"] for field in dataclasses.fields(UnknownScore))
+        unknown = {n.partition(".")[2]: v for n, v in arrays.items() if n.startswith("novelty.")}
+        gaussians = self.arrays("sketches")
+        labeled = self.arrays("weights").get(_LABELED, np.ones(len(gaussians["labels"]), bool))
         return Model(
             self._classifier(self.architecture, arrays, precision),
             Prototypes(**self.arrays("prototypes")),
-            ReplayGaussians(**self.arrays("sketches")),
-            UnknownScore(*unknown),
+            ReplayGaussians(**gaussians, labeled=labeled),
+            UnknownScore(**unknown),
         )
 
     def parent_classifier(self) -> Classifier | None:

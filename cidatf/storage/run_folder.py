@@ -30,6 +30,10 @@ _MARKS = {
 _MARKS_OF_A_SEARCH = {"best.cfg": ["# The best λ by the"], "trade_off.png": ["Matplotlib"]}
 
 
+class OtherRunError(InputError):
+    """The folder holds a run with other flags or data."""
+
+
 def model_path(run: PathLike) -> Path:
     """`--model` names a run's folder, or the `model` folder in it."""
     return Path(run) if Path(run, MANIFEST).is_file() else Path(run, "model")
@@ -96,7 +100,7 @@ class RunFolder:
             return True
         has_progress = any(self.checkpoints.glob("*.npz"))
         if not overwrite and (has_progress or is_taken(self.model) or self._metrics.exists()):
-            raise InputError(
+            raise OtherRunError(
                 f"--output_dir: {str(self.path)!r} holds a run with other flags or data; "
                 "choose another folder, or pass --overwrite"
             )

@@ -49,7 +49,7 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
 
 def _find(model: Model, images: np.ndarray, wanted: int | None, session: Session) -> list[Group]:
     labeler = recipes.tuned(model.space.pretrained).labeler
-    observer = face_domain("learn inversion", model.classifier, model.replay, images, session)
+    observer = face_domain("learn inversion", model.classifier, model, images, session)
     unseen = wanted or len(model.class_names)
     evidence = observer.evidence(labeler, Target.unlabeled(images), unseen, "explore images")
     return find_groups(labeler, evidence, wanted)

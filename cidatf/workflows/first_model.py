@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cidatf.checks.check import Observations
-from cidatf.checks.label_free import SOURCE
+from cidatf.checks.labeled import SOURCE
 from cidatf.cida.foresight import foresight_stage
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Labeled
@@ -38,7 +38,8 @@ def train_source(
     images, labels = source
     rows = session.source_sample(len(labels), recipe.summary_images)
     prototypes = Prototypes.of(classifier, images[rows], labels[rows])
-    replay = ReplayGaussians.fit(classifier.embed(images), labels, session.rng("source sketches"))
+    rng = session.rng("source sketches")
+    replay = ReplayGaussians.fit(classifier.embed(images), labels, rng, labeled=True)
     return Model.calibrated(classifier, prototypes, replay, typical)
 
 
@@ -50,8 +51,8 @@ def first_model(job: Job, source: Source) -> tuple[Model, dict[str, Any]]:
     model = train_source(
         classifier, source.labeled, source.typical_images, job.recipe.source, job.session
     )
-    held_out = source.held_out.images, source.held_out.positions(model.class_names)
-    seen = Observations(model, held_out=held_out)
+    held_out = source.held_out.labeled_by(model.class_names)
+    seen = Observations(model, model, held_out=held_out)
     job.judge([SOURCE], seen)
     if seen.held_out_accuracy is None:
         job.say("The source is too small to hold images out, so its accuracy is unknown.")

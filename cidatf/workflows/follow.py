@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cidatf.checks.check import Observations, Reference
-from cidatf.checks.label_free import OF_DISTANCE, OF_TRAINING
+from cidatf.checks.check import Observations
 from cidatf.checks.scores import predicted_names
 from cidatf.checks.sequence import neighbour_agreement, summarise
+from cidatf.checks.verdict import OF_ADAPTATION
 from cidatf.config import INHERITED, FollowConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Domain
@@ -22,10 +22,11 @@ from cidatf.workflows import sequence_state
 from cidatf.workflows.first_model import first_model
 from cidatf.workflows.follow_inputs import SequenceData
 from cidatf.workflows.inputs import Source
-from cidatf.workflows.job import Job, closing_lines
+from cidatf.workflows.job import Job, closing_lines, resuming_plain
 from cidatf.workflows.methods import alignment_of
 
 
+@resuming_plain
 def run_follow(config: FollowConfig) -> Run:
     data = SequenceData.read(config)
     job = Job(config, "f2l", data.recipe, data.origin, data.domains)
@@ -57,22 +58,22 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
     parent = state.model if data.targets else None
     if isinstance(origin, Source):
         job.show(Subject(None, state.model.classifier, origin.train, data.tests[0]))
-    kept_verdict = job.verdict["level"]
+    standing = job.standing
     for target in data.targets:
         if job.stopped:
             break
         job.say(f"Domain {state.domains}: {len(target):,} distinct images, {target.origin}.")
-        moved = _step(job, follower, state, target)
+        moved = _step(job, follower, state, target, data.tests)
         before, after = state.model.classifier, moved.model.classifier
         job.show(Subject(before, after, target, data.tests[state.domains]))
         if job.stopped:
             metrics["stopped_at"] = state.domains
             break
-        state, kept_verdict = moved, job.verdict["level"]
+        state, standing = moved, job.standing
         domains.append(_label_free(config, state, target) | _accuracies(state, data.tests))
         exports.append(_export(job, state))
     settings = {name: getattr(config, name) for name in INHERITED}
-    facts = {"settings": settings, "domains": domains, "verdict": kept_verdict}
+    facts = {"settings": settings, "domains": domains, **standing}
     job.save(state.model, parent, facts, sequence_state.extras_of(state))
     metrics |= {"classes": list(state.specialist.class_names), "memory_images": len(state.memory)}
     metrics["label_free"] = {
@@ -90,23 +91,27 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
     return metrics | {"exports": [paths for paths in exports if paths]}
 
 
-def _step(job: Job, follower: Follower, state: State, target: Domain) -> State:
+def _step(
+    job: Job, follower: Follower, state: State, target: Domain, tests: list[Domain | None]
+) -> State:
     """Takes in one domain, and judges the result."""
     supervised = job.config.extra_labels
     oracle = target.positions(state.model.class_names) if supervised else None
     moved = follower.step(state, target.images, oracle)
     if follower.align is None:
         return moved
-    num_classes = len(moved.model.class_names)
+    names, test = moved.model.class_names, tests[state.domains]
+    # A method with no memory does not mean to keep earlier domains.
+    earlier = tests[: state.domains] if len(moved.memory) else []
     seen = Observations(
         moved.model,
-        Observations.sample(target.images, num_classes, job.session.rng("health")),
+        state.model,
+        Observations.sample(target.images, len(names), job.session.rng("health")),
         Augmentation.named(job.session.augment).mild(),
+        test=test.labeled_by(names) if test else None,
+        earlier_tests=[each.labeled_by(names) for each in earlier if each],
     )
-    earlier = state.memory.images, state.memory.labels
-    reference = Reference(state.model, state.specialist.classifier, earlier)
-    checks = OF_TRAINING if supervised else OF_TRAINING + OF_DISTANCE
-    job.judge(checks, seen, reference, f"Domain {state.domains}: ")
+    job.judge(OF_ADAPTATION, seen, f"Domain {state.domains}: ")
     return moved
 
 

@@ -35,7 +35,9 @@ def fingerprints(
     config: RunConfig, starts: Iterable[Any], data: Iterable[Domain | None]
 ) -> list[str]:
     """One for each way to describe where the run starts."""
-    settings = {n: v for n, v in settings_of(config).items() if n not in ("model", *DATA_FLAGS)}
+    # The start and the data say what these came to.
+    settled = ("model", "contrast", *DATA_FLAGS)
+    settings = {n: v for n, v in settings_of(config).items() if n not in settled}
     contents = [_content(domain) if domain else None for domain in data]
     return [short_hash([settings, plugins.digests(settings), start, contents]) for start in starts]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cidatf import recipes
 from cidatf.config import FROM_SCRATCH, Data, PathLike, ReadingConfig, RunConfig
-from cidatf.data import readers
+from cidatf.data import contrast, readers
 from cidatf.data.domain import Domain, Labeled
 from cidatf.data.files import range_of_files
 from cidatf.data.names import check_spellings
@@ -16,6 +16,7 @@ from cidatf.data.preprocessing import Preprocessing, survey
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError, some
 from cidatf.model.architecture import Architecture
+from cidatf.model.spaces import ContrastSpace
 from cidatf.networks.heads import Level
 from cidatf.storage.cache import fetch_backbone
 from cidatf.storage.model_folder import ModelFolder
@@ -113,11 +114,24 @@ class Start:
         self, *domains: Domain | None
     ) -> tuple["Source | ModelFolder", "Source | None", list[Domain | None]]:
         """Returns what the run goes on from, the source if it has one, and the other domains."""
-        source, *others = Preparer(self.architecture.space, self.config)(self.source, *domains)
-        split = Source.of(source, self.architecture, self.config.seed) if source else None
+        architecture = self.architecture
+        prepared = Preparer(architecture.space, self.config)(self.source, *domains)
+        if not self.parent and prepared[0] and self._wants_local_contrast(prepared[0]):
+            architecture = dataclasses.replace(architecture, local_contrast=True)
+            prepared = [domain and ContrastSpace.from_plain(domain) for domain in prepared]
+        source, *others = prepared
+        split = Source.of(source, architecture, self.config.seed) if source else None
         origin = self.parent or split
         assert origin is not None
         return origin, split, others
+
+    def _wants_local_contrast(self, source: Domain) -> bool:
+        config = self.config
+        if config.contrast != "auto" or config.recipe == "paper" or self.architecture.backbone:
+            return config.contrast == "local"
+        # In an order that file names cannot affect.
+        source = source.take(distinct(source.images)[0])
+        return contrast.helps(source.images, source.positions(self.architecture.class_names))
 
 
 def _first_architecture(config: RunConfig, method: str, source: Domain) -> Architecture:
@@ -137,6 +151,8 @@ def _first_architecture(config: RunConfig, method: str, source: Domain) -> Archi
             raise InputError(
                 f"--channels: {name} has its own; try --backbone={networks.from_scratch}"
             )
+        if config.contrast == "local":
+            raise InputError(f"--contrast=local is for a network from scratch, not for {name}")
         backbone, preprocessing = fetch_backbone(name, config)
         level = Level(len(names), networks.hidden[1])
         return Architecture(names, preprocessing, networks.adapter, (level,), backbone)
@@ -192,7 +208,7 @@ class Source:
 
     @property
     def labeled(self) -> Labeled:
-        return self.train.images, self.train.positions(self.architecture.class_names)
+        return self.train.labeled_by(self.architecture.class_names)
 
     @property
     def typical_images(self) -> np.ndarray:

@@ -2,14 +2,15 @@
 
 import contextlib
 import dataclasses
+import functools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from cidatf.checks.check import Check, Observations, Reference
+from cidatf.checks.check import Check, Observations
 from cidatf.checks.verdict import judge, worst
 from cidatf.config import RunConfig
 from cidatf.data.domain import Domain
@@ -23,13 +24,30 @@ from cidatf.reports.report import Subject, report
 from cidatf.results import Run
 from cidatf.storage.atomic import write_text
 from cidatf.storage.model_folder import Arrays, Lineage, ModelFolder, save_model
-from cidatf.storage.run_folder import REPORT, RunFolder
+from cidatf.storage.run_folder import REPORT, OtherRunError, RunFolder
 from cidatf.training.stages import Session
 from cidatf.training.strategy import choose_strategy, is_chief, on_chief, plainly
 from cidatf.workflows.export import export_roles
 from cidatf.workflows.identity import fingerprints, flagfile, short_hash
 from cidatf.workflows.inputs import Source
 from cidatf.workflows.monitor import RunMonitor
+
+Config = TypeVar("Config", bound=RunConfig)
+
+
+def resuming_plain(workflow: Callable[[Config], Run]) -> Callable[[Config], Run]:
+    """A run that was begun on plain pixels, as all of format 1 were, is still the same run."""
+
+    @functools.wraps(workflow)
+    def run(config: Config) -> Run:
+        try:
+            return workflow(config)
+        except OtherRunError:
+            if config.contrast != "auto" or config.model is not None:
+                raise
+            return workflow(dataclasses.replace(config, contrast="plain"))
+
+    return run
 
 
 class Job:
@@ -56,6 +74,8 @@ class Job:
         known_by = fingerprints(config, ([method, start] for start in starts), data)
         self.folder = RunFolder(path, known_by, is_search=method == "tune")
         self._ancestry = lineage
+        last = lineage.runs[-1] if lineage.runs else {}
+        self._parent_passed = bool(last.get("passed", last.get("verdict") != "failed"))
         self._step = {"method": method, "recipe": config.recipe, "run": path.resolve().name}
         self.exports = ExportFolder(config.export_dir, lineage) if config.export else None
         monitor = RunMonitor(self.folder, config.quiet or not is_chief(), writes=is_chief())
@@ -108,7 +128,7 @@ class Job:
         if self.exports is None or metrics["method"] == "tune" or self.exports.has_had(done):
             return {}
         model = ModelFolder(self.folder.model)
-        if model.lineage.runs[-1]["verdict"] == "failed" and not self.config.force:
+        if self.config.withholds(model.lineage.runs[-1]["verdict"]):
             return {}
         # The run may have been moved since, and its lineage keeps the first path.
         folder = ExportFolder(self.exports.path, model.lineage)
@@ -136,20 +156,19 @@ class Job:
         """Chooses what the report is about."""
         self._subject = subject
 
-    def judge(
-        self,
-        checks: Sequence[Check],
-        seen: Observations,
-        reference: Reference | None = None,
-        place: str = "",
-    ) -> None:
-        """A first model is its own reference."""
-        reference = reference or Reference(seen.model, seen.model.classifier)
-        self.verdict = worst(self.verdict, judge(checks, seen, reference, place))
+    def judge(self, checks: Sequence[Check], seen: Observations, place: str = "") -> None:
+        self.verdict = worst(self.verdict, judge(checks, seen, place, self._parent_passed))
 
     @property
     def stopped(self) -> bool:
-        return self.verdict["level"] == "failed" and not self.config.force
+        return self.config.withholds(self.verdict["level"])
+
+    @property
+    def standing(self) -> dict[str, Any]:
+        """The verdict so far, for the lineage. What follows a bad run inherits its doubt."""
+        level = self.verdict["level"]
+        is_strict = self.config.require == "ok" or not self._parent_passed
+        return {"verdict": level, "passed": level == "ok" or (level != "failed" and not is_strict)}
 
     def save(
         self,

@@ -7,7 +7,7 @@ from typing import Any
 
 from cidatf import plugins, recipes
 from cidatf.adaptation.target import Target
-from cidatf.baselines import open_set, own_method
+from cidatf.baselines import linear, open_set, own_method
 from cidatf.baselines.bobu import with_replay
 from cidatf.baselines.grcl import grcl_stage
 from cidatf.baselines.supervised import supervised_specialist
@@ -42,6 +42,8 @@ def upgrade_method(config: CidaConfig) -> UpgradeMethod:
         return paper.upgrade if config.recipe == "paper" else tuned.upgrade
     if config.method in recipes.OPEN_SET:
         return functools.partial(open_set.upgrade, config.method)
+    if config.method in linear.FITS:
+        return functools.partial(linear.upgrade, config.method)
     return functools.partial(own_method.upgrade, plugins.load("method", config.method))
 
 
@@ -67,7 +69,7 @@ def follow_recipe(config: FollowConfig, pretrained: bool) -> Recipe[SpecialistRe
     distils = method in ("f2l", "supervised_generalist")
     return Recipe(
         recipes.F2L_SOURCE,
-        recipes.ClassMeanLabeler() if alignment == "class_means" else recipes.F2L_GRAPH_LABELER,
+        recipes.MixtureLabeler() if alignment == "class_means" else recipes.F2L_GRAPH_LABELER,
         adapt,
         recipes.DistillRecipe(accumulates=is_tuned) if distils else None,
     )

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from cidatf.checks.check import Observations, Reference
-from cidatf.checks.label_free import OF_DISTANCE, OF_TRAINING
+import numpy as np
+
+from cidatf.checks.check import Observations
 from cidatf.checks.scores import accuracies, predicted_names
+from cidatf.checks.verdict import OF_ADAPTATION
 from cidatf.cida.upgrade import Upgraded
 from cidatf.config import CidaConfig
 from cidatf.data.augmentation import Augmentation
@@ -14,13 +16,12 @@ from cidatf.reports.report import Subject
 from cidatf.results import Run
 from cidatf.workflows.first_model import first_model
 from cidatf.workflows.inputs import Source
-from cidatf.workflows.job import Job, closing_lines
+from cidatf.workflows.job import Job, closing_lines, resuming_plain
 from cidatf.workflows.methods import UpgradeMethod, upgrade_method
 from cidatf.workflows.upgrade_inputs import UpgradeData
 
-_REPLAYED_FOR_CHECKS = 1000
 
-
+@resuming_plain
 def run_cida(config: CidaConfig) -> Run:
     method, data = upgrade_method(config), UpgradeData.read(config)
     job = Job(config, "cida", data.recipe, data.origin, data.domains)
@@ -38,18 +39,15 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     else:
         parent = origin.model(config.precision)
     result = _upgrade(job, method, parent, data) if config.upgrades else Upgraded(parent)
-    facts = {
-        "upgrade": name,
-        "verdict": job.verdict["level"],
-        "settings": {"augment": config.augment},
-    }
+    facts = {"upgrade": name, **job.standing, "settings": {"augment": config.augment}}
     model = job.save(result.model, parent if config.upgrades else None, facts)
     before, after = parent.classifier, model.classifier
-    if shown := data.unlabeled or data.shots:
+    if shown := data.unlabeled or data.shots or data.rejects:
         job.show(Subject(before, after, shown, data.test, result.pseudo_labeled))
     elif isinstance(origin, Source):
         job.show(Subject(None, after, origin.train, data.test))
     metrics |= {"classes": list(data.class_names), "new_classes": list(data.new_classes)}
+    metrics["absent_classes"] = list(result.absent)
     if data.shots:
         metrics["shots"] = data.shots.ids.tolist()
     moments = {"before": before, "after": after}
@@ -64,6 +62,11 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
             moment: float((predicted_names(scored, test.images) == test.labels).mean())
             for moment, scored in moments.items()
         }
+    if data.junk:
+        metrics["junk"] = {
+            moment: float(np.mean(each.judge(data.junk.images)[1] > each.unknown.threshold))
+            for moment, each in (("before", parent), ("after", model))
+        }
     return metrics | {"export": job.export(model)}
 
 
@@ -74,16 +77,23 @@ def _upgrade(job: Job, method: UpgradeMethod, parent: Model, data: UpgradeData) 
         + (f"new classes: {some(data.new_classes, 100)}." if data.new_classes else "no new class.")
     )
     result = method(parent, target, job.recipe, job.session)
-    rng, gaussians = job.session.rng("health"), parent.replayable
-    earlier = gaussians.sample(_REPLAYED_FOR_CHECKS, rng) if len(gaussians) else None
-    unlabeled = target.images[: 0 if target.only_shots else None]
+    names, origin = data.class_names, data.origin
+    earlier = data.source_test or (origin.held_out if isinstance(origin, Source) else None)
+    left_out = None
+    if result.left_out:
+        picks, given = result.left_out
+        left_out = (target.images[target.shot_rows[picks]], target.shot_labels[picks]), given
+    images = Observations.sample(target.images, len(names), job.session.rng("health"))
     seen = Observations(
         result.model,
-        Observations.sample(unlabeled, len(data.class_names), rng),
+        parent,
+        None if target.only_shots else images,
         Augmentation.named(job.session.augment).mild(),
-        shots=(target.images[target.shot_rows], target.shot_labels),
+        data.test.labeled_by(names) if data.test else None,
+        [earlier.labeled_by(names)] if earlier else [],
+        left_out,
     )
-    job.judge([*OF_TRAINING, *OF_DISTANCE], seen, Reference(parent, parent.classifier, earlier))
+    job.judge(OF_ADAPTATION, seen)
     return result
 
 

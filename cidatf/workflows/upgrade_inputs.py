@@ -8,7 +8,7 @@ import numpy as np
 
 from cidatf import limits
 from cidatf.adaptation.target import Target
-from cidatf.config import CidaConfig
+from cidatf.config import LINEAR_METHODS, CidaConfig
 from cidatf.data.domain import Domain
 from cidatf.data.names import check_spellings, lookalikes
 from cidatf.data.photos import distinct
@@ -28,6 +28,7 @@ class UpgradeData:
     Attributes:
         source: Given to the upgrade only where its method rereads the source.
         oracle: The classes of `unlabeled`, only for a baseline that is marked `oracle`.
+        junk: For benchmarks: images of no class, which are among the `unlabeled`.
     """
 
     origin: Source | ModelFolder
@@ -41,15 +42,17 @@ class UpgradeData:
     source_test: Domain | None
     source: Source | None
     oracle: np.ndarray | None
+    rejects: Domain | None
+    junk: Domain | None
 
     @classmethod
     def read(cls, config: CidaConfig) -> "UpgradeData":
-        def read(flag: str) -> Domain | None:
+        def read(flag: str, labeled: bool = True) -> Domain | None:
             data = getattr(config, flag)
             return (
                 None
                 if data is None
-                else inputs.read(config, flag, data, start.architecture, labeled=True)
+                else inputs.read(config, flag, data, start.architecture, labeled=labeled)
             )
 
         start = Start.read(config, "cida", config.new_classes)
@@ -58,7 +61,10 @@ class UpgradeData:
         shots = read("shots")
         start = start if target else start.meeting(shots)
         test, source_test = read("test"), read("source_test")
+        rejects, junk = read("reject", labeled=False), read("junk", labeled=False)
         architecture = start.architecture
+        if config.method in LINEAR_METHODS and not architecture.space.cached_backbone:
+            raise InputError(f"--method={config.method} needs a frozen backbone")
         recipe = upgrade_recipe(config, architecture.space.pretrained)
         source_test = source_test and inputs.scorable(source_test, architecture.class_names)
         known, taught = list(architecture.class_names), shots
@@ -79,12 +85,14 @@ class UpgradeData:
         unscored = len(test or ())
         test = test and inputs.scorable(test, class_names)
         unscored -= len(test or ())
-        origin, split, prepared = start.prepare(target, shots, test, source_test)
-        target, shots, test, source_test = prepared
+        origin, split, prepared = start.prepare(target, shots, test, source_test, rejects, junk)
+        target, shots, test, source_test, rejects, junk = prepared
         if target and config.new_classes:
             shots, test = _draw_shots(target, config), test or target
         if shots:
-            _check_shots(shots)
+            _check_shots(shots, rejects)
+        if target and junk:
+            target = target.joined(junk)
         if test and shots and config.new_classes:
             drawn = distinct(np.concatenate([shots.images, test.images]))[1]
             test = test.take(~np.isin(drawn[len(shots) :], drawn[: len(shots)])) or None
@@ -100,22 +108,29 @@ class UpgradeData:
             source_test,
             split if config.rereads_source else None,
             target.positions(class_names) if target and config.extra_labels else None,
+            rejects,
+            junk,
         )
 
     @property
     def domains(self) -> list[Domain | None]:
         source = self.source.train if self.source else None
         target = self.unlabeled and dataclasses.replace(self.unlabeled, labels=self.oracle)
-        return [target, self.shots, self.test, self.source_test, source]
+        rejects = [self.rejects] if self.rejects else []
+        return [target, self.shots, self.test, self.source_test, source, *rejects]
 
     def target(self) -> Target:
-        given = self.unlabeled or self.shots
+        given = self.unlabeled or self.shots or self.rejects
         assert given is not None
+        rejects = self.rejects.images[distinct(self.rejects.images)[0]] if self.rejects else None
+        if given is self.rejects:
+            return dataclasses.replace(Target.unlabeled(given.images[:0]), rejects=rejects)
         shots = given.images[:0], np.zeros(0, np.int32)
         if self.shots:
             shots = self.shots.images, self.shots.positions(self.class_names)
         source = self.source.labeled if self.source else None
-        return Target.of(given.images, *shots, self.new_classes, source, self.oracle)
+        target = Target.of(given.images, *shots, self.new_classes, source, self.oracle)
+        return dataclasses.replace(target, rejects=rejects)
 
 
 def _read_target(config: CidaConfig, architecture: Architecture) -> Domain | None:
@@ -148,7 +163,7 @@ def _warn_of_slips(shots: Domain, new: tuple[str, ...], known: list[str]) -> Non
             )
 
 
-def _check_shots(shots: Domain) -> None:
+def _check_shots(shots: Domain, rejects: Domain | None) -> None:
     if unnamed := [name for name in shots.class_names() if re.fullmatch(r"group_\d+", name)]:
         warn(
             f"{shots.origin}: {some(unnamed)} will become classes under these names; "
@@ -161,3 +176,7 @@ def _check_shots(shots: Domain) -> None:
         raise InputError(
             f"{shots.origin}: {other!r} and {shots.ids[row]!r} are one image in two classes"
         )
+    if rejects:
+        places = distinct(np.concatenate([shots.images, rejects.images]))[1]
+        for row in np.flatnonzero(np.isin(places[: len(shots)], places[len(shots) :])):
+            raise InputError(f"{shots.origin}: {shots.ids[row]!r} is in --reject too")

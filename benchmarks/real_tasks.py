@@ -1,0 +1,47 @@
+"""The tasks of configs/benchmarks/real_images.cfg, for measurements that vary them."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+import cidatf
+from apps import cida
+from apps.common import parse
+from benchmarks.harness import Records
+
+_FLAGFILE = Path(__file__).resolve().parent.parent / "configs/benchmarks/real_images.cfg"
+_SOURCE_SEED = 300
+
+
+@dataclasses.dataclass(frozen=True)
+class RealTask:
+    name: str
+    source: str
+    target: str
+    shared_classes: list[str]
+    new_classes: list[str]
+
+    def source_model(self, records: Records) -> Path:
+        """Trained once, and upgraded by all draws."""
+        folder = records.folder.with_name("sources") / self.name
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(f"{folder}.lock"):
+            if not (folder / "metrics.json").is_file():
+                settings: dict[str, Any] = {
+                    "shared_classes": self.shared_classes,
+                    "backbone": "dinov2",
+                }
+                cidatf.train(self.source, folder, seed=_SOURCE_SEED, **settings, **records.options)
+        return folder
+
+
+def _tasks() -> dict[str, RealTask]:
+    lines = _FLAGFILE.read_text(encoding="utf-8").splitlines()
+    named = (line.removeprefix("--task=").split(":") for line in lines if line.startswith("--task"))
+    return {name: RealTask(name, **parse(cida.FLAGS, shlex.split(flags))) for name, flags in named}
+
+
+TASKS = _tasks()

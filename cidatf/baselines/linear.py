@@ -1,0 +1,69 @@
+"""Two plain classifiers on a frozen backbone's features, which any adaptation should beat."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from cidatf.adaptation.target import Target
+from cidatf.cida.upgrade import Upgraded
+from cidatf.labeling.graph import unit
+from cidatf.model.classifier import Classifier
+from cidatf.model.model import Model
+from cidatf.model.prototypes import Prototypes
+from cidatf.model.replay import ReplayGaussians
+from cidatf.networks.heads import Level
+from cidatf.recipes import RIDGE_PENALTY, MixtureLabeler, Recipe
+from cidatf.training.stages import Session
+
+# A (width, classes) kernel and a bias, for centred features of length one.
+Layer = tuple[np.ndarray, np.ndarray]
+
+
+def _nearest_mean(parent: Model, target: Target, points: np.ndarray) -> Layer:
+    """A class is the mean of its shots, or else its earlier mean. Each domain is centred."""
+    known = parent.replay.class_means()
+    means = np.pad(known - known.mean(axis=0), [(0, len(target.new_classes)), (0, 0)])
+    for label in np.unique(target.shot_labels):
+        means[label] = points[target.shot_rows[target.shot_labels == label]].mean(axis=0)
+    return unit(means).T, np.zeros(len(means))
+
+
+def _ridge(parent: Model, target: Target, points: np.ndarray) -> Layer:
+    """On the shots alone."""
+    wanted = np.eye(len(parent.class_names) + len(target.new_classes))[target.shot_labels]
+    ridge = Ridge(RIDGE_PENALTY).fit(points[target.shot_rows], wanted)
+    return ridge.coef_.T, ridge.intercept_
+
+
+FITS = {"nearest_mean": _nearest_mean, "ridge": _ridge}
+
+
+def upgrade(
+    name: str, parent: Model, target: Target, recipe: Recipe[Any], session: Session
+) -> Upgraded:
+    features = target.images.astype(np.float32)
+    middle, names = features.mean(axis=0), (*parent.class_names, *target.new_classes)
+    kernel, bias = FITS[name](parent, target, unit(features - middle))
+    architecture = dataclasses.replace(
+        parent.classifier.architecture,
+        class_names=names,
+        encoder="centred",
+        levels=(Level(len(names)),),
+        foreign_head=None,
+    )
+    classifier = Classifier(architecture).assign(
+        {
+            "centre.kernel": np.eye(len(middle)),
+            "centre.bias": -middle,
+            "level0_out.kernel": MixtureLabeler.sharpness * np.pad(kernel, [(0, 0), (0, 1)]),
+            "level0_out.bias": MixtureLabeler.sharpness * np.append(bias, -1),
+        }
+    )
+    labels = classifier.labels(target.images)
+    labels[target.shot_rows] = target.shot_labels
+    is_shot, rng = np.isin(np.arange(len(labels)), target.shot_rows), session.rng(name)
+    replay = parent.replay.updated(ReplayGaussians.of_domain(target.images, labels, is_shot, rng))
+    prototypes = Prototypes.of(classifier, *replay.sample(len(labels) + 10 * len(names), rng))
+    return Upgraded(Model.calibrated(classifier, prototypes, replay, target.images))

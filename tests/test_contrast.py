@@ -1,0 +1,63 @@
+"""Small images in any light."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+import cidatf
+from cidatf.data import contrast
+from tests.support import QUICK, digits
+
+RNG = np.random.default_rng(0)
+LABELS = np.arange(120) % 2
+
+
+def bars(labels, light):
+    """A class is the direction of a faint bar, in light that varies."""
+    images = 100 + RNG.normal(0, 3, (len(labels), 16, 16, 1))
+    images[labels == 0, 6:10] += 9
+    images[labels == 1, :, 6:10] += 9
+    return (images * np.reshape(light, (-1, 1, 1, 1))).clip(1, 254).astype(np.uint8)
+
+
+SIGNS = bars(LABELS, RNG.uniform(0.3, 2, 120))
+
+
+def test_the_formula_against_scipy():
+    def blurred(plane):
+        sums = (gaussian_filter(p, 4, mode="constant", truncate=9) for p in (plane, plane * 0 + 1))
+        return np.divide(*sums)
+
+    logs = np.log(SIGNS[0, ..., 0] + 4.0)
+    detail = logs - blurred(logs)
+    deviation = np.sqrt(blurred(detail**2))
+    expected = 128 + 56 * detail / (deviation + 0.3 * deviation.mean() + 1e-3)
+    np.testing.assert_allclose(contrast.normalised(SIGNS[:1])[0, ..., 0], expected, atol=0.6)
+
+
+def test_the_source_decides():
+    assert contrast.helps(SIGNS, LABELS)
+    assert not contrast.helps(bars(LABELS * 0, 1 + LABELS), LABELS)
+    images, labels = digits("01")
+    assert not contrast.helps(images, labels.astype(int))
+
+
+def test_a_model_normalises_alike_in_training_and_in_service():
+    run = cidatf.train((SIGNS, LABELS), "run", **QUICK | {"effort": 0.2})
+    manifest = json.loads(Path("run/model/manifest.json").read_text())
+    assert manifest["local_contrast"] and manifest["format_version"] == 2
+    dark = bars(LABELS, [0.15] * 120)
+    answer = cidatf.predict(run, dark)
+    assert answer.labels == [str(label) for label in LABELS]
+    served = cidatf.load(run).predict(dark).probabilities
+    np.testing.assert_allclose(served, answer.probabilities, atol=0.01)
+
+
+def test_a_run_on_plain_pixels_is_still_the_same_run():
+    plain = cidatf.train((SIGNS, LABELS), "run", contrast="plain", **QUICK)
+    assert cidatf.train((SIGNS, LABELS), "run", **QUICK).metrics == plain.metrics
+    with pytest.raises(cidatf.InputError, match="other flags or data"):
+        cidatf.train((SIGNS, LABELS), "run", seed=1, **QUICK)
