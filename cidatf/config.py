@@ -24,6 +24,7 @@ PRETRAINED = {
     "resnet18": "hf://timm/resnet18.a1_in1k",
     "resnet50": "hf://timm/resnet50.a1_in1k",
     "dinov2": "hf://facebook/dinov2-small",
+    "siglip": "hf://google/siglip-base-patch16-224",
 }
 PRECISIONS = ("float32", "mixed_bfloat16")
 SCALINGS = ("imagenet", "0..1", "-1..1", "0..255", "caffe")

@@ -60,7 +60,7 @@ def test_train_upgrade_predict_and_repeat():
         ("--source=good --target=good --threshold=0.5", "--threshold is for --method="),
         ("--source=good --target=good --method=mine.py:adapt", "'mine.py' does not exist"),
         ("--model=good --target=good --method=dann", "needs the source images"),
-        ("--source=good --target=good@thin=2:50 --new_classes=1", "the classes are '0', '1'"),
+        ("--source=good --target=good@thin=2:50 --new_classes=7", "the classes are '0', '1'"),
         ("--source=good --seed=one", "--seed=one"),
         ("--source=good --sead=1", "Did you mean: seed"),
         ("--source=good good", "unexpected 'good'"),

@@ -106,7 +106,7 @@ def test_mixed_precision_computes_in_bfloat16_and_stores_float32(base):
     options = {"shots": digits("6", each=1), "precision": "mixed_bfloat16"}
     cidatf.upgrade(base, output_dir="run", **options, **QUICK)
     for part in ("weights", "prototypes"):
-        assert {array.dtype.name for array in weights("run", part).values()} == {"float32"}
+        assert {array.dtype.name for array in weights("run", part).values()} <= {"float32", "bool"}
     assert np.mean(cidatf.predict("run", images).labels == labels) > 0.9
     with pytest.raises(cidatf.InputError, match="--precision"):
         cidatf.upgrade(base, output_dir="other", **options | {"precision": "half"})

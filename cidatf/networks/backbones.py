@@ -1,5 +1,6 @@
 """Pretrained networks, each wrapped to map pixels in 0..255 to one feature vector."""
 
+from cidatf.networks import siglip
 import dataclasses
 import functools
 import importlib
@@ -71,12 +72,18 @@ def open_model(file: Path) -> keras.Model:
         raise InputError(f"cannot load {str(file)!r} in safe mode: {_gist(error)}") from error
 
 
+def reads_text(name: str) -> bool:
+    return PRETRAINED.get(name, name) == f"hf://{siglip.REPOSITORY}"
+
+
 def wrapped(
     name: str, layer: str | None, size: int | None, scaling: str | None, pooling: str | None = None
 ) -> keras.Model:
     """Fetches a preset, or opens the user's own model."""
     if name.lower().endswith(".keras"):
         network, scale = open_model(Path(name)), _SCALINGS["0..255"]
+    elif reads_text(name):
+        network, scale = siglip.vision_tower(size or _USUAL_SIZE), _SCALINGS["-1..1"]
     else:
         network, size, scale = _preset(PRETRAINED.get(name, name), size)
     if len(getattr(network, "inputs", ())) != 1 or len(network.inputs[0].shape) != 4:
