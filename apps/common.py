@@ -48,6 +48,7 @@ RUN_FLAGS: Flags = {
         f"{', '.join([*PRETRAINED, *FROM_SCRATCH])}, a keras-hub preset or a .keras file.",
     ),
     "finetune": (switch, "Train the pretrained backbone too. Slow without a GPU."),
+    "all_images": (switch, "Show a frozen backbone all of a large domain, and not a sample."),
     "feature_layer": (text, "The backbone's layer that gives the features. Default: its output."),
     "scaling": (text, f"The pixel values that the backbone expects: {', '.join(SCALINGS)}."),
     "pooling": (text, f"How its output becomes one vector: {', '.join(POOLINGS)}."),
@@ -72,7 +73,7 @@ RUN_FLAGS: Flags = {
 _GROUPS = {
     "The network of a first model": "backbone finetune feature_layer scaling pooling image_size "
     "channels contrast",
-    "Training": "effort seed augment learning_rate precision memory_size memory_cap",
+    "Training": "effort all_images seed augment learning_rate precision memory_size memory_cap",
     "Outputs": "export export_dir report overwrite force require quiet",
     "Reading data": "data_dir aliases label_column pixel_range skip_bad_images cache_dir "
     "cache_limit data_hint",

@@ -19,6 +19,7 @@ FLAGS: Flags = {
     "images": (text, "Unlabeled images."),
     "output_dir": (text, "Where the shots and their page go."),
     "groups": (integer, "How many; twice the new classes you expect is good. Default: estimated."),
+    "descriptions": (text, "A file of label,description rows, from which names are suggested."),
     "overwrite": (switch, "Replace the shots in --output_dir."),
     **{name: RUN_FLAGS[name] for name in ("seed", "effort")},
     **IMAGE_FLAGS,

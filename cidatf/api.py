@@ -18,6 +18,7 @@ from cidatf.config import (
     BenchmarkConfig,
     CidaConfig,
     Data,
+    Descriptions,
     DiscoverConfig,
     EvaluateConfig,
     ExportConfig,
@@ -64,6 +65,7 @@ def train(
     callbacks: Sequence[Callback] = (),
     backbone: PathLike = "auto",
     finetune: bool = False,
+    all_images: bool = False,
     feature_layer: str | None = None,
     scaling: str | None = None,
     pooling: str | None = None,
@@ -89,6 +91,7 @@ def train(
     model: PathLike | None = None,
     target: Data | None = None,
     shots: Data | None = None,
+    descriptions: Descriptions | None = None,
     reject: Data | None = None,
     new_classes: Names = (),
     num_shots: int = 1,
@@ -129,6 +132,7 @@ def upgrade(
     source: Data | None = None,
     target: Data | None = None,
     shots: Data | None = None,
+    descriptions: Descriptions | None = None,
     reject: Data | None = None,
     test: Data | None = None,
     source_test: Data | None = None,
@@ -141,6 +145,7 @@ def upgrade(
     callbacks: Sequence[Callback] = (),
     backbone: PathLike = "auto",
     finetune: bool = False,
+    all_images: bool = False,
     feature_layer: str | None = None,
     scaling: str | None = None,
     pooling: str | None = None,
@@ -175,7 +180,8 @@ def upgrade(
 ) -> Run:
     """Moves a model to an unlabeled `target`, and teaches it the classes of the `shots` (CIDA).
 
-    With `source` in place of `model`, it trains the source model first.
+    With `source` in place of `model`, it trains the source model first. With neither, it makes a
+    first model from `descriptions`.
 
     Args:
         model: An earlier run, or its folder, to go on from. It is only read.
@@ -183,6 +189,7 @@ def upgrade(
         source: Labeled images to train a first model on.
         target: Unlabeled images of the new domain.
         shots: One labeled image or more of each new class; known classes may have some.
+        descriptions: Classes in words: a file of `label,description`, or a dictionary.
         reject: Examples of images that belong to no class.
         test: Labeled images, used for the scores only.
         source_test: Labeled images of an earlier domain, to score what is kept.
@@ -195,6 +202,7 @@ def upgrade(
         callbacks: Keras callbacks, to which each stage of training is one `fit`.
         backbone: A first model's network: a name, a keras-hub preset or a .keras file.
         finetune: Train a pretrained backbone too.
+        all_images: Show a frozen backbone all of a large domain, and not a sample.
         feature_layer: The backbone's layer that gives the features.
         scaling: The pixel values that the backbone expects.
         pooling: How its output becomes one vector: "mean", "max", "first" or "flatten".
@@ -209,7 +217,7 @@ def upgrade(
         require: The least verdict that is exported: "doubtful" or "ok".
         shared_classes: Benchmarks: the known classes to keep in labeled data.
         new_classes: Benchmarks: the classes whose shots are drawn from a labeled `target`.
-        num_shots: Benchmarks: how many of each.
+        num_shots: Benchmarks: how many of each. With 0, their names must do.
         junk: Benchmarks: images of no class to hide in `target`, and to score as such.
         method: "cida", a baseline, or your own as "FILE.py:FUNCTION".
         without: Ablations: the ingredients to leave out.
@@ -258,6 +266,7 @@ def follow(
     callbacks: Sequence[Callback] = (),
     backbone: PathLike = "auto",
     finetune: bool = False,
+    all_images: bool = False,
     feature_layer: str | None = None,
     scaling: str | None = None,
     pooling: str | None = None,
@@ -306,6 +315,7 @@ def follow(
         callbacks: Keras callbacks, to which each stage of training is one `fit`.
         backbone: A first model's network: a name, a keras-hub preset or a .keras file.
         finetune: Train a pretrained backbone too.
+        all_images: Show a frozen backbone all of a large domain, and not a sample.
         feature_layer: The backbone's layer that gives the features.
         scaling: The pixel values that the backbone expects.
         pooling: How its output becomes one vector: "mean", "max", "first" or "flatten".
@@ -372,6 +382,7 @@ def tune(
     callbacks: Sequence[Callback] = (),
     backbone: PathLike = "auto",
     finetune: bool = False,
+    all_images: bool = False,
     feature_layer: str | None = None,
     scaling: str | None = None,
     pooling: str | None = None,
@@ -558,6 +569,7 @@ def discover(
     output_dir: PathLike,
     *,
     groups: int | None = None,
+    descriptions: Descriptions | None = None,
     overwrite: bool = False,
     seed: int = 0,
     effort: float = 1.0,
@@ -578,6 +590,7 @@ def discover(
         images: Unlabeled images.
         output_dir: Where the picks and their page go.
         groups: How many at most; twice the new classes that you expect is good.
+        descriptions: Names to suggest: a file of `label,description`, or a dictionary.
         overwrite: Replace the picks in `output_dir`.
         seed: Fixes every random choice.
         effort: Scales every stage's number of steps.

@@ -17,6 +17,7 @@ from cidatf.options import parse_fields
 Data = Any
 PathLike = str | os.PathLike[str]
 Options = Mapping[str, Any]
+Descriptions = PathLike | Mapping[str, str | Sequence[str]]
 
 RECIPES = ("tuned", "paper")
 FROM_SCRATCH = ("small", "wide", "cida_digits", "lenet5", "lenet5_projection")
@@ -42,7 +43,7 @@ METHODS = (
     "supervised_generalist",
 )
 OPEN_SET_METHODS = tuple(recipes.OPEN_SET)
-LINEAR_METHODS = ("nearest_mean", "ridge")
+LINEAR_METHODS = ("nearest_mean", "ridge", "names")
 ALIGNMENTS = ("auto", "adda", "grl", "mmd", "coral", "mutual_information", "class_means")
 # A benchmark's scores for each command: those that it shows unasked, and the others.
 SCORES = {
@@ -178,6 +179,7 @@ class RunConfig(ReadingConfig):
     pooling: str | None = None
     contrast: str = "auto"
     finetune: bool = False
+    all_images: bool = False
     augment: Sequence[str] = ("auto",)
     effort: float = 1.0
     learning_rate: float | None = None
@@ -201,6 +203,10 @@ class RunConfig(ReadingConfig):
         """The word that marks every output of a method that trains on the target's labels."""
         return None
 
+    @property
+    def starts_from_names(self) -> bool:
+        return False
+
     def withholds(self, verdict: str | None) -> bool:
         return is_withheld(verdict, self.require, self.force)
 
@@ -217,7 +223,7 @@ class RunConfig(ReadingConfig):
         _require(
             self.source is not None
             if self.rereads_source
-            else (self.source is None) != (self.model is None),
+            else (self.source is None) != (self.model is None) or self.starts_from_names,
             "this method needs the source images at every step: give --source"
             if self.rereads_source
             else "give either --source, to train a first model, or --model, to go on from a run",
@@ -259,6 +265,7 @@ class CidaConfig(RunConfig):
 
     target: Data = None
     shots: Data = None
+    descriptions: Descriptions | None = None
     reject: Data = None
     junk: Data = None
     test: Data = None
@@ -303,14 +310,19 @@ class CidaConfig(RunConfig):
 
     @property
     def upgrades(self) -> bool:
-        return any(data is not None for data in (self.target, self.shots, self.reject))
+        given = self.target, self.shots, self.descriptions, self.reject
+        return any(data is not None for data in given)
+
+    @property
+    def starts_from_names(self) -> bool:
+        return self.source is None and self.model is None and self.descriptions is not None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _as_names(self, "new_classes")
         _as_names(self, "without")
         _one_of_or_own("method", self.method, ("cida", *OPEN_SET_METHODS, *LINEAR_METHODS))
-        self.check_ingredients("from scratch", "backbone")
+        self.check_ingredients("from scratch", "backbone", "text")
         for flag, methods in {
             "without": ["cida"],
             "confident_share": ["cida"],
@@ -329,11 +341,18 @@ class CidaConfig(RunConfig):
         for flag, least in (("confident_share", 0.01), ("oracle_share", 0), ("threshold", -1)):
             value = getattr(self, flag)
             _require(value is None or least <= value <= 1, f"--{flag} must be {least} to 1")
-        _require(self.model is None or self.upgrades, "--model needs --target, --shots or --reject")
+        _require(
+            self.model is None or self.upgrades,
+            "--model needs --target, --shots, --descriptions or --reject",
+        )
         _require(self.method != "ridge" or self.shots is not None, "--method=ridge needs --shots")
         _require(self.junk is None or self.target is not None, "--junk needs a --target")
         _require(self.reject is None or self.recipe == "tuned", "--reject is for --recipe=tuned")
-        _at_least("num_shots", self.num_shots, 1)
+        _at_least("num_shots", self.num_shots, 0)
+        _require(
+            not self.starts_from_names or self.target is not None,
+            "--descriptions needs a --target, to make a first model with no --source",
+        )
         _require(
             not self.new_classes or (self.target is not None and self.shots is None),
             "--new_classes draws its shots from a labeled --target: give that, and no --shots",
@@ -507,6 +526,7 @@ class DiscoverConfig(ReadingConfig):
     images: Data
     output_dir: PathLike
     groups: int | None = None
+    descriptions: Descriptions | None = None
     overwrite: bool = False
     seed: int = 0
     effort: float = 1.0

@@ -42,6 +42,8 @@ BACKBONE_RATE = 1e-5
 BATCH_NORM_MOMENTUM = 0.9
 HELD_OUT_SHARE, MOST_HELD_OUT_A_CLASS = 0.1, 500
 LARGEST_SMALL_IMAGE = 64
+# A frozen backbone sees so many images of a domain, or so many a class if that is more.
+MOST_PHOTOS, MOST_PHOTOS_A_CLASS = 6000, 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,6 +144,7 @@ class MixtureLabeler:
         agreement: Of neighbours' first labels. Classes count as uneven below it, and even above.
         neighbours: The chance that a walk on a trusted graph goes on, for up to `walk_steps`.
         dense_a_class: With fewer images a class, the graph is trusted less.
+        name_weight, name_anchoring: How far class names count, as a prior and as a tie.
         half_novelty: In a domain this near to earlier ones, the parent has half the say.
         shots_for_half: With so many shots a class, a ridge regression has half the say.
         ridge_pseudo_worth, ridge_past_worth: In shots a class.
@@ -165,6 +168,8 @@ class MixtureLabeler:
     neighbours: float = 0.9
     walk_steps: int = 10
     dense_a_class: int = 15
+    name_weight: float = 1
+    name_anchoring: float = 1
     half_novelty: float = 0.04
     shots_for_half: float = 0.5
     ridge_pseudo_worth: float = 2
@@ -394,6 +399,7 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
         "balancing": {"labeler.balancing": 0.0},
         "anchoring": {"labeler.anchoring": 0.0},
     },
+    "text": {"names": {"labeler.name_weight": 0.0, "labeler.name_anchoring": 0.0}},
 }
 
 Data = TypeVar("Data")
@@ -524,6 +530,32 @@ class UnknownThreshold:
 
 
 @dataclasses.dataclass(frozen=True)
+class NameReading:
+    """How the names of classes are read, by a backbone that embeds text.
+
+    Attributes:
+        scale: SigLIP's own, from cosines to logits.
+        centring: The share of a name's mean logit in a domain that is put down to the name.
+        class_misread, shot_misread: How often a good name misses a whole class, and one shot.
+        alike: The chance that the new classes' names are as good as the known ones'.
+        best_within: An image counts for an imagined shot if its logit is about so near the best.
+        step, step_worth: A text's own guess of a class: its length in deviations of the domain,
+            and how many images it counts for.
+    """
+
+    prompts: tuple[str, ...] = ("{}", "a photo of a {}")
+    scale: float = 117
+    centring: float = 0.5
+    class_misread: float = 0.02
+    shot_misread: float = 0.15
+    alike: float = 0.7
+    least_log_probability: float = -6
+    best_within: float = 3
+    step: float = 0.2
+    step_worth: float = 0.2
+
+
+@dataclasses.dataclass(frozen=True)
 class Discovery:
     """How the images of no known class are grouped.
 
@@ -548,4 +580,5 @@ CONTRAST = LocalContrast()
 REPLAY = ReplayShape()
 PROTOTYPES = PrototypeShape()
 UNKNOWN = UnknownThreshold()
+NAMES = NameReading()
 DISCOVERY = Discovery()

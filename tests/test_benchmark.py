@@ -9,6 +9,7 @@ import pytest
 
 import apps.benchmark
 import cidatf
+from benchmarks.natural_runs import DATA_SETS
 from cidatf.benchmarking import runner
 from tests.support import QUICK, ROOT, digits, slanted
 from tests.textures import backbone, textures
@@ -183,9 +184,10 @@ def test_every_shipped_benchmark_plans_its_runs(config, monkeypatch):
     sets = "mnist.npz usps.h5 caltech10 office31/amazon office31/dslr office31/webcam"
     for name in [*sets.split(), *(f"mnist_m/mnist_m_{s}_labels.txt" for s in ("train", "test"))]:
         Path("data", name).mkdir(parents=True)
-    for name in ("visda/train", "visda/validation"):
+    photos = (place for places in DATA_SETS.values() for place in places if "office" not in place)
+    for name in ("visda/train", "visda/validation", *(p for p in photos if "@" not in p)):
         Path("data", name).mkdir(parents=True)
-    assert apps.benchmark.main([f"--flagfile={config}"]) == 0
+    assert apps.benchmark.main([f"--flagfile={config}", "--data_dir=data"]) == 0
     (plan,) = plans
     assert plan.config.name == config.stem
     assert {cell.method for cell in plan.cells} == set(plan.config.methods)

@@ -56,8 +56,10 @@ def test_a_model_normalises_alike_in_training_and_in_service():
     np.testing.assert_allclose(served, answer.probabilities, atol=0.01)
 
 
-def test_a_run_on_plain_pixels_is_still_the_same_run():
-    plain = cidatf.train((SIGNS, LABELS), "run", contrast="plain", **QUICK)
-    assert cidatf.train((SIGNS, LABELS), "run", **QUICK).metrics == plain.metrics
+def test_a_run_of_the_first_release_keeps_its_plain_pixels():
+    metrics = cidatf.train((SIGNS, LABELS), "run", contrast="plain", **QUICK).metrics
     with pytest.raises(cidatf.InputError, match="other flags or data"):
-        cidatf.train((SIGNS, LABELS), "run", seed=1, **QUICK)
+        cidatf.train((SIGNS, LABELS), "run", **QUICK)
+    del metrics["recipe_values"]
+    Path("run/metrics.json").write_text(json.dumps(metrics))
+    assert cidatf.train((SIGNS, LABELS), "run", **QUICK).metrics == metrics

@@ -13,6 +13,7 @@ from PIL import Image
 
 import apps.cida
 import cidatf
+from cidatf import recipes
 from cidatf.config import CidaConfig
 from cidatf.networks import backbones
 from cidatf.storage.cache import fetch_backbone
@@ -197,3 +198,20 @@ def test_flags_that_do_not_suit_the_backbone(options, message):
     backbone().save("own.keras")
     with pytest.raises(cidatf.InputError, match=message):
         cidatf.train(textures([0, 1], 3), "run", **options, **QUICK)
+
+
+def test_a_large_domain_is_sampled_and_its_test_waits_for_the_model(monkeypatch, extracted, capsys):
+    monkeypatch.setattr(recipes, "MOST_PHOTOS", 24)
+    monkeypatch.setattr(recipes, "MOST_PHOTOS_A_CLASS", 1)
+    backbone().save("own.keras")
+    images, labels = textures(range(3), 30)
+    data = {"source": (images[26:], labels[26:]), "target": textures(range(4), 20, style=1)}
+    options = QUICK | {"backbone": "own.keras", "new_classes": "3", "effort": 0.2, "quiet": False}
+    run = cidatf.upgrade(output_dir="run", **data, **options)
+    said = capsys.readouterr()
+    assert "a random 24 of the 80 images" in said.err and "Now it is scored" in said.out
+    assert extracted[0] <= 49 and sum(extracted) == 24 + 80
+    assert run.metrics["test"]["images"] == 79 and run.metrics["test"]["after"]["all"] > 0.9
+    assert "test" in run.metrics["verdict"]["checks"]
+    whole = cidatf.upgrade(output_dir="whole", all_images=True, **data, **options).metrics["source"]
+    assert whole["images"] + whole["held_out_images"] == 64

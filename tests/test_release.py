@@ -131,3 +131,10 @@ def test_the_released_serving_signatures_remain():
         assert inputs == released["inputs"]
         assert outputs | released["outputs"] == outputs
     assert all((export / name).is_file() for name in RELEASED["assets"])
+
+
+def test_an_export_holds_each_weight_once():
+    (export,) = cidatf.export(FORMAT1 / "frozen", force=True)
+    stored = tf.train.list_variables(f"{export}/variables/variables")
+    count = sum(np.prod(shape) for _, shape in stored if shape)
+    assert count == cidatf.load(FORMAT1 / "frozen").inference_model().count_params()

@@ -50,7 +50,9 @@ class Observer:
                 classes.axes.astype(np.float32),
                 apply(classifier.head, self.past.prototypes.means)[:, :-1],
                 self.past.rejects_with(classifier, target.rejects),
-                novelty=novelty(features, self.past.replay.means),
+                novelty=novelty(features, self.past.replay.domain_means),
+                texts=self.past.texts if target.texts is None else target.texts,
+                described=target.described,
             )
         pool = images if target.rejects is None else np.concatenate([images, target.rejects])
         neighbours = neighbour_count(len(images), num_classes)

@@ -16,6 +16,8 @@ class Target:
         source: The source's images, for the baselines and ablations that see them.
         oracle: Each image's true class or -1, for the baselines that are marked `oracle`.
         rejects: Other images, which belong to no class.
+        texts: A vector for the name or the descriptions of each class, known and new.
+        described: The classes whose one shot was imagined from that vector.
     """
 
     images: np.ndarray
@@ -25,6 +27,8 @@ class Target:
     source: Labeled | None = None
     oracle: np.ndarray | None = None
     rejects: np.ndarray | None = None
+    texts: np.ndarray | None = None
+    described: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
 
     @classmethod
     def of(
@@ -45,6 +49,17 @@ class Target:
     @classmethod
     def unlabeled(cls, images: np.ndarray) -> "Target":
         return cls(images, np.zeros(0, int), np.zeros(0, int), ())
+
+    def with_imagined(self, shots: np.ndarray, classes: np.ndarray) -> "Target":
+        rows = len(self.images) + np.arange(len(shots))
+        return dataclasses.replace(
+            self,
+            images=np.concatenate([self.images, shots]),
+            shot_rows=np.append(self.shot_rows, rows),
+            shot_labels=np.append(self.shot_labels, classes).astype(np.int32),
+            oracle=None if self.oracle is None else np.append(self.oracle, classes),
+            described=classes,
+        )
 
     def sample(self, count: int, rng: np.random.Generator) -> "Target":
         """The shots, and `count` images at random."""

@@ -1,4 +1,4 @@
-"""Two plain classifiers on a frozen backbone's features, which any adaptation should beat."""
+"""Plain classifiers on a frozen backbone's features, which any adaptation should beat."""
 
 import dataclasses
 from typing import Any
@@ -14,7 +14,7 @@ from cidatf.model.model import Model
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
 from cidatf.networks.heads import Level
-from cidatf.recipes import RIDGE_PENALTY, MixtureLabeler, Recipe
+from cidatf.recipes import NAMES, RIDGE_PENALTY, MixtureLabeler, Recipe
 from cidatf.training.stages import Session
 
 # A (width, classes) kernel and a bias, for centred features of length one.
@@ -37,14 +37,21 @@ def _ridge(parent: Model, target: Target, points: np.ndarray) -> Layer:
     return ridge.coef_.T, ridge.intercept_
 
 
-FITS = {"nearest_mean": _nearest_mean, "ridge": _ridge}
+def _names(parent: Model, target: Target, points: np.ndarray) -> Layer:
+    """The class whose name is likest, with no use of any other image."""
+    assert target.texts is not None
+    return target.texts.T * NAMES.scale / MixtureLabeler.sharpness, np.zeros(len(target.texts))
+
+
+FITS = {"nearest_mean": _nearest_mean, "ridge": _ridge, "names": _names}
 
 
 def upgrade(
     name: str, parent: Model, target: Target, recipe: Recipe[Any], session: Session
 ) -> Upgraded:
     features = target.images.astype(np.float32)
-    middle, names = features.mean(axis=0), (*parent.class_names, *target.new_classes)
+    middle = features.mean(axis=0) * (name != "names")
+    names = (*parent.class_names, *target.new_classes)
     kernel, bias = FITS[name](parent, target, unit(features - middle))
     architecture = dataclasses.replace(
         parent.classifier.architecture,

@@ -36,7 +36,7 @@ _PLOTS = ("scores", "matrices", "trade_off", "memory")
 _OF_SOURCE = ("source", "shared_classes", "aliases", "recipe", "augment", "precision")
 # A method's own effort and rate are for its upgrade, so that all methods start from one model.
 _OF_TASK = ("effort", "learning_rate", "data_dir", "cache_dir", "skip_bad_images")
-_OF_READING = ("cache_limit", "label_column", "pixel_range")
+_OF_READING = ("cache_limit", "label_column", "pixel_range", "all_images")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,7 +171,7 @@ class Plan:
         return Cell(task, method, seed, source, steps, folder.with_suffix(".json"))
 
     def _source(self, first: CidaConfig, of_task: Options) -> CidaConfig | None:
-        if first.model is not None:
+        if first.source is None or first.model is not None:
             return None
         if first.new_classes and not first.shared_classes:
             raise InputError("--new_classes needs --shared_classes here, to train the source model")
@@ -195,6 +195,8 @@ class Plan:
         settings.pop("model", None)
         files = [place.name for place in locate_all(config) if place.scheme == "file"]
         files += [config.backbone] if Path(config.backbone).is_file() else []
+        if isinstance(described := getattr(config, "descriptions", None), str):
+            files.append(str(Path(config.data_dir or "", described)))
         return short_hash([settings, plugins.digests(settings), [*map(self._digest, files)]])
 
     def _digest(self, name: str) -> str:
@@ -202,7 +204,7 @@ class Plan:
         if name not in self._digests:
             path = Path(name)
             if not path.exists():
-                raise InputError(f"--model: {name!r} is not a run's folder")
+                raise InputError(f"{name!r} does not exist")
             files = sorted(file for file in path.rglob("*") if file.is_file())
             sizes = [(str(file.relative_to(path)), file.stat().st_size) for file in files]
             self._digests[name] = short_hash(sizes) if path.is_dir() else file_digest(path)

@@ -109,6 +109,8 @@ def upgrade(
     job = TunedUpgrade(parent, target, recipe.adapt, session)
     if target.only_shots:
         rows, labels = target.shot_rows, target.shot_labels
+        if not len(rows) and target.rejects is None:
+            return Upgraded(parent)
         session.run(job.stage(rows, labels, Augmentation.named(session.augment)))
         return Upgraded(job.result(rows, labels, None))
     labeler = recipe.labeler

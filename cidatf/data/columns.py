@@ -15,6 +15,7 @@ _LABELS = (
     *("label", "class", "classname", "category", "labels", "classes", "labelname"),
     *("categoryname", "choice", "tag", "tags", "groundtruth", "target", "classid", "labelid"),
 )
+_DESCRIPTIONS = ("description", "descriptions", "text", "prompt", "caption", "definition")
 _NO_LABELS = (
     *("confidence", "score", "unknown", "split", "set", "subset", "fold", "id", "index"),
     *("width", "height", "size", "date", "notes", "comment", "annotator", "guess"),
@@ -35,6 +36,11 @@ def _find(header: Sequence[str], names: Iterable[str]) -> int | None:
 
 def path_column(header: Sequence[str]) -> int | None:
     return _find(header, _PATHS)
+
+
+def label_and_description(header: Sequence[str]) -> tuple[int, int] | None:
+    label, text = _find(header, [*_LABELS, "name"]), _find(header, _DESCRIPTIONS)
+    return None if label is None or text is None else (label, text)
 
 
 def names_labels(header: Sequence[str], wanted: str | None = None) -> bool:

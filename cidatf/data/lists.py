@@ -16,9 +16,9 @@ from cidatf.data.names import class_name, on_disk
 from cidatf.data.text import read_lines
 from cidatf.errors import InputError, warn
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _IMAGE = rf"\.(?:{'|'.join(SUFFIXES)})"
-_ENTRY = re.compile(rf"""{_IMAGE}"? *(?:([{_SEPARATORS}])|$|(?<= ))""", re.IGNORECASE)
+_ENTRY = re.compile(rf"""{_IMAGE}"? *(?:([{SEPARATORS}])|$|(?<= ))""", re.IGNORECASE)
 _IMAGE_CELL = re.compile(rf"{_IMAGE}$", re.IGNORECASE)
 _ANY_FILE = re.compile(r'"?[^\s,;|]*\.[a-z]\w{1,4}"?[\s,;|]+[^\s,;|]', re.IGNORECASE)
 _SPACED_ENTRY = re.compile(
@@ -35,7 +35,7 @@ def as_cell(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _from_cell(cell: str) -> str:
+def from_cell(cell: str) -> str:
     cell = cell.strip()
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
@@ -111,14 +111,14 @@ def _is_file(path: Path) -> bool:
 
 def _entries(lines: list[str], options: ListOptions) -> tuple[Iterator[Entry], bool]:
     """Returns (line, image, label) for each row, and whether a header names the labels."""
-    filled = ((n, line) for n, line in enumerate(lines) if line.strip(f' "{_SEPARATORS}'))
+    filled = ((n, line) for n, line in enumerate(lines) if line.strip(f' "{SEPARATORS}'))
     above: list[int] = []
     for start, line in itertools.islice(filled, _LONGEST_PREAMBLE):
         _require_short(line, start + 1)
         if line.lstrip().startswith("#"):
             continue
-        for separator in f"{_SEPARATORS} ":
-            header = _cells(line, separator)
+        for separator in f"{SEPARATORS} ":
+            header = cells_of(line, separator)
             image = columns.path_column(header)
             # Two words divided by a space head a plain list, whose paths may hold spaces too.
             is_table = len(header) > 2 or separator != " "
@@ -145,27 +145,27 @@ def _below_titles(
     start = above[-1] + 1 if above else 0
     # The image may be in the last column, with no separator after it.
     separator = separator or next(
-        (s for s in _SEPARATORS if above and s in lines[above[-1]] and _ends_row(lines[first], s)),
+        (s for s in SEPARATORS if above and s in lines[above[-1]] and _ends_row(lines[first], s)),
         None,
     )
     if separator is None:
         return _spaced_entries(lines, start)
-    cells = _cells(lines[first], separator)
+    cells = cells_of(lines[first], separator)
     image = next((n for n, cell in enumerate(cells) if _IMAGE_CELL.search(cell)), 0)
-    header = _cells(lines[above[-1]], separator) if above else []
+    header = cells_of(lines[above[-1]], separator) if above else []
     is_header = sum(map(bool, header)) > 1 and len(header) >= len(cells)
     table = Table(header if is_header else None, image, len(header if is_header else cells))
     return _table_entries(lines, start, separator, table, options)
 
 
 def _ends_row(line: str, separator: str) -> bool:
-    *others, last = _cells(line, separator)
+    *others, last = cells_of(line, separator)
     return bool(others and _IMAGE_CELL.search(last))
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def cells_of(line: str, separator: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "))
-    return [_from_cell(cell) for cell in cells if cell or separator != " "]
+    return [from_cell(cell) for cell in cells if cell or separator != " "]
 
 
 def _require_short(line: str, number: int) -> None:
@@ -191,7 +191,7 @@ def _rows(lines: list[str], start: int, separator: str, table: Table) -> Iterato
             ends_open = start + reader.line_num == len(lines) and row and row[-1].endswith("\n")
             if ends_open or any((m := _ENTRY.search(part)) and m[1] for part in inside):
                 raise InputError(f"line {line}: a quotation mark is never closed")
-            cells = [_from_cell(cell) for cell in row] + [""] * (table.width + 1 - len(row))
+            cells = [from_cell(cell) for cell in row] + [""] * (table.width + 1 - len(row))
             is_comment = cells[0].startswith("#") and not _IMAGE_CELL.search(cells[table.image])
             if any(cells) and not is_comment:
                 yield line, cells
@@ -206,7 +206,7 @@ def _spaced_entries(lines: list[str], start: int) -> Iterator[Entry]:
         _require_short(line, number)
         if match := _SPACED_ENTRY.fullmatch(line):
             yield number, match[1], match[2] or ""
-        elif line.strip(f' "{_SEPARATORS}') and not line.startswith("#"):
+        elif line.strip(f' "{SEPARATORS}') and not line.startswith("#"):
             raise InputError(f"line {number}: expected 'path label', got {line[:200]!r}")
 
 

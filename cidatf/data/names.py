@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from cidatf import limits
 from cidatf.errors import InputError, some, warn
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
@@ -64,6 +65,17 @@ def restored_numbers(labels: Collection[str], known: Collection[str]) -> dict[st
     if respelled := [f"{a!r} as {b!r}" for a, b in restored.items() if b in known]:
         warn(f"reading the label {', '.join(respelled[:8])}")
     return restored
+
+
+def respelled(
+    labels: Iterable[str], renames: Mapping[str, str], known: Collection[str]
+) -> list[str]:
+    """As the model spells them: by --aliases, and with numbers as they were."""
+    renames = {class_name(other): class_name(name) for other, name in renames.items()}
+    names = [renames.get(name, name) for name in labels]
+    limits.require_within("it", len(set(names)), limits.MOST_CLASSES, "classes")
+    restored = restored_numbers(set(names), set(known))
+    return [restored.get(name, name) for name in names]
 
 
 def lookalikes(name: str, known: Iterable[str]) -> list[str]:

@@ -38,9 +38,10 @@ def as_photos(pixels: np.ndarray) -> np.ndarray:
 
 
 def content(images: np.ndarray) -> np.ndarray:
-    """One row of numbers for each prepared image, equal only for equal images."""
+    """One row of numbers for each image, equal only for equal images."""
     if images.dtype == object:
-        return np.frombuffer(b"".join(photo.digest for photo in images), np.uint8).reshape(-1, 32)
+        digests = (each.digest if isinstance(each, Photo) else digest(each) for each in images)
+        return np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 32)
     return np.ascontiguousarray(images).reshape(len(images), -1)
 
 

@@ -10,13 +10,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cidatf import limits
 from cidatf.config import Data, PathLike, is_path
 from cidatf.data import arrays, datasets, files, folders, lists
 from cidatf.data.arrays import Scale
 from cidatf.data.domain import Domain, objects
 from cidatf.data.location import Location, locate
-from cidatf.data.names import check_spellings, class_name, on_disk, restored_numbers
+from cidatf.data.names import check_spellings, on_disk, respelled
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError, some
 
@@ -65,11 +64,8 @@ def read(
 
 
 def _respelled(domain: Domain, renames: Mapping[str, str], known: Collection[str]) -> Domain:
-    renames = {class_name(other): class_name(name) for other, name in renames.items()}
-    labels = [renames.get(name, name) for name in map(str, domain.required_labels())]
-    limits.require_within("it", len(set(labels)), limits.MOST_CLASSES, "classes")
-    restored = restored_numbers(set(labels), set(known))
-    domain = dataclasses.replace(domain, labels=objects([restored.get(n, n) for n in labels]))
+    labels = respelled(map(str, domain.required_labels()), renames, known)
+    domain = dataclasses.replace(domain, labels=objects(labels))
     check_spellings(domain.class_names())
     return domain
 

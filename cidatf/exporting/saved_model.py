@@ -16,7 +16,8 @@ CLASS_NAMES = Path("assets", "class_names.json")
 
 def write_saved_model(model: Model, folder: Path) -> None:
     preprocessing, threshold = model.space.preprocessing, model.unknown.threshold
-    network = model.inference_model()
+    # Built before tracing, since it creates variables.
+    model.inference_model()
 
     # Traced once for both signatures.
     @tf.function(
@@ -47,8 +48,8 @@ def write_saved_model(model: Model, folder: Path) -> None:
         ):
             return classify(preprocessing(tf.identity(pixels)))
 
+    # Endpoints track the variables that they use. Tracking the network would store each again.
     archive = keras.export.ExportArchive()
-    archive.track(network)
     archive.add_endpoint("serving_default", from_files, [tf.TensorSpec([None], tf.string)])
     archive.add_endpoint("from_pixels", from_pixels, [tf.TensorSpec([None] * 4, tf.uint8)])
     archive.write_out(str(folder), verbose=False)

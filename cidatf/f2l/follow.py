@@ -75,7 +75,8 @@ class Follower:
         gaussians = self._summarise(state, generalist, images, labels)
         rejects = state.model.rejects_with(generalist, None)
         models = {
-            c: Model.calibrated(c, *gaussians, typical, rejects) for c in {generalist, specialist}
+            c: Model.calibrated(c, *gaussians, typical, rejects).with_texts(state.model.texts)
+            for c in {generalist, specialist}
         }
         critic = job.discriminator.get_weights() if job.discriminator else state.discriminator
         return dataclasses.replace(

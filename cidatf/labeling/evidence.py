@@ -30,6 +30,8 @@ class Evidence:
         rejects: (R, D) features of images that belong to no class.
         new_probabilities: (N, new classes), by a network that has seen the shots.
         novelty: How far the domain lies from all earlier ones, in units of its own variance.
+        texts: (classes, D), the names or descriptions as unit vectors among the features.
+        described: The classes whose one shot was imagined from their text.
     """
 
     features: np.ndarray
@@ -43,6 +45,15 @@ class Evidence:
     rejects: np.ndarray | None = None
     new_probabilities: np.ndarray | None = None
     novelty: float = 1.0
+    texts: np.ndarray | None = None
+    described: np.ndarray = dataclasses.field(default_factory=_no_rows)
+
+    @property
+    def earlier_points(self) -> np.ndarray:
+        """(known classes, points, D). Two on each axis have a Gaussian's mean and covariance."""
+        assert self.class_means is not None and self.class_axes is not None
+        axes = self.class_axes
+        return np.concatenate([axes, -axes], 1) * axes.shape[1] ** 0.5 + self.class_means[:, None]
 
     @property
     def given(self) -> np.ndarray:

@@ -1,19 +1,20 @@
 """The pseudo-labeller for photos: a mixture of classes on a backbone's features.
 
 The known classes have moved with the domain, a new one lies about its shots, and what is far from
-the whole domain is of no class. The parent's probabilities are the prior.
+the whole domain is of no class. The parent's probabilities and the classes' names are the prior.
 """
 
 import dataclasses
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from sklearn.linear_model import Ridge
 
 from cidatf.labeling.evidence import Evidence, PseudoLabels, label_weights
 from cidatf.labeling.graph import Graph, agreement, embed, neighbour_count, rebalanced, unit
+from cidatf.labeling.names import name_logits, name_trust
 from cidatf.labeling.shift import Overlay
-from cidatf.recipes import MixtureLabeler
+from cidatf.recipes import NAMES, MixtureLabeler
 
 
 def mixture_labels(labeler: MixtureLabeler, evidence: Evidence) -> PseudoLabels:
@@ -94,13 +95,22 @@ def _memberships(labeler: MixtureLabeler, evidence: Evidence, space: Overlay) ->
     past = np.zeros((evidence.num_classes, points.shape[1]), np.float32)
     past[: len(space.anchors)] = space.anchors
     shots = labeler.shot_anchoring * unit(given.T @ points[evidence.shot_rows])
+    by_names = np.zeros((len(points), evidence.num_classes), np.float32)
+    if evidence.texts is not None:
+        # A name that is as likely meaningless as good counts for nothing.
+        weights = np.maximum(2 * name_trust(evidence) - 1, 0)
+        by_names = log_softmax(name_logits(evidence.features, evidence.texts), axis=1)
+        members = np.exp(by_names).T
+        means = members @ points / (members.sum(axis=1, keepdims=True) + 1)
+        shots += labeler.name_anchoring * weights[:, None] * means
+        by_names = labeler.name_weight * weights * np.maximum(by_names, NAMES.least_log_probability)
     # Centring splits a domain that is nearly one class. Its neighbours then disagree, though they
     # should not, and the parent's own view of the shares is the better one.
     labels = (points @ unit(past + shots).T).argmax(axis=1)
     agreed = agreement(labels.repeat(graph.neighbours.shape[1]), labels[graph.neighbours.ravel()])
     low, high = labeler.agreement
     even = 1 - labeler.finds_absent * trust * float(np.clip((high - agreed) / (high - low), 0, 1))
-    prior = _prior(labeler, evidence, space.shares, even)
+    prior = _prior(labeler, evidence, space.shares, even) + by_names
 
     def settled(scores: np.ndarray) -> np.ndarray:
         scores[evidence.shot_rows] = given
@@ -136,16 +146,13 @@ def _ridge(
     labeler: MixtureLabeler, evidence: Evidence, labels: np.ndarray, shift: np.ndarray
 ) -> np.ndarray:
     """(N, classes) outputs of a regression on the shots, the pseudo-labels and the moved past."""
-    assert evidence.class_means is not None and evidence.class_axes is not None
-    features, axes = evidence.features.astype(np.float32), evidence.class_axes
-    # Two points on each axis have a Gaussian's mean and covariance.
-    offsets = np.concatenate([axes, -axes], axis=1) * axes.shape[1] ** 0.5
-    past = (offsets + (evidence.class_means + shift)[:, None]).reshape(-1, features.shape[1])
-    classes = np.concatenate([labels, np.arange(len(axes)).repeat(offsets.shape[1])])
+    features, points = evidence.features.astype(np.float32), evidence.earlier_points
+    past = (points + shift).reshape(-1, features.shape[1])
+    classes = np.concatenate([labels, np.arange(len(points)).repeat(points.shape[1])])
     weights = np.concatenate(
         [
             label_weights(labels, evidence.shot_rows, labeler.ridge_pseudo_worth),
-            np.full(len(past), labeler.ridge_past_worth / offsets.shape[1]),
+            np.full(len(past), labeler.ridge_past_worth / points.shape[1]),
         ]
     )
     ridge = Ridge(labeler.ridge_penalty * float(features.var(axis=0).sum()) + 1e-6)

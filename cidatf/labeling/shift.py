@@ -54,6 +54,8 @@ def novelty(features: np.ndarray, means: np.ndarray) -> float:
 
     What chance adds to the gap of so many images is taken off.
     """
+    if not len(means):
+        return 1.0
     features, means = features.astype(np.float32), means.astype(np.float32)
     offsets = means - features.mean(axis=0)
     whole = 100 * np.linalg.norm(offsets) + 1

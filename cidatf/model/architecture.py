@@ -41,7 +41,9 @@ class Architecture:
         """The oldest format whose readers predict rightly with it."""
         is_regrouped = any(level.columns for level in self.levels)
         has_range = self.preprocessing.pixel_range not in (None, WORDS)
-        return 2 if self.foreign_head or self.local_contrast or is_regrouped or has_range else 1
+        has_text = self.backbone and self.backbone.reads_text
+        later = self.foreign_head, self.local_contrast, is_regrouped, has_range, has_text
+        return 2 if any(later) else 1
 
     def with_range(self, pixel_range: PixelRange | None) -> "Architecture":
         preprocessing = dataclasses.replace(self.preprocessing, pixel_range=pixel_range)
@@ -56,6 +58,7 @@ class Architecture:
             part.pop("identities", None)
         later = [(fields, name) for name in ("foreign_head", "pixel_range", "local_contrast")]
         later += [(level, "columns") for level in fields["levels"]]
+        later += [(fields["backbone"], "reads_text")] if self.backbone else []
         for part, name in later:
             if not part[name]:
                 del part[name]

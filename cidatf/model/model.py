@@ -33,6 +33,8 @@ class Model:
     prototypes: Prototypes
     replay: ReplayGaussians
     unknown: UnknownScore
+    # (classes, D) names or descriptions, so that later runs need no text model.
+    texts: np.ndarray | None = None
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -135,13 +137,20 @@ class Model:
         names = [changes.get(name, name) for name in self.class_names]
         kept = [name for name in dict.fromkeys(names) if name is not None]
         columns = np.array([-1 if name is None else kept.index(name) for name in names])
-        return Model.calibrated(
+        model = Model.calibrated(
             self.classifier.regrouped(kept, columns),
             self.prototypes.regrouped(columns),
             self.replay.regrouped(columns),
             self.unknown,
             self.unknown.rejects,
         )
+        firsts = [names.index(name) for name in kept]
+        return model.with_texts(None if self.texts is None else self.texts[firsts])
+
+    def with_texts(self, texts: np.ndarray | None) -> "Model":
+        """Rows past its own classes are left out."""
+        own = None if texts is None else texts[: len(self.class_names)]
+        return dataclasses.replace(self, texts=own)
 
     @functools.cached_property
     @keras_defaults()

@@ -91,6 +91,11 @@ class ReplayGaussians:
         weights = self.shares * np.where(self.labeled, REPLAY.labeled_weight, 1)
         return weights / np.bincount(self.labels, weights)[self.labels]
 
+    @property
+    def domain_means(self) -> np.ndarray:
+        """Of those with a spread. A few shots do not show that a domain has been met."""
+        return self.means[self.axes.reshape(len(self), -1).any(axis=1)]
+
     def updated(self, new: "ReplayGaussians") -> "ReplayGaussians":
         """Takes in a domain. What repeats an earlier one adds no Gaussian."""
         whole = self + new

@@ -1,6 +1,5 @@
 """Pretrained networks, each wrapped to map pixels in 0..255 to one feature vector."""
 
-from cidatf.networks import siglip
 import dataclasses
 import functools
 import importlib
@@ -15,6 +14,7 @@ import numpy as np
 
 from cidatf.config import PRETRAINED
 from cidatf.errors import InputError, some, warn
+from cidatf.networks import siglip
 from cidatf.runtime import keras_defaults
 
 _USUAL_SIZE = 224
@@ -41,6 +41,7 @@ class Backbone:
         width: The length of its feature vectors.
         sha256: Of the file, which holds the weights and the scaling.
         finetuned: Whether it is trained. If not, its features take the place of the images.
+        reads_text: Whether its features lie in one space with those of a text model.
         identities: Before it is part of a model: what a run's fingerprint may know it by. The
             first is that of its origin, since wrapping it again gives a file of another digest.
     """
@@ -51,6 +52,7 @@ class Backbone:
     finetuned: bool
     file: Path = dataclasses.field(compare=False)
     identities: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+    reads_text: bool = False
 
     def load(self) -> keras.Model:
         return open_model(self.file)

@@ -17,7 +17,7 @@ import numpy as np
 from cidatf.config import PRETRAINED, PathLike, RunConfig
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.errors import InputError, warn
-from cidatf.networks.backbones import Backbone, wrapped
+from cidatf.networks.backbones import Backbone, reads_text, wrapped
 from cidatf.storage.atomic import file_digest, read_record, replacing, write_json
 
 # Raise it with any change to decoding, resizing or wrapping, so that old entries go unused.
@@ -66,8 +66,9 @@ def fetch_backbone(name: str, config: RunConfig) -> tuple[Backbone, Preprocessin
     _touch(file)
     former = read_record(file.with_name(f"backbone-{key}.json")).get("sha256", facts["sha256"])
     label = local.name if local else name
+    has_text = reads_text(name) and config.feature_layer is None
     backbone = Backbone(
-        label, facts["width"], facts["sha256"], config.finetune, file, (key, former)
+        label, facts["width"], facts["sha256"], config.finetune, file, (key, former), has_text
     )
     return backbone, Preprocessing(*facts["input"])
 

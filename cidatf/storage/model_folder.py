@@ -67,6 +67,7 @@ def save_model(
         "weights": {**weights_of(model), _LABELED: gaussians.pop("labeled")},
         "prototypes": arrays_of(model.prototypes),
         "sketches": gaussians,
+        **({} if model.texts is None else {"texts": {"vectors": model.texts}}),
         **(extras or {}),
         **({"parent": weights_of(parent)} if parent else {}),
     }
@@ -167,7 +168,12 @@ class ModelFolder:
             Prototypes(**self.arrays("prototypes")),
             ReplayGaussians(**gaussians, labeled=labeled),
             UnknownScore(**unknown),
+            self.texts,
         )
+
+    @property
+    def texts(self) -> np.ndarray | None:
+        return self.arrays("texts")["vectors"] if "texts" in self.digests else None
 
     def parent_classifier(self) -> Classifier | None:
         """The classifier that this run started from, unless it trained only a source model."""

@@ -17,7 +17,7 @@ MANIFEST = "manifest.json"
 REPORT = "report.html"
 _LOCK = ".lock"
 _MODEL_FILES = {
-    *(f"{part}.npz" for part in ("weights", "prototypes", "sketches", "parent")),
+    *(f"{part}.npz" for part in ("weights", "prototypes", "sketches", "parent", "texts")),
     *(f"{part}.npz" for part in ("specialist", "memory", "source", "discriminator")),
     *(MANIFEST, "backbone.keras", "head.keras", ".DS_Store"),
 }
@@ -30,8 +30,12 @@ _MARKS = {
 _MARKS_OF_A_SEARCH = {"best.cfg": ["# The best λ by the"], "trade_off.png": ["Matplotlib"]}
 
 
-class OtherRunError(InputError):
-    """The folder holds a run with other flags or data."""
+def holds_first_release(path: Path) -> bool:
+    """Whether the run there, finished or not, was begun by the release of format 1."""
+    if (started := path / "unfinished" / "fingerprint").is_file():
+        return not started.read_bytes().endswith(b"\n")
+    metrics = read_record(path / "metrics.json")
+    return "fingerprint" in metrics and "recipe_values" not in metrics
 
 
 def model_path(run: PathLike) -> Path:
@@ -96,16 +100,16 @@ class RunFolder:
         refuse_foreign(self._foreign())
         sweep(self.path)
         started = self._started.read_text(errors="replace") if self._started.is_file() else None
-        if started in self._fingerprints:
+        if started and started.strip() in self._fingerprints:
             return True
         has_progress = any(self.checkpoints.glob("*.npz"))
         if not overwrite and (has_progress or is_taken(self.model) or self._metrics.exists()):
-            raise OtherRunError(
+            raise InputError(
                 f"--output_dir: {str(self.path)!r} holds a run with other flags or data; "
                 "choose another folder, or pass --overwrite"
             )
         self.discard_checkpoints()
-        write_text(self._started, self.fingerprint)
+        write_text(self._started, f"{self.fingerprint}\n")
         return False
 
     def _foreign(self) -> Iterator[Path]:

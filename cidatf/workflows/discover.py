@@ -12,6 +12,7 @@ from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct
 from cidatf.errors import InputError
 from cidatf.labeling.discovery import Group, find_groups
+from cidatf.labeling.names import name_logits
 from cidatf.model.model import Model
 from cidatf.reports.pages import render, thumbnails
 from cidatf.storage.atomic import write_json, write_text
@@ -19,6 +20,7 @@ from cidatf.storage.model_folder import ModelFolder
 from cidatf.storage.picks import PicksFolder
 from cidatf.training.stages import Session
 from cidatf.workflows import inputs
+from cidatf.workflows.class_texts import class_texts, given_descriptions, require_text
 from cidatf.workflows.monitor import Progress
 from cidatf.workflows.preparation import Preparer
 
@@ -30,6 +32,10 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
     output = PicksFolder(Path(config.output_dir))
     model = inputs.open_folder(config.model, config.pixel_range)
     listed = inputs.read(config, "images", config.images, model.architecture, labeled=False)
+    described, texts = given_descriptions(config, model.architecture.class_names), None
+    if described:
+        require_text(model.architecture, "--descriptions")
+        texts = class_texts(config, model.architecture, list(described), described)
     output.require_free(config.overwrite, listed.images)
     session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
     images = _sample(config, listed, model, session)
@@ -38,7 +44,13 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
     output.write({name: images.pictures[group.rows[0]] for name, group in groups.items()})
     members = {name: images.ids[group.rows].tolist() for name, group in groups.items()}
     write_json(output.members, members)
-    write_text(output.page, _page(groups, images, model, output.shots))
+    suggested = {}
+    if texts is not None:
+        logits = name_logits(images.images, texts)
+        for name, group in groups.items():
+            suggested[name] = list(described)[logits[group.rows].mean(axis=0).argmax()]
+            session.monitor.say(f"{name} may be {suggested[name]!r}.")
+    write_text(output.page, _page(groups, suggested, images, model, output.shots))
     session.monitor.say(
         f"{len(groups)} groups hold {sum(map(len, members.values())):,} of {len(images):,} images."
         f"\nLook at {output.page}. Then rename the folders in {output.shots},"
@@ -68,10 +80,17 @@ def _sample(config: DiscoverConfig, listed: Domain, model: ModelFolder, session:
     return images
 
 
-def _page(groups: dict[str, Group], images: Domain, model: ModelFolder, shots: Path) -> str:
+def _page(
+    groups: dict[str, Group],
+    suggested: dict[str, str],
+    images: Domain,
+    model: ModelFolder,
+    shots: Path,
+) -> str:
     sheets = [
         {
             "name": name,
+            "suggested": suggested.get(name),
             "count": len(group.rows),
             "nearest": model.architecture.class_names[group.nearest_class],
             # From the most typical to the least, so that a mixed group shows.

@@ -43,14 +43,16 @@ def train_source(
     return Model.calibrated(classifier, prototypes, replay, typical)
 
 
-def first_model(job: Job, source: Source) -> tuple[Model, dict[str, Any]]:
+def first_model(job: Job, source: Source, texts: np.ndarray | None) -> tuple[Model, dict[str, Any]]:
     """Trains and judges the source model. Returns it with its metrics."""
     job.say(source.describe())
     rng = job.session.rng("source networks")
     classifier = Classifier(source.architecture, rng, job.config.precision)
     model = train_source(
         classifier, source.labeled, source.typical_images, job.recipe.source, job.session
-    )
+    ).with_texts(texts)
+    if source.is_imagined:
+        return model, {"images": 0, "held_out_images": 0, "held_out_accuracy": None}
     held_out = source.held_out.labeled_by(model.class_names)
     seen = Observations(model, model, held_out=held_out)
     job.judge([SOURCE], seen)

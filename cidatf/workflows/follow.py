@@ -22,11 +22,10 @@ from cidatf.workflows import sequence_state
 from cidatf.workflows.first_model import first_model
 from cidatf.workflows.follow_inputs import SequenceData
 from cidatf.workflows.inputs import Source
-from cidatf.workflows.job import Job, closing_lines, resuming_plain
+from cidatf.workflows.job import Job, closing_lines
 from cidatf.workflows.methods import alignment_of
 
 
-@resuming_plain
 def run_follow(config: FollowConfig) -> Run:
     data = SequenceData.read(config)
     job = Job(config, "f2l", data.recipe, data.origin, data.domains)
@@ -46,7 +45,7 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
     job.announce(origin.architecture.class_names)
     domains: list[dict[str, Any]] = []
     if isinstance(origin, Source):
-        model, metrics["source"] = first_model(job, origin)
+        model, metrics["source"] = first_model(job, origin, data.texts)
         state = follower.from_source(model, *origin.labeled)
     elif sequence_state.is_sequence(origin):
         state = sequence_state.load_state(origin, config.precision)

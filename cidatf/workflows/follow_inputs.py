@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import numpy as np
+
 from cidatf import plugins
 from cidatf.config import FollowConfig
 from cidatf.data.domain import Domain
@@ -10,6 +12,7 @@ from cidatf.errors import InputError
 from cidatf.recipes import Recipe, SpecialistRecipe
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs, sequence_state
+from cidatf.workflows.class_texts import class_texts
 from cidatf.workflows.inputs import Source, Start
 from cidatf.workflows.methods import follow_recipe
 
@@ -23,6 +26,7 @@ class SequenceData:
         source: Labeled source images, where the run has any.
         targets: Distinct images, with labels only for a supervised method.
         tests: One for each domain of the whole sequence, the source first; None where not given.
+        texts: The class names of a first model whose backbone reads text.
     """
 
     origin: Source | ModelFolder
@@ -30,6 +34,7 @@ class SequenceData:
     source: Source | None
     targets: list[Domain]
     tests: list[Domain | None]
+    texts: np.ndarray | None
 
     @classmethod
     def read(cls, config: FollowConfig) -> "SequenceData":
@@ -60,13 +65,20 @@ class SequenceData:
             )
         listed = []
         for data in config.targets:
-            listed.append(read("targets", data, bool(config.extra_labels)))
+            listed.append(start.sampled(read("targets", data, bool(config.extra_labels))))
             start = start.meeting(listed[-1])
         listed += [read("tests", data, True) for data in config.tests]
-        origin, source, others = start.prepare(*listed)
+        texts = (
+            None
+            if start.parent
+            else class_texts(config, architecture, architecture.class_names, {})
+        )
+        source, others = start.prepare(*listed)
+        origin = start.parent or source
+        assert origin is not None
         targets = [_distinct(target) for target in others[: len(config.targets)] if target]
         tests = others[len(config.targets) :]
-        return cls(origin, recipe, source, targets, [*[None] * (total - len(tests)), *tests])
+        return cls(origin, recipe, source, targets, [*[None] * (total - len(tests)), *tests], texts)
 
     @property
     def domains(self) -> list[Domain | None]:

@@ -36,7 +36,7 @@ def fingerprints(
 ) -> list[str]:
     """One for each way to describe where the run starts."""
     # The start and the data say what these came to.
-    settled = ("model", "contrast", *DATA_FLAGS)
+    settled = ("model", "contrast", "all_images", "descriptions", *DATA_FLAGS)
     settings = {n: v for n, v in settings_of(config).items() if n not in settled}
     contents = [_content(domain) if domain else None for domain in data]
     return [short_hash([settings, plugins.digests(settings), start, contents]) for start in starts]
@@ -57,7 +57,7 @@ def flagfile(config: RunConfig) -> str:
             continue
         several = isinstance(value, Sequence) and not isinstance(value, str)
         items = list(value) if several else [value]
-        if name in DATA_FLAGS and not all(map(is_path, items)):
+        if name in (*DATA_FLAGS, "descriptions") and not all(map(is_path, items)):
             lines.append(f"# {name} was passed in memory")
         elif items:
             lines.append(f"--{name}={','.join(map(_quoted, items)) if several else value}")

@@ -1,7 +1,9 @@
 """Reads and checks a run's data, all of it before training starts."""
 
 import dataclasses
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from cidatf.model.spaces import ContrastSpace
 from cidatf.networks.heads import Level
 from cidatf.storage.cache import fetch_backbone
 from cidatf.storage.model_folder import ModelFolder
+from cidatf.storage.run_folder import holds_first_release
 from cidatf.workflows.preparation import Preparer
 
 _LARGEST_FROM_SCRATCH = 128
@@ -83,6 +86,10 @@ class Start:
     @classmethod
     def read(cls, config: RunConfig, method: str, new_classes: Sequence[str] = ()) -> "Start":
         source = None
+        if not config.overwrite and holds_first_release(Path(config.output_dir)):
+            # That release knew neither choice, and its run must stay the same run.
+            plain = "plain" if config.contrast == "auto" and not config.model else config.contrast
+            config = dataclasses.replace(config, contrast=plain, all_images=True)
         parent = None if config.model is None else open_folder(config.model, config.pixel_range)
         if config.source is not None:
             known = parent.architecture if parent else None
@@ -102,6 +109,44 @@ class Start:
         architecture.space.augmentations(config.augment)
         return cls(config, architecture, parent, source)
 
+    @classmethod
+    def of_names(cls, config: RunConfig, names: Sequence[str]) -> "Start":
+        """For a first model that has no source."""
+        if len(names) < 2:
+            raise InputError(f"--descriptions needs two classes or more, and has {some(names)}")
+        if config.backbone in FROM_SCRATCH:
+            raise InputError(f"--descriptions needs --backbone=siglip, not {config.backbone}")
+        name = "siglip" if config.backbone == "auto" else config.backbone
+        architecture = _on_backbone(config, recipes.NETWORKS["cida", config.recipe], name, names)
+        return cls(config, architecture.with_range(_stated(config.pixel_range)), None, None)
+
+    def is_large(self, domain: Domain | None) -> bool:
+        return len(domain or ()) > self._most_images
+
+    @property
+    def _most_images(self) -> float:
+        """Of one domain. A frozen backbone's pass is nearly all of a run's time."""
+        if self.config.all_images or not self.architecture.space.cached_backbone:
+            return np.inf
+        by_class = recipes.MOST_PHOTOS_A_CLASS * len(self.architecture.class_names)
+        return max(recipes.MOST_PHOTOS, by_class) * max(1, self.config.effort)
+
+    def sampled(self, domain: Domain, evenly: bool = False) -> Domain:
+        """Of a large one. Taken `evenly` from its classes, a rare class keeps all of its images."""
+        if not self.is_large(domain):
+            return domain
+        rows = np.random.default_rng(self.config.seed).permutation(len(domain))
+        if evenly:
+            labels = domain.positions(self.architecture.class_names)
+            rows = rows[np.argsort(labels[rows], kind="stable")]
+            ranks = np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows])
+            rows = rows[np.argsort(ranks, kind="stable")]
+        sample = domain.take(np.sort(rows[: int(self._most_images)]))
+        if not self.config.quiet:
+            counts = f"{len(sample):,} of the {len(domain):,} images of {domain.origin}"
+            print(f"Training on a random {counts}; --all_images takes all.", file=sys.stderr)
+        return sample
+
     def meeting(self, domain: Domain | None) -> "Start":
         """The start of a run that also trains on this domain."""
         if domain is None:
@@ -110,20 +155,15 @@ class Start:
         parent = self.parent and self.parent.with_range(architecture.preprocessing.pixel_range)
         return dataclasses.replace(self, architecture=architecture, parent=parent)
 
-    def prepare(
-        self, *domains: Domain | None
-    ) -> tuple["Source | ModelFolder", "Source | None", list[Domain | None]]:
-        """Returns what the run goes on from, the source if it has one, and the other domains."""
-        architecture = self.architecture
-        prepared = Preparer(architecture.space, self.config)(self.source, *domains)
+    def prepare(self, *domains: Domain | None) -> tuple["Source | None", list[Domain | None]]:
+        """Returns the source, if the run has one, and the other domains."""
+        architecture, source = self.architecture, self.source and self.sampled(self.source, True)
+        prepared = Preparer(architecture.space, self.config)(source, *domains)
         if not self.parent and prepared[0] and self._wants_local_contrast(prepared[0]):
             architecture = dataclasses.replace(architecture, local_contrast=True)
             prepared = [domain and ContrastSpace.from_plain(domain) for domain in prepared]
         source, *others = prepared
-        split = Source.of(source, architecture, self.config.seed) if source else None
-        origin = self.parent or split
-        assert origin is not None
-        return origin, split, others
+        return Source.of(source, architecture, self.config.seed) if source else None, others
 
     def _wants_local_contrast(self, source: Domain) -> bool:
         config = self.config
@@ -147,15 +187,7 @@ def _first_architecture(config: RunConfig, method: str, source: Domain) -> Archi
         is_small = (config.image_size or side) <= recipes.LARGEST_SMALL_IMAGE
         name = networks.from_scratch if is_small else networks.backbone
     if name not in FROM_SCRATCH:
-        if config.channels == 1:
-            raise InputError(
-                f"--channels: {name} has its own; try --backbone={networks.from_scratch}"
-            )
-        if config.contrast == "local":
-            raise InputError(f"--contrast=local is for a network from scratch, not for {name}")
-        backbone, preprocessing = fetch_backbone(name, config)
-        level = Level(len(names), networks.hidden[1])
-        return Architecture(names, preprocessing, networks.adapter, (level,), backbone)
+        return _on_backbone(config, networks, name, names)
     for flag in ("finetune", "feature_layer", "scaling", "pooling"):
         if getattr(config, flag):
             raise InputError(f"--{flag} needs a pretrained --backbone, which {name!r} is not")
@@ -166,6 +198,18 @@ def _first_architecture(config: RunConfig, method: str, source: Domain) -> Archi
         raise InputError(f"--image_size: {name!r} takes {_LARGEST_FROM_SCRATCH} at most")
     level = Level(len(names), networks.hidden[0])
     return Architecture(names, Preprocessing(size, channels), name, (level,))
+
+
+def _on_backbone(
+    config: RunConfig, networks: recipes.Networks, name: str, names: Sequence[str]
+) -> Architecture:
+    if config.channels == 1:
+        raise InputError(f"--channels: {name} has its own; try --backbone={networks.from_scratch}")
+    if config.contrast == "local":
+        raise InputError(f"--contrast=local is for a network from scratch, not for {name}")
+    backbone, preprocessing = fetch_backbone(name, config)
+    level = Level(len(names), networks.hidden[1])
+    return Architecture(tuple(names), preprocessing, networks.adapter, (level,), backbone)
 
 
 def require_known(domain: Domain, architecture: Architecture) -> None:
@@ -186,11 +230,16 @@ def scorable(test: Domain, class_names: Sequence[str]) -> Domain:
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """Distinct prepared images to train a first model on, and others to check it on."""
+    """Distinct prepared images to train a first model on, and others to check it on.
+
+    Attributes:
+        is_imagined: Whether they are features that were imagined from the classes' descriptions.
+    """
 
     architecture: Architecture
     train: Domain
     held_out: Domain
+    is_imagined: bool = False
 
     @classmethod
     def of(cls, domain: Domain, architecture: Architecture, seed: int) -> "Source":
@@ -220,6 +269,8 @@ class Source:
     def describe(self) -> str:
         size, _, channels = self.architecture.preprocessing.shape
         network = self.architecture.space.describe(self.architecture.encoder)
+        if self.is_imagined:
+            return f"First model: {len(self.train)} classes from their descriptions; {network}."
         return (
             f"Source: {len(self.train):,} distinct images of "
             f"{len(self.architecture.class_names)} classes, and {len(self.held_out):,} held out; "

@@ -2,11 +2,10 @@
 
 import contextlib
 import dataclasses
-import functools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
@@ -24,30 +23,13 @@ from cidatf.reports.report import Subject, report
 from cidatf.results import Run
 from cidatf.storage.atomic import write_text
 from cidatf.storage.model_folder import Arrays, Lineage, ModelFolder, save_model
-from cidatf.storage.run_folder import REPORT, OtherRunError, RunFolder
+from cidatf.storage.run_folder import REPORT, RunFolder
 from cidatf.training.stages import Session
 from cidatf.training.strategy import choose_strategy, is_chief, on_chief, plainly
 from cidatf.workflows.export import export_roles
 from cidatf.workflows.identity import fingerprints, flagfile, short_hash
 from cidatf.workflows.inputs import Source
 from cidatf.workflows.monitor import RunMonitor
-
-Config = TypeVar("Config", bound=RunConfig)
-
-
-def resuming_plain(workflow: Callable[[Config], Run]) -> Callable[[Config], Run]:
-    """A run that was begun on plain pixels, as all of format 1 were, is still the same run."""
-
-    @functools.wraps(workflow)
-    def run(config: Config) -> Run:
-        try:
-            return workflow(config)
-        except OtherRunError:
-            if config.contrast != "auto" or config.model is not None:
-                raise
-            return workflow(dataclasses.replace(config, contrast="plain"))
-
-    return run
 
 
 class Job:
@@ -140,7 +122,7 @@ class Job:
     def _finish(self, metrics: dict[str, Any]) -> dict[str, Any]:
         if not (self._subject and self.config.report):
             self.folder.report.unlink(missing_ok=True)
-        if self._subject:
+        if metrics["method"] != "tune":
             metrics["verdict"] = self.verdict
         if self._subject and self.config.report:
             title = f"{self._step['run']} ({metrics['method']})"

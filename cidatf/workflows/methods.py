@@ -16,6 +16,7 @@ from cidatf.cida.upgrade import Upgraded
 from cidatf.config import CidaConfig, FollowConfig
 from cidatf.data.domain import Labeled
 from cidatf.f2l.alignment import ALIGNMENTS, Align, by_distance
+from cidatf.model.architecture import Architecture
 from cidatf.model.model import Model
 from cidatf.recipes import Recipe, SpecialistRecipe
 from cidatf.training.stages import Session
@@ -23,8 +24,10 @@ from cidatf.training.stages import Session
 UpgradeMethod = Callable[[Model, Target, Recipe[Any], Session], Upgraded]
 
 
-def upgrade_recipe(config: CidaConfig, pretrained: bool) -> Recipe[Any]:
-    config.check_ingredients("backbone" if pretrained else "from scratch")
+def upgrade_recipe(config: CidaConfig, architecture: Architecture) -> Recipe[Any]:
+    pretrained, backbone = architecture.space.pretrained, architecture.backbone
+    kinds = ["text"] if backbone and backbone.reads_text else []
+    config.check_ingredients("backbone" if pretrained else "from scratch", *kinds)
     recipe: Recipe[Any] = recipes.PAPER if config.recipe == "paper" else recipes.tuned(pretrained)
     if config.method in recipes.OPEN_SET:
         recipe = dataclasses.replace(recipe, adapt=recipes.OPEN_SET[config.method][pretrained])

@@ -37,7 +37,7 @@ class Preparer:
     def __call__(self, *domains: Domain | None) -> list[Domain | None]:
         return [domain and self.load(domain) for domain in self.admit(*domains)]
 
-    def admit(self, *domains: Domain | None) -> list[Domain | None]:
+    def admit(self, *domains: Domain | None, fills: bool = True) -> list[Domain | None]:
         """Returns the domains without the unreadable images, where those may be skipped."""
         listed = [domain for domain in domains if domain]
         images = [image for domain in listed for image in domain.images]
@@ -57,9 +57,9 @@ class Preparer:
             self._report(faults, listed)
             domains = tuple(domain and _without(domain, faults) for domain in domains)
             images = [i for i in images if not (isinstance(i, Path) and i in faults)]
-        if self.cache and images:
+        if self.cache and fills and images:
             self._fill(self.cache, {self._digest(image): image for image in images})
-        if self.cache:
+        if self.cache and fills:
             self.cache.trim(self.config.cache_limit, needed)
         return list(domains)
 

@@ -1,9 +1,11 @@
 """The CIDA job: train a source model, upgrade a model, or both."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
+from cidatf.adaptation.target import Target
 from cidatf.checks.check import Observations
 from cidatf.checks.scores import accuracies, predicted_names
 from cidatf.checks.verdict import OF_ADAPTATION
@@ -16,12 +18,11 @@ from cidatf.reports.report import Subject
 from cidatf.results import Run
 from cidatf.workflows.first_model import first_model
 from cidatf.workflows.inputs import Source
-from cidatf.workflows.job import Job, closing_lines, resuming_plain
+from cidatf.workflows.job import Job, closing_lines
 from cidatf.workflows.methods import UpgradeMethod, upgrade_method
 from cidatf.workflows.upgrade_inputs import UpgradeData
 
 
-@resuming_plain
 def run_cida(config: CidaConfig) -> Run:
     method, data = upgrade_method(config), UpgradeData.read(config)
     job = Job(config, "cida", data.recipe, data.origin, data.domains)
@@ -35,12 +36,29 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     metrics: dict[str, Any] = {"method": name, "recipe": config.recipe, "seed": config.seed}
     job.announce(data.class_names)
     if isinstance(origin, Source):
-        parent, metrics["source"] = first_model(job, origin)
+        parent, metrics["source"] = first_model(job, origin, data.texts)
     else:
         parent = origin.model(config.precision)
-    result = _upgrade(job, method, parent, data) if config.upgrades else Upgraded(parent)
-    facts = {"upgrade": name, **job.standing, "settings": {"augment": config.augment}}
-    model = job.save(result.model, parent if config.upgrades else None, facts)
+    result, facts = Upgraded(parent), {"upgrade": name, "settings": {"augment": config.augment}}
+
+    def save() -> Model:
+        whole = result.model.with_texts(data.texts)
+        return job.save(whole, parent if config.upgrades else None, facts | job.standing)
+
+    target = data.target(parent) if config.upgrades else None
+    if target:
+        job.say(_describe(target))
+        result = method(parent, target, job.recipe, job.session)
+    if data.tests_wait:
+        # The model is of use before the backbone has seen a large test.
+        so_far = job.verdict
+        untested = dataclasses.replace(data, test=None, source_test=None)
+        _judge(job, parent, result, target, untested)
+        save()
+        job.say(f"The model is saved in {job.folder.model}. Now it is scored.")
+        job.verdict, data = so_far, data.with_tests(config)
+    _judge(job, parent, result, target, data)
+    model = save()
     before, after = parent.classifier, model.classifier
     if shown := data.unlabeled or data.shots or data.rejects:
         job.show(Subject(before, after, shown, data.test, result.pseudo_labeled))
@@ -70,13 +88,19 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     return metrics | {"export": job.export(model)}
 
 
-def _upgrade(job: Job, method: UpgradeMethod, parent: Model, data: UpgradeData) -> Upgraded:
-    target = data.target()
-    job.say(
-        f"Target: {len(target.images):,} distinct images, {len(target.shot_rows)} of them shots; "
-        + (f"new classes: {some(data.new_classes, 100)}." if data.new_classes else "no new class.")
+def _describe(target: Target) -> str:
+    images, shots = (
+        len(rows) - len(target.described) for rows in (target.images, target.shot_rows)
     )
-    result = method(parent, target, job.recipe, job.session)
+    new = f"new classes: {some(target.new_classes, 100)}" if target.new_classes else "no new class"
+    return f"Target: {images:,} distinct images, {shots} of them shots; {new}."
+
+
+def _judge(
+    job: Job, parent: Model, result: Upgraded, target: Target | None, data: UpgradeData
+) -> None:
+    if target is None:
+        return
     names, origin = data.class_names, data.origin
     earlier = data.source_test or (origin.held_out if isinstance(origin, Source) else None)
     left_out = None
@@ -94,7 +118,6 @@ def _upgrade(job: Job, method: UpgradeMethod, parent: Model, data: UpgradeData) 
         left_out,
     )
     job.judge(OF_ADAPTATION, seen)
-    return result
 
 
 def _summary(run: Run, upgraded: bool) -> str:

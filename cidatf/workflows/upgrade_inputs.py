@@ -9,16 +9,21 @@ import numpy as np
 from cidatf import limits
 from cidatf.adaptation.target import Target
 from cidatf.config import LINEAR_METHODS, CidaConfig
-from cidatf.data.domain import Domain
+from cidatf.data.descriptions import in_words
+from cidatf.data.domain import Domain, objects
 from cidatf.data.names import check_spellings, lookalikes
 from cidatf.data.photos import distinct
 from cidatf.errors import InputError, some, warn
+from cidatf.labeling.names import imagined_shots, imagined_steps
 from cidatf.model.architecture import Architecture
+from cidatf.model.model import Model
 from cidatf.recipes import Recipe
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import inputs
+from cidatf.workflows.class_texts import Described, class_texts, given_descriptions, require_text
 from cidatf.workflows.inputs import Source, Start
 from cidatf.workflows.methods import upgrade_recipe
+from cidatf.workflows.preparation import Preparer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +34,8 @@ class UpgradeData:
         source: Given to the upgrade only where its method rereads the source.
         oracle: The classes of `unlabeled`, only for a baseline that is marked `oracle`.
         junk: For benchmarks: images of no class, which are among the `unlabeled`.
+        texts: A vector for each class, if the backbone reads text.
+        tests_wait: Whether the tests are so large that `with_tests` prepares them after training.
     """
 
     origin: Source | ModelFolder
@@ -44,6 +51,9 @@ class UpgradeData:
     oracle: np.ndarray | None
     rejects: Domain | None
     junk: Domain | None
+    described: Described
+    texts: np.ndarray | None
+    tests_wait: bool
 
     @classmethod
     def read(cls, config: CidaConfig) -> "UpgradeData":
@@ -55,49 +65,50 @@ class UpgradeData:
                 else inputs.read(config, flag, data, start.architecture, labeled=labeled)
             )
 
-        start = Start.read(config, "cida", config.new_classes)
+        start, described = _start(config)
         target = _read_target(config, start.architecture)
         start = start.meeting(target)
         shots = read("shots")
         start = start if target else start.meeting(shots)
         test, source_test = read("test"), read("source_test")
         rejects, junk = read("reject", labeled=False), read("junk", labeled=False)
-        architecture = start.architecture
-        if config.method in LINEAR_METHODS and not architecture.space.cached_backbone:
-            raise InputError(f"--method={config.method} needs a frozen backbone")
-        recipe = upgrade_recipe(config, architecture.space.pretrained)
+        architecture, preparer = start.architecture, Preparer(start.architecture.space, config)
+        recipe = upgrade_recipe(config, architecture)
         source_test = source_test and inputs.scorable(source_test, architecture.class_names)
-        known, taught = list(architecture.class_names), shots
+        known = list(architecture.class_names)
         if target and config.new_classes:
-            inputs.require_classes("shared_classes", config.shared_classes, known, "the model")
-            inputs.require_classes(
-                "new_classes", config.new_classes, target.class_names(), target.origin
-            )
-            check_spellings([*known, *target.class_names()])
-            target = target.only([*(config.shared_classes or known), *config.new_classes])
-            taught = _draw_shots(target, config)
-        new = tuple(name for name in taught.class_names() if name not in known) if taught else ()
+            target = _with_benchmark_classes(target, config, known)
+            if config.skip_bad_images or start.is_large(target):
+                (target,) = preparer.admit(target, fills=False)
+            assert target is not None
+            shots = _draw_shots(target, config)
+        taught = [*(shots.class_names() if shots else ()), *described]
+        new = tuple(name for name in dict.fromkeys(taught) if name not in known)
         class_names = (*known, *new)
         limits.require_within("the model", len(class_names), limits.MOST_CLASSES, "classes")
         check_spellings(class_names)
-        if shots:
-            _warn_of_slips(shots, new, known)
+        _warn_of_slips(new, known)
         unscored = len(test or ())
         test = test and inputs.scorable(test, class_names)
         unscored -= len(test or ())
-        origin, split, prepared = start.prepare(target, shots, test, source_test, rejects, junk)
-        target, shots, test, source_test, rejects, junk = prepared
-        if target and config.new_classes:
-            shots, test = _draw_shots(target, config), test or target
+        test = test or (target if config.new_classes else None)
+        stored = start.parent.texts if start.parent else None
+        texts = class_texts(config, architecture, class_names, described, stored)
+        tests = [test, source_test]
+        if tests_wait := any(map(start.is_large, tests)):
+            test, source_test = preparer.admit(*tests, fills=False)
+            tests = []
+        source, prepared = start.prepare(
+            target and start.sampled(target), shots, rejects, junk, *tests
+        )
+        target, shots, rejects, junk, *tests = prepared
+        test, source_test = tests or (test, source_test)
         if shots:
             _check_shots(shots, rejects)
         if target and junk:
             target = target.joined(junk)
-        if test and shots and config.new_classes:
-            drawn = distinct(np.concatenate([shots.images, test.images]))[1]
-            test = test.take(~np.isin(drawn[len(shots) :], drawn[: len(shots)])) or None
-        return cls(
-            origin,
+        data = cls(
+            start.parent or source or _imagined_source(architecture, texts, target),
             recipe,
             class_names,
             new,
@@ -106,31 +117,96 @@ class UpgradeData:
             test,
             unscored,
             source_test,
-            split if config.rereads_source else None,
+            source if config.rereads_source else None,
             target.positions(class_names) if target and config.extra_labels else None,
             rejects,
             junk,
+            described,
+            texts,
+            tests_wait,
         )
+        return data if tests_wait else data._unscored_shots(config)
+
+    def with_tests(self, config: CidaConfig) -> "UpgradeData":
+        test, source_test = Preparer(self.origin.architecture.space, config)(
+            self.test, self.source_test
+        )
+        ready = dataclasses.replace(self, test=test, source_test=source_test, tests_wait=False)
+        return ready._unscored_shots(config)
+
+    def _unscored_shots(self, config: CidaConfig) -> "UpgradeData":
+        if not (self.test and self.shots and config.new_classes):
+            return self
+        places = distinct(np.concatenate([self.shots.images, self.test.images]))[1]
+        drawn, tested = np.split(places, [len(self.shots)])
+        return dataclasses.replace(self, test=self.test.take(~np.isin(tested, drawn)) or None)
 
     @property
     def domains(self) -> list[Domain | None]:
+        """All that makes a run the same run. What format 1 lacks comes last, if it is given."""
         source = self.source.train if self.source else None
         target = self.unlabeled and dataclasses.replace(self.unlabeled, labels=self.oracle)
-        rejects = [self.rejects] if self.rejects else []
-        return [target, self.shots, self.test, self.source_test, source, *rejects]
+        lines = objects([f"{name}: {texts}" for name, texts in self.described.items()])
+        words = Domain("--descriptions", np.zeros((len(lines), 1), np.uint8), lines, lines)
+        later = filter(None, [self.rejects, words])
+        return [target, self.shots, self.test, self.source_test, source, *later]
 
-    def target(self) -> Target:
-        given = self.unlabeled or self.shots or self.rejects
-        assert given is not None
-        rejects = self.rejects.images[distinct(self.rejects.images)[0]] if self.rejects else None
-        if given is self.rejects:
-            return dataclasses.replace(Target.unlabeled(given.images[:0]), rejects=rejects)
-        shots = given.images[:0], np.zeros(0, np.int32)
-        if self.shots:
-            shots = self.shots.images, self.shots.positions(self.class_names)
+    def target(self, parent: Model) -> Target:
+        none = parent.space.empty()
+        shots = self.shots.labeled_by(self.class_names) if self.shots else (none, np.zeros(0, int))
+        given = self.unlabeled or self.shots
         source = self.source.labeled if self.source else None
-        target = Target.of(given.images, *shots, self.new_classes, source, self.oracle)
-        return dataclasses.replace(target, rejects=rejects)
+        target = dataclasses.replace(Target.unlabeled(none), new_classes=self.new_classes)
+        if given:
+            target = Target.of(given.images, *shots, self.new_classes, source, self.oracle)
+        rejects = self.rejects.images[distinct(self.rejects.images)[0]] if self.rejects else None
+        target = dataclasses.replace(target, rejects=rejects, texts=self.texts)
+        new = np.arange(len(parent.class_names), len(self.class_names))
+        if self.texts is None or not len(classes := np.setdiff1d(new, shots[1])):
+            return target
+        if target.only_shots:
+            steps = imagined_steps(self.texts, parent.replay.class_means())
+            return target.with_imagined(steps[classes], classes)
+        return target.with_imagined(imagined_shots(self.texts, target.images)[classes], classes)
+
+
+def _start(config: CidaConfig) -> tuple[Start, Described]:
+    if config.starts_from_names:
+        described = given_descriptions(config, ())
+        start = Start.of_names(config, list(described))
+    else:
+        if (
+            (config.descriptions is not None or not config.num_shots)
+            and config.backbone == "auto"
+            and not config.model
+        ):
+            config = dataclasses.replace(config, backbone="siglip")
+        start = Start.read(config, "cida", config.new_classes)
+        described = given_descriptions(config, start.architecture.class_names)
+    if not config.num_shots:
+        described = {name: [in_words(name)] for name in config.new_classes} | dict(described)
+    if described or config.method == "names":
+        require_text(start.architecture, "--descriptions" if config.descriptions else "using names")
+    if config.method in LINEAR_METHODS and not start.architecture.space.cached_backbone:
+        raise InputError(f"--method={config.method} needs a frozen backbone")
+    return start, described
+
+
+def _imagined_source(
+    architecture: Architecture, texts: np.ndarray | None, target: Domain | None
+) -> Source:
+    assert texts is not None and target is not None
+    names = objects(architecture.class_names)
+    shots = imagined_shots(texts, target.images[distinct(target.images)[0]])[: len(names)]
+    train = Domain("--descriptions", shots, names, names)
+    return Source(architecture, train, train.take(slice(0)), is_imagined=True)
+
+
+def _with_benchmark_classes(target: Domain, config: CidaConfig, known: list[str]) -> Domain:
+    inputs.require_classes("shared_classes", config.shared_classes, known, "the model")
+    inputs.require_classes("new_classes", config.new_classes, target.class_names(), target.origin)
+    check_spellings([*known, *target.class_names()])
+    return target.only([*(config.shared_classes or known), *config.new_classes])
 
 
 def _read_target(config: CidaConfig, architecture: Architecture) -> Domain | None:
@@ -144,21 +220,21 @@ def _read_target(config: CidaConfig, architecture: Architecture) -> Domain | Non
         raise InputError(f"{error}{hint * bool(config.extra_labels)}") from error
 
 
-def _draw_shots(target: Domain, config: CidaConfig) -> Domain:
+def _draw_shots(target: Domain, config: CidaConfig) -> Domain | None:
     rng, rows = np.random.default_rng(config.seed), []
     for name in config.new_classes:
         members = np.flatnonzero(target.labels == name)
         if len(members) < config.num_shots:
             raise InputError(f"--num_shots: the class {name!r} has only {len(members)} images")
         rows.append(rng.choice(members, config.num_shots, replace=False))
-    return target.take(np.concatenate(rows))
+    return target.take(np.concatenate(rows)) or None
 
 
-def _warn_of_slips(shots: Domain, new: tuple[str, ...], known: list[str]) -> None:
+def _warn_of_slips(new: tuple[str, ...], known: list[str]) -> None:
     for name in new:
         if close := lookalikes(name, known):
             warn(
-                f"{shots.origin}: {name!r} becomes a new class, and is spelt nearly as "
+                f"{name!r} becomes a new class, and is spelt nearly as "
                 f"{some(close)}; if that is a typo, correct it or use --aliases"
             )
 
