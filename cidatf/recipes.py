@@ -133,6 +133,7 @@ class MixtureLabeler:
     Attributes:
         pseudo_worth: How many shots the pseudo-labels of a class weigh, in training.
         outlier_likeness: An image below this share of likeness's lower quartile is of no class.
+        unnamed_likeness: The same, for an image that is as unlike every class's name.
         finds_absent: Whether class shares are estimated, or taken to be even.
         shift_directions: The more directions a shift has, the less it passes for uneven shares.
         width: Of the whitened space, or twice the number of classes if that is more.
@@ -153,6 +154,7 @@ class MixtureLabeler:
     confident_share: float = 0.9
     pseudo_worth: float = 8
     outlier_likeness: float = 0.5
+    unnamed_likeness: float = 0.85
     finds_absent: bool = True
     shift_directions: float = 8
     whitens: bool = True

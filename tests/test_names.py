@@ -132,6 +132,12 @@ def test_descriptions_as_users_write_them(text):
     assert read_descriptions("words.csv", None) == expected
 
 
+@pytest.mark.parametrize("header", ["", "Label\n"])
+def test_a_list_of_names_describes_each_by_itself(header):
+    Path("words.txt").write_text(f"{header}cat\nSeaLion\n")
+    assert read_descriptions("words.txt", None) == {"cat": ["cat"], "SeaLion": ["Sea Lion"]}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -42,7 +42,7 @@ def read_descriptions(given: Descriptions, data_dir: PathLike | None) -> dict[st
 
 
 def _pairs(lines: list[str]) -> Iterator[tuple[str, str]]:
-    lines = ["" if line.lstrip().startswith("#") else line for line in lines]
+    lines = ["" if line.lstrip().startswith(("#", "```")) else line for line in lines]
     start, separator, header = _header(lines)
     label, text = (columns.label_and_description(header) if header else None) or (0, 1)
     rows = (f"{line}\n" for line in lines[start:])
@@ -75,5 +75,8 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
             header = cells_of(line, separator)
             if columns.label_and_description(header):
                 return number + 1, separator, header
+    # A list of names alone may have a header too.
+    if filled and len(header := cells_of(filled[0][1], ",")) == 1 and columns.names_labels(header):
+        return filled[0][0] + 1, ",", header
     found = (re.search(f"[{SEPARATORS}]", re.sub('"[^"]*"', "", line)) for _, line in filled)
     return 0, next((match[0] for match in found if match), ","), []

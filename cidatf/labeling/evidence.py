@@ -60,6 +60,10 @@ class Evidence:
         """(shots, classes), their labels as one-hot rows."""
         return np.eye(self.num_classes, dtype=np.float32)[self.shot_labels]
 
+    def density(self, dense_a_class: int) -> float:
+        """Up to 1. With a few images a class, neighbours are often of other classes."""
+        return min(1.0, len(self.features) / (dense_a_class * self.num_classes))
+
     def take(self, rows: np.ndarray) -> "Evidence":
         """Of these rows, which are in order and hold the shots."""
         names = ("features", "probabilities", "new_probabilities")

@@ -11,14 +11,15 @@ from scipy.special import log_softmax, softmax
 from sklearn.linear_model import Ridge
 
 from cidatf.labeling.evidence import Evidence, PseudoLabels, label_weights
-from cidatf.labeling.graph import Graph, agreement, embed, neighbour_count, rebalanced, unit
-from cidatf.labeling.names import name_logits, name_trust
+from cidatf.labeling.graph import agreement, rebalanced, unit
+from cidatf.labeling.names import name_logits, name_weights
+from cidatf.labeling.outliers import outliers
 from cidatf.labeling.shift import Overlay
 from cidatf.recipes import NAMES, MixtureLabeler
 
 
 def mixture_labels(labeler: MixtureLabeler, evidence: Evidence) -> PseudoLabels:
-    rows = np.flatnonzero(~_outliers(labeler, evidence))
+    rows = np.flatnonzero(~outliers(labeler, evidence))
     scores = np.zeros((len(evidence.features), evidence.num_classes), np.float32)
     shift = None
     if len(rows) > 1:
@@ -31,34 +32,6 @@ def mixture_labels(labeler: MixtureLabeler, evidence: Evidence) -> PseudoLabels:
     return dataclasses.replace(PseudoLabels.of_scores(scores), shift=shift)
 
 
-def _outliers(labeler: MixtureLabeler, evidence: Evidence) -> np.ndarray:
-    """The images that are far less like any class than most, or are more like a rejected one.
-
-    Angles are taken about the origin, where all that a domain's images share counts too.
-    """
-    assert evidence.class_means is not None
-    features, known = evidence.features.astype(np.float32), evidence.class_means
-    middle, counts = features.mean(axis=0), evidence.given.sum(axis=0)[:, None]
-    shots = (evidence.given.T @ features[evidence.shot_rows] + middle) / (counts + 1)
-    anchors = np.vstack([known + middle - known.mean(axis=0), shots[counts[:, 0] > 0]])
-    likeness = (unit(features) @ unit(anchors).T).max(axis=1)
-    is_rejected = np.zeros(len(features), bool)
-    if evidence.rejects is not None:
-        is_rejected = (unit(features) @ unit(evidence.rejects).T).max(axis=1) > likeness
-    if len(features) > 1:
-        graph = Graph(embed(features), neighbour_count(len(features), evidence.num_classes))
-        trust = labeler.neighbours * _density(labeler, evidence)
-        likeness = graph.diffused(likeness, trust, labeler.walk_steps // 2)
-    outliers = is_rejected | (likeness < labeler.outlier_likeness * np.quantile(likeness, 0.25))
-    outliers[evidence.shot_rows] = False
-    return outliers
-
-
-def _density(labeler: MixtureLabeler, evidence: Evidence) -> float:
-    """Up to 1. With a few images a class, neighbours are often of other classes."""
-    return min(1.0, len(evidence.features) / (labeler.dense_a_class * evidence.num_classes))
-
-
 def _trust(labeler: MixtureLabeler, evidence: Evidence) -> float:
     """In the domain's clusters, from 0 to 1.
 
@@ -68,7 +41,9 @@ def _trust(labeler: MixtureLabeler, evidence: Evidence) -> float:
     assert evidence.class_means is not None and evidence.class_axes is not None
     between = evidence.class_means.var(axis=0).sum()
     within = np.square(evidence.class_axes[:, 0]).sum(axis=1).mean()
-    return _density(labeler, evidence) * float(between**2 / (between**2 + within**2 + 1e-12))
+    return evidence.density(labeler.dense_a_class) * float(
+        between**2 / (between**2 + within**2 + 1e-12)
+    )
 
 
 def _prior(
@@ -97,8 +72,7 @@ def _memberships(labeler: MixtureLabeler, evidence: Evidence, space: Overlay) ->
     shots = labeler.shot_anchoring * unit(given.T @ points[evidence.shot_rows])
     by_names = np.zeros((len(points), evidence.num_classes), np.float32)
     if evidence.texts is not None:
-        # A name that is as likely meaningless as good counts for nothing.
-        weights = np.maximum(2 * name_trust(evidence) - 1, 0)
+        weights = name_weights(evidence)
         by_names = log_softmax(name_logits(evidence.features, evidence.texts), axis=1)
         members = np.exp(by_names).T
         means = members @ points / (members.sum(axis=1, keepdims=True) + 1)

@@ -19,8 +19,8 @@ def name_logits(
     return logits - centring * logits.mean(axis=0)
 
 
-def name_trust(evidence: Evidence) -> np.ndarray:
-    """(classes,) the chance that a name describes its class, by earlier domains and the shots.
+def name_weights(evidence: Evidence) -> np.ndarray:
+    """(classes,) from 0, where earlier domains and the shots make a name as likely bad as good.
 
     Names tend to be all good or all bad, though the new classes' may differ from the known ones'.
     """
@@ -35,7 +35,7 @@ def name_trust(evidence: Evidence) -> np.ndarray:
         joint.sum(axis=1) @ is_good[:, :num_known], joint.sum(axis=0) @ is_good[:, num_known:]
     )
     trust[evidence.described] = 1
-    return trust * evidence.texts.any(axis=1)
+    return np.maximum(2 * trust - 1, 0) * evidence.texts.any(axis=1)
 
 
 def _odds(evidence: Evidence) -> np.ndarray:
