@@ -24,15 +24,15 @@ class RealTask:
     shared_classes: list[str]
     new_classes: list[str]
 
-    def source_model(self, records: Records) -> Path:
+    def source_model(self, records: Records, backbone: str = "dinov2") -> Path:
         """Trained once, and upgraded by all draws."""
-        folder = records.folder.with_name("sources") / self.name
+        folder = records.folder.with_name("sources") / backbone / self.name
         folder.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(f"{folder}.lock"):
             if not (folder / "metrics.json").is_file():
                 settings: dict[str, Any] = {
                     "shared_classes": self.shared_classes,
-                    "backbone": "dinov2",
+                    "backbone": backbone,
                 }
                 cidatf.train(self.source, folder, seed=_SOURCE_SEED, **settings, **records.options)
         return folder

@@ -30,10 +30,7 @@ Outcome = dict[str, Any]
 def _outcome(records: harness.Records, data_set: str, seed: int, folder: Path) -> Outcome:
     run = NaturalRun.draw(data_set, seed, records.data_dir)
     job = cidatf.follow if run.method == "f2l" else cidatf.upgrade
-    options = run.options | records.options
-    if data_set not in FROM_SCRATCH:
-        options["backbone"] = "dinov2"
-    verdict = job(output_dir=folder, seed=seed, **options).metrics["verdict"]
+    verdict = job(output_dir=folder, seed=seed, **run.options, **records.options).metrics["verdict"]
     checks = verdict["checks"]
     kind = "gains" if checks["test"] >= _CLEAR_CHANGE else "neither"
     if min(checks["test"], checks["earlier"]) <= -_CLEAR_CHANGE:
@@ -71,7 +68,7 @@ def _print_counts(title: str, outcomes: Sequence[Outcome], levels: Sequence[str]
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, DATA_SETS, list(range(301, 331)))
+    options = harness.arguments(__doc__, DATA_SETS, range(401, 431))
     records = harness.Records(options, "verdict")
     outcomes = [
         records.measured(f"{name}_{seed}", functools.partial(_outcome, records, name, seed))

@@ -64,9 +64,9 @@ class Networks:
 
 
 NETWORKS = {
-    ("cida", "tuned"): Networks("small", "dinov2"),
+    ("cida", "tuned"): Networks("small", "siglip"),
     ("cida", "paper"): Networks("cida_digits", "resnet50", "cida_photos", (32, 64), (32, 3)),
-    ("f2l", "tuned"): Networks("wide", "dinov2"),
+    ("f2l", "tuned"): Networks("wide", "siglip"),
     ("f2l", "paper"): Networks("lenet5", "resnet18"),
 }
 

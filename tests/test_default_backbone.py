@@ -1,6 +1,7 @@
 """The backbone that photos get unasked. It is downloaded on first use."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,13 +29,16 @@ def shapes(kinds, each, outlined):
 
 
 def test_photos_are_trained_upgraded_and_served_with_no_flag():
-    base = cidatf.train(shapes(["square", "triangle"], 10, outlined=False), "base", quiet=True)
+    source = shapes(["square", "triangle"], 10, outlined=False)
+    base = cidatf.train(source, "base", quiet=True, export=False)
     manifest = json.loads((base.output_dir / "model" / "manifest.json").read_text())
-    assert manifest["backbone"]["name"] == "dinov2" and base.verdict == "ok"
+    assert manifest["backbone"]["name"] == "siglip" and base.verdict == "ok"
     pictures, labels = shapes(["disc", "square", "triangle"], 10, outlined=True)
-    data = {"target": pictures, "shots": (pictures[:1], ["disc"]), "test": (pictures, labels)}
+    data = {"target": pictures, "descriptions": {"disc": "circle"}, "test": (pictures, labels)}
     run = cidatf.upgrade(base, output_dir="run", quiet=True, force=True, **data)
     assert run.metrics["test"]["after"]["all"] > 0.85
+    stored = sum(file.stat().st_size for file in Path(run.metrics["export"]).rglob("*"))
+    assert stored < 400e6, "the vision tower's 93 million weights once, and no text tower"
     files = [f"{index}.png" for index in range(3)]
     for picture, file in zip(pictures[::10], files, strict=True):
         picture.save(file)

@@ -181,7 +181,7 @@ LABEL_FREE = (
         "neighbours",
         "Agreement among neighbours",
         _of_images(_neighbours),
-        0.8,
+        0.85,
         0.3,
         "Similar images get different classes",
         _LOOK,

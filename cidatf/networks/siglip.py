@@ -14,7 +14,7 @@ import tensorflow as tf
 from cidatf.errors import InputError
 
 REPOSITORY = "google/siglip-base-patch16-224"
-PATCH = 16
+_PATCH = 16
 _SHAPE = {"hidden_dim": 768, "num_layers": 12, "num_heads": 12, "intermediate_dim": 3072}
 _VOCABULARY, _TOKENS, _END = 32_000, 64, 1
 _TEXT_BATCH = 8
@@ -26,16 +26,14 @@ def vision_tower(size: int) -> keras.Model:
     """From pixels in -1..1. At another size than 224, the position embeddings are resized."""
     from keras_hub.models import SigLIPVisionEncoder
 
-    if size % PATCH:
-        raise InputError(f"--image_size must be a multiple of {PATCH}")
     stored = _tensors("vision_model")
-    tower = SigLIPVisionEncoder(PATCH, **_SHAPE, image_shape=(size, size, 3))
+    tower = SigLIPVisionEncoder(_PATCH, **_SHAPE, image_shape=(size, size, 3))
     patches = tower.embedding.patch_embedding
     patches.kernel.assign(stored("embeddings.patch_embedding.weight").transpose(2, 3, 1, 0))
     patches.bias.assign(stored("embeddings.patch_embedding.bias"))
     places = stored("embeddings.position_embedding.weight")
     side, width = round(len(places) ** 0.5), places.shape[1]
-    places = tf.image.resize(places.reshape(side, side, width), [size // PATCH] * 2, "bicubic")
+    places = tf.image.resize(places.reshape(side, side, width), [size // _PATCH] * 2, "bicubic")
     tower.embedding.position_embedding.embeddings.assign(tf.reshape(places, [-1, width]))
     _load_blocks(tower, stored)
     _load(tower.post_layer_norm, stored, "post_layernorm")

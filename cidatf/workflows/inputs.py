@@ -86,7 +86,7 @@ class Start:
     @classmethod
     def read(cls, config: RunConfig, method: str, new_classes: Sequence[str] = ()) -> "Start":
         source = None
-        if not config.overwrite and holds_first_release(Path(config.output_dir)):
+        if is_released := not config.overwrite and holds_first_release(Path(config.output_dir)):
             # That release knew neither choice, and its run must stay the same run.
             plain = "plain" if config.contrast == "auto" and not config.model else config.contrast
             config = dataclasses.replace(config, contrast=plain, all_images=True)
@@ -104,7 +104,7 @@ class Start:
                 require_known(source, architecture)
         else:
             assert source is not None
-            architecture = _first_architecture(config, method, source)
+            architecture = _first_architecture(config, method, source, is_released)
             architecture = _settled(architecture.with_range(_stated(config.pixel_range)), source)
         architecture.space.augmentations(config.augment)
         return cls(config, architecture, parent, source)
@@ -174,7 +174,9 @@ class Start:
         return contrast.helps(source.images, source.positions(self.architecture.class_names))
 
 
-def _first_architecture(config: RunConfig, method: str, source: Domain) -> Architecture:
+def _first_architecture(
+    config: RunConfig, method: str, source: Domain, is_released: bool
+) -> Architecture:
     """Settles what the flags leave open from the source's images."""
     names = tuple(source.class_names())
     if len(names) < 2:
@@ -186,6 +188,10 @@ def _first_architecture(config: RunConfig, method: str, source: Domain) -> Archi
     if name == "auto":
         is_small = (config.image_size or side) <= recipes.LARGEST_SMALL_IMAGE
         name = networks.from_scratch if is_small else networks.backbone
+        # These flags have always been about DINOv2 where no backbone is named.
+        about_it = config.finetune, config.feature_layer, config.scaling, config.pooling
+        if name == "siglip" and (is_released or any(about_it)):
+            name = "dinov2"
     if name not in FROM_SCRATCH:
         return _on_backbone(config, networks, name, names)
     for flag in ("finetune", "feature_layer", "scaling", "pooling"):
