@@ -4,12 +4,10 @@ python -m benchmarks.repeated --data_dir=data
 """
 
 import functools
-import timeit
 from pathlib import Path
 
 import numpy as np
 
-import cidatf
 from benchmarks import harness
 from benchmarks.real_tasks import TASKS, RealTask
 from cidatf.data.readers import read
@@ -18,7 +16,7 @@ _UPGRADES, _IMAGES = 20, 200
 
 
 def _scores(records: harness.Records, task: RealTask, seed: int, folder: Path) -> list[float]:
-    """Accuracy on a held-out 30% after the first and the last; then ratios of size and time."""
+    """Accuracy on a held-out 30% after the first and the last; then the ratio of sizes."""
     pool, test = (f"{task.target}@part={part}" for part in ("0:70", "70:100"))
     data = {"target": pool, "new_classes": task.new_classes, "test": test}
     runs = [records.upgrade(task.source_model(records), folder / "0", seed, **data)]
@@ -29,17 +27,14 @@ def _scores(records: harness.Records, task: RealTask, seed: int, folder: Path) -
     ends = runs[0], runs[-1]
     # The backbone, which never changes, would hide any growth.
     sizes = [sum(f.stat().st_size for f in run.output_dir.glob("model/*.npz")) for run in ends]
-    heads = [cidatf.load(run).classifier for run in ends]
-    inputs = np.zeros((4096, *heads[0].space.shape), np.float32)
-    times = [min(timeit.repeat(functools.partial(h.labels, inputs), number=3)) for h in heads]
     accuracies = [run.metrics["test"]["after"]["all"] for run in ends]
-    return [*accuracies, sizes[1] / sizes[0], times[1] / times[0]]
+    return [*accuracies, sizes[1] / sizes[0]]
 
 
 def main() -> None:
     options = harness.arguments(__doc__, ["cartoon", "waste 2"], range(301, 304))
     records = harness.Records(options, "repeated")
-    harness.print_header("task", "after 1", f"after {_UPGRADES}", "size, %", "time, %")
+    harness.print_header("task", "after 1", f"after {_UPGRADES}", "size, %")
     for name in options.tasks:
         runs = [
             records.measured(f"{name}_{s}", functools.partial(_scores, records, TASKS[name], s))

@@ -61,7 +61,7 @@ def _features(options: argparse.Namespace, name: str, *shape: Any) -> None:
     folder = options.output_dir / name
     shutil.rmtree(folder, ignore_errors=True)
     flags = [*_made_up(folder, *shape), f"--output_dir={folder / 'run'}"]
-    manners = ["--quiet", "--noexport", "--noreport", "--force"]
+    manners = ["--quiet", "--noexport", "--noreport", "--force", "--all_images"]
     started = time.monotonic()
     process = subprocess.Popen([sys.executable, "-m", "apps.cida", *flags, *manners])
     _, status, usage = os.wait4(process.pid, 0)

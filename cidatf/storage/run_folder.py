@@ -33,7 +33,8 @@ _MARKS_OF_A_SEARCH = {"best.cfg": ["# The best λ by the"], "trade_off.png": ["M
 def holds_first_release(path: Path) -> bool:
     """Whether the run there, finished or not, was begun by the release of format 1."""
     if (started := path / "unfinished" / "fingerprint").is_file():
-        return not started.read_bytes().endswith(b"\n")
+        # Later releases end it with a line break.
+        return started.read_bytes().isalnum()
     metrics = read_record(path / "metrics.json")
     return "fingerprint" in metrics and "recipe_values" not in metrics
 
