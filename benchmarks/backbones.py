@@ -33,6 +33,8 @@ _CHOICES: dict[str, list[tuple[str, int | None]]] = {
     "SigLIP joined with DINOv2-small": [("siglip", None), ("dinov2", None)],
     "DINOv2-base": [("hf://facebook/dinov2-base", None)],
 }
+# The slowest is spared the tasks that SigLIP has all but solved.
+_LEFT_OUT = {("DINOv2-base", "sketch"), ("DINOv2-base", "cartoon")}
 
 
 def _joined(
@@ -83,13 +85,17 @@ def main() -> None:
     options = harness.arguments(__doc__, _CHOICES, range(301, 306))
     start_tensorflow()
     records = harness.Records(options, "backbones")
-    harness.print_header("backbone", *TASKS, "mean")
+    harness.print_header("backbone", *TASKS, "the first four", "all")
     for choice in options.tasks:
         rows = []
         for name, task in TASKS.items():
             work = functools.partial(_scores, records.data_dir, task, choice, options.seeds)
-            rows.append(records.measured(f"{choice}_{name}_{options.seeds[0]}", work))
-        harness.print_row(choice, *map(harness.spread, [*rows, np.mean(rows, axis=0)]))
+            if (choice, name) in _LEFT_OUT:
+                rows.append([np.nan] * len(options.seeds))
+            else:
+                rows.append(records.measured(f"{choice}_{name}_{options.seeds[0]}", work))
+        means = np.mean(rows[:4], axis=0), np.mean(rows, axis=0)
+        harness.print_row(choice, *map(harness.spread, [*rows, *means]))
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def _score(records: harness.Records, task: RealTask, row: str, seed: int, folder
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, _TASKS, range(301, 306))
+    options = harness.arguments(__doc__, _TASKS, range(311, 316))
     records = harness.Records(options, "names")
     harness.print_header("", *options.tasks, "mean")
     for row in _ROWS:

@@ -42,18 +42,17 @@ def _odds(evidence: Evidence) -> np.ndarray:
     """(classes,) how much likelier a good name makes the class's labels than a meaningless one."""
     assert evidence.texts is not None
     texts, points = evidence.texts, evidence.earlier_points
-    classes, num_known = np.arange(evidence.num_classes), len(points)
-    earlier = name_logits(points.reshape(-1, points.shape[2]), texts[:num_known], 1)
-    by_class = softmax(earlier, axis=1).reshape(num_known, -1, num_known).mean(axis=1)
-    odds = np.ones(evidence.num_classes)
-    odds[:num_known] = (
-        NAMES.class_misread + (1 - NAMES.class_misread) * num_known * by_class.diagonal()
-    )
+    count, num_known = evidence.num_classes, len(points)
+    # The new names are rivals too, since one of them may be a known class's true name.
+    earlier = softmax(name_logits(points.reshape(-1, points.shape[2]), texts, 1), axis=1)
+    right = earlier.reshape(num_known, -1, count).mean(axis=1).diagonal()
+    odds = np.ones(count)
+    odds[:num_known] = NAMES.class_misread + (1 - NAMES.class_misread) * count * right
     guesses = softmax(name_logits(evidence.features, texts, 1), axis=1)[evidence.shot_rows]
     for label in np.setdiff1d(evidence.shot_labels, evidence.described):
         own = guesses[evidence.shot_labels == label, label]
         misread = max(NAMES.shot_misread ** len(own), NAMES.class_misread)
-        odds[label] *= misread + (1 - misread) * len(classes) * own.mean()
+        odds[label] *= misread + (1 - misread) * count * own.mean()
     return odds
 
 
