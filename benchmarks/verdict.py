@@ -21,8 +21,8 @@ from cidatf.checks.verdict import LEVELS
 
 _CLEAR_CHANGE = 0.05
 _SEEDS_FROM_SCRATCH = 8
-# The quantiles of the gaining runs at which thresholds are set anew.
-_DOUBTFUL, _FAILED = 0.1, 0.005
+# Set anew, `doubtful` is this quantile of the gaining runs, and `failed` this share of it.
+_DOUBTFUL, _FAILED = 0.15, 1 / 3
 
 Outcome = dict[str, Any]
 
@@ -53,9 +53,9 @@ def _values(outcomes: Sequence[Outcome], check: Check, kind: str) -> list[float]
 def _refitted(outcomes: Sequence[Outcome]) -> list[Check]:
     checks = []
     for check in LABEL_FREE:
-        doubtful, failed = np.quantile(_values(outcomes, check, "gains"), [_DOUBTFUL, _FAILED])
-        changes = {"doubtful": doubtful, "failed": None if check.failed is None else failed}
-        checks.append(dataclasses.replace(check, **changes))
+        doubtful = float(np.quantile(_values(outcomes, check, "gains"), _DOUBTFUL))
+        failed = None if check.failed is None else _FAILED * doubtful
+        checks.append(dataclasses.replace(check, doubtful=doubtful, failed=failed))
     return checks
 
 

@@ -348,7 +348,7 @@ class CidaConfig(RunConfig):
         _require(self.method != "ridge" or self.shots is not None, "--method=ridge needs --shots")
         _require(self.junk is None or self.target is not None, "--junk needs a --target")
         _require(self.reject is None or self.recipe == "tuned", "--reject is for --recipe=tuned")
-        _at_least("num_shots", self.num_shots, 0)
+        _at_least("num_shots", self.num_shots, 0 if self.new_classes else 1)
         _require(
             not self.starts_from_names or self.target is not None,
             "--descriptions needs a --target, to make a first model with no --source",

@@ -1,7 +1,6 @@
 """The data of a CIDA run, split by class and stripped of the labels that training may not see."""
 
 import dataclasses
-import re
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ from cidatf.adaptation.target import Target
 from cidatf.config import LINEAR_METHODS, CidaConfig
 from cidatf.data.descriptions import in_words
 from cidatf.data.domain import Domain, objects
-from cidatf.data.names import check_spellings, lookalikes
+from cidatf.data.names import check_spellings
 from cidatf.data.photos import distinct
-from cidatf.errors import InputError, some, warn
+from cidatf.errors import InputError
 from cidatf.labeling.names import imagined_shots, imagined_steps
 from cidatf.model.architecture import Architecture
 from cidatf.model.model import Model
@@ -24,6 +23,7 @@ from cidatf.workflows.class_texts import Described, class_texts, given_descripti
 from cidatf.workflows.inputs import Source, Start
 from cidatf.workflows.methods import upgrade_recipe
 from cidatf.workflows.preparation import Preparer
+from cidatf.workflows.shots import check_shots, draw_shots, warn_of_slips
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,13 +81,13 @@ class UpgradeData:
             if config.skip_bad_images or start.is_large(target):
                 (target,) = preparer.admit(target, fills=False)
             assert target is not None
-            shots = _draw_shots(target, config)
+            shots = draw_shots(target, config)
         taught = [*(shots.class_names() if shots else ()), *described]
         new = tuple(name for name in dict.fromkeys(taught) if name not in known)
         class_names = (*known, *new)
         limits.require_within("the model", len(class_names), limits.MOST_CLASSES, "classes")
         check_spellings(class_names)
-        _warn_of_slips(new, known)
+        warn_of_slips(new, known)
         unscored = len(test or ())
         test = test and inputs.scorable(test, class_names)
         unscored -= len(test or ())
@@ -104,7 +104,7 @@ class UpgradeData:
         target, shots, rejects, junk, *tests = prepared
         test, source_test = tests or (test, source_test)
         if shots:
-            _check_shots(shots, rejects)
+            check_shots(shots, rejects)
         if target and junk:
             target = target.joined(junk)
         data = cls(
@@ -218,41 +218,3 @@ def _read_target(config: CidaConfig, architecture: Architecture) -> Domain | Non
     except InputError as error:
         hint = "\nA baseline's oracle needs a labeled target; --oracle_share=0 does without."
         raise InputError(f"{error}{hint * bool(config.extra_labels)}") from error
-
-
-def _draw_shots(target: Domain, config: CidaConfig) -> Domain | None:
-    rng, rows = np.random.default_rng(config.seed), []
-    for name in config.new_classes:
-        members = np.flatnonzero(target.labels == name)
-        if len(members) < config.num_shots:
-            raise InputError(f"--num_shots: the class {name!r} has only {len(members)} images")
-        rows.append(rng.choice(members, config.num_shots, replace=False))
-    return target.take(np.concatenate(rows)) or None
-
-
-def _warn_of_slips(new: tuple[str, ...], known: list[str]) -> None:
-    for name in new:
-        if close := lookalikes(name, known):
-            warn(
-                f"{name!r} becomes a new class, and is spelt nearly as "
-                f"{some(close)}; if that is a typo, correct it or use --aliases"
-            )
-
-
-def _check_shots(shots: Domain, rejects: Domain | None) -> None:
-    if unnamed := [name for name in shots.class_names() if re.fullmatch(r"group_\d+", name)]:
-        warn(
-            f"{shots.origin}: {some(unnamed)} will become classes under these names; "
-            "rename each folder, or delete it"
-        )
-    first, places = distinct(shots.images)
-    labels = shots.required_labels()
-    for row in np.flatnonzero(labels != labels[first[places]]):
-        other = shots.ids[first[places[row]]]
-        raise InputError(
-            f"{shots.origin}: {other!r} and {shots.ids[row]!r} are one image in two classes"
-        )
-    if rejects:
-        places = distinct(np.concatenate([shots.images, rejects.images]))[1]
-        for row in np.flatnonzero(np.isin(places[: len(shots)], places[len(shots) :])):
-            raise InputError(f"{shots.origin}: {shots.ids[row]!r} is in --reject too")
