@@ -20,7 +20,7 @@ from cidatf.data.domain import objects
 from cidatf.runtime import start_tensorflow
 
 _SMALLER = {"siglip": 160, "dinov2": 154}
-_TURNS, _SKIPPED, _TIMED = 3, 8, 24
+_TURNS, _SKIPPED, _TIMED = 3, 12, 36
 
 
 def _rate(name: str, size: int | None, photos: list[Path]) -> float:

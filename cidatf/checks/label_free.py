@@ -152,7 +152,7 @@ LABEL_FREE = (
     ),
     Check(
         "vanished",
-        "The same, for the class that keeps fewest",
+        "Sure answers that stay, for the class that keeps fewest",
         _of_images(_vanished),
         0.15,
         None,

@@ -14,6 +14,7 @@ from cidatf.networks.backbones import Backbone, shared_copy
 
 # On a CPU, small batches are the fastest: they stay in its caches. But see `never_alone`.
 _BATCH = {"CPU": 2, "GPU": 32}
+_FEW_PATCHES_BELOW = 192
 # Enough to decode some batches while others run.
 _THREADS = {"CPU": 3, "GPU": 8}
 
@@ -25,6 +26,9 @@ def extract(
     devices = _local_devices("GPU") or _local_devices("CPU")
     size, threads = (table[devices[0].device_type] for table in (_BATCH, _THREADS))
     threads *= len(devices)
+    # Matrix products need their rows, and a small image has few patches.
+    if preprocessing.size < _FEW_PATCHES_BELOW and backbone.reads_text:
+        size *= 2
 
     def placed(device: tf.config.LogicalDevice) -> Callable[[np.ndarray], np.ndarray]:
         with tf.device(device):
