@@ -73,7 +73,8 @@ RUN_FLAGS: Flags = {
 _GROUPS = {
     "The network of a first model": "backbone finetune feature_layer scaling pooling image_size "
     "channels contrast",
-    "Training": "reject effort all_images seed augment learning_rate precision memory_size memory_cap",
+    "Training": "reject effort all_images seed augment learning_rate precision "
+    "memory_size memory_cap",
     "Outputs": "export export_dir report overwrite force require quiet",
     "Reading data": "data_dir aliases label_column pixel_range skip_bad_images cache_dir "
     "cache_limit data_hint",
