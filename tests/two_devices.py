@@ -111,7 +111,9 @@ def replicas_see_different_draws(model):
 
 def devices_that_extract():
     copies = []
-    stand_in = types.SimpleNamespace(load=lambda: copies.append(backbone()) or copies[-1])
+    stand_in = types.SimpleNamespace(
+        reads_text=False, load=lambda: copies.append(backbone()) or copies[-1]
+    )
     images, preprocessing = textures([0], 5)[0], Preprocessing(32, 3)
     features = np.concatenate(list(extract(stand_in, preprocessing, images)))
     expected = backbone()(tf.cast(preprocessing(images), tf.float32))
