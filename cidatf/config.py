@@ -298,7 +298,9 @@ class CidaConfig(RunConfig):
 
     @property
     def of_source_training(self) -> list[str]:
-        """The ingredients left out that change the source model."""
+        """The ingredients left out that change the source model. No baseline has foresight."""
+        if self.method in OPEN_SET_METHODS and self.recipe == "paper":
+            return ["negatives", "L_s1"]
         changes = {name: recipes.changes_of(name) for name in self.without}
         return [name for name in changes if any(p.startswith("source.") for p in changes[name])]
 
@@ -382,6 +384,10 @@ class FollowConfig(RunConfig):
     def extra_labels(self) -> str | None:
         return "supervised" if self.method.startswith("supervised") else None
 
+    @property
+    def holds_out_memory(self) -> bool:
+        return False
+
     def chosen_alignment(self, pretrained: bool) -> str:
         _require(
             pretrained or self.alignment != "class_means",
@@ -404,6 +410,14 @@ class FollowConfig(RunConfig):
         _at_least("bobu_lambda", self.bobu_lambda, 0)
         _at_least("memory_size", self.memory_size, 1)
         _at_least("memory_cap", self.memory_cap, 1)
+
+
+class TrialConfig(FollowConfig):
+    """One run of a search, which needs rows of the memory that were never replayed."""
+
+    @property
+    def holds_out_memory(self) -> bool:
+        return True
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

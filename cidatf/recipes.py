@@ -16,6 +16,7 @@ class Training:
         passes: Over its images. The steps that this takes are held within `steps`, and then
             scaled by --effort.
         decays: Whether the rate falls along a cosine to `FINAL_RATE_SHARE` of its peak.
+        held_share: Of the steps, for which the rate stays at its peak before it falls.
         smoothing: Of the labels, where the loss is a cross-entropy.
     """
 
@@ -25,7 +26,9 @@ class Training:
     learning_rate: float
     batch_size: int = 128
     decays: bool = True
+    held_share: float = 0
     weight_decay: float | None = None
+    only_kernels_decay: bool = False
     beta_1: float = 0.9
     smoothing: float = 0.1
 
@@ -38,6 +41,8 @@ class Training:
 FINAL_RATE_SHARE = 0.01
 FULL_PACE_ERROR, LEAST_PACE = 0.12, 0.05
 BACKBONE_RATE = 1e-5
+# CIDA's heads start from nothing, and need more steps than its encoders can bear.
+QUICK_HEAD_FACTOR = 5
 # Keras's 0.99 lags far behind in runs of a few hundred steps.
 BATCH_NORM_MOMENTUM = 0.9
 HELD_OUT_SHARE, MOST_HELD_OUT_A_CLASS = 0.1, 500
@@ -67,15 +72,22 @@ NETWORKS = {
     ("cida", "tuned"): Networks("small", "siglip"),
     ("cida", "paper"): Networks("cida_digits", "resnet50", "cida_photos", (32, 64), (32, 3)),
     ("f2l", "tuned"): Networks("wide", "siglip"),
-    ("f2l", "paper"): Networks("lenet5", "resnet18"),
+    ("f2l", "paper"): Networks("lenet5", "resnet18", "projection"),
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class Foresight:
-    """CIDA's Algorithm 2. Negatives lie over `negative_radius` deviations from every class."""
+    """CIDA's Algorithm 2. Negatives lie over `negative_radius` deviations from every class.
 
-    training: Training = Training(2, (60, 1000), 4, 1e-4, 64, decays=False)
+    Attributes:
+        head_training: Of g_s alone at the end, since it converges long after f_s has.
+        most_images: How many make the prototypes of an epoch.
+    """
+
+    training: Training
+    head_training: Training = Training(0, (800, 800), 1, 1e-2)
+    most_images: int = 5000
     prototype_loss: bool = True
     negative_radius: float | None = 3.0
 
@@ -220,9 +232,15 @@ class TunedUpgradeRecipe:
 
 @dataclasses.dataclass(frozen=True)
 class PaperUpgradeRecipe:
-    """CIDA's Algorithm 4. The switches are the paper's ablations."""
+    """CIDA's Algorithm 4. The switches are the paper's ablations.
 
-    training: Training = Training(5, (100, 1500), 6, 1e-4, 64, decays=False)
+    Attributes:
+        growth: The part of training in which the confident share grows to all; None to hold it.
+        batch_norm_images: How many re-estimate BatchNorm's statistics before the first labels.
+    """
+
+    training: Training = Training(3, (100, 320), 8, 4e-4, 64, decays=False)
+    growth: float | None = 0.7
     batch_norm_images: int = 512
     negative_radius: float | None = 3.0
     moving_guides: bool = True
@@ -265,15 +283,25 @@ OPEN_SET = {
 }
 # STA trusts one image in so many at each end of a batch.
 STA_EXTREMES = 16
+# Its authors teach the unknown class in the last 400 of 1,900 steps.
+STA_UNKNOWN_FROM = 1500 / 1900
 # The head is sure of nearly every source image, so UAN softens their entropies.
 UAN_SOURCE_TEMPERATURE = 10
 RIDGE_PENALTY = 0.3
 SHOT_MOST_IMAGES = 10_000
-GRCL_TEMPERATURE, GRCL_NEGATIVES, GRCL_BANK_A_PART = 0.07, 512, 5000
+GRCL_TEMPERATURE, GRCL_NEGATIVES, GRCL_BANK_A_PART, GRCL_KEY_WIDTH = 0.07, 512, 5000, 128
 MMD_BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 
 MEMORY_SIZE, MEMORY_CAP = 5000, 50_000
-_ADVERSARIAL = Training(8, (200, 600), 4, 1e-3, beta_1=0.5)
+# Of labeled images, beside each batch of an alignment.
+MEMORY_BATCH = 64
+# Under BatchNorm, weight decay keeps the encoder as quick to learn in late domains as in the first.
+_ADVERSARIAL = Training(
+    8, (200, 500), 4, 2e-3, held_share=0.7, weight_decay=1.0, only_kernels_decay=True, beta_1=0.5
+)
+DISCRIMINATOR = Training(0, (0, 0), 0, 1e-3, decays=False, beta_1=0.5)
+# On its input, in deviations of the source's features. Without it, it overpowers the encoder.
+DISCRIMINATOR_NOISE = 0.5
 # Also of a user's own distance.
 DISTANCE = Training(10, (100, 1000), 4, 3e-4)
 ALIGNMENT_TRAINING = {
@@ -295,6 +323,7 @@ class SpecialistRecipe:
     Attributes:
         alignment: None where nothing adapts.
         replay_weight: Bobu's λ, if the memory is replayed beside the alignment.
+        holds_out: Whether a tenth of the memory is not replayed, so that it measures forgetting.
         memory_size: Images of each domain; 0 for none, and None for all.
         disputed_from: An image is dropped if adaptation overturns an answer that was so sure.
         summary_images: How many stand for a domain, in the Gaussians and as source features.
@@ -307,6 +336,7 @@ class SpecialistRecipe:
     training: Training
     starts_from: str = "specialist"
     replay_weight: float | None = None
+    holds_out: bool = False
     memory_size: int | None = MEMORY_SIZE
     memory_cap: int = MEMORY_CAP
     disputed_from: float | None = 0.7
@@ -334,6 +364,8 @@ class DistillRecipe:
     augmented_a_class: int = 250
 
 
+PAPER_DISTILL = DistillRecipe(Training(4, (400, 1300), 2, 1e-2, weight_decay=0.1), False)
+
 Adapt = TypeVar("Adapt")
 
 
@@ -354,18 +386,22 @@ class Recipe(Generic[Adapt]):
 
 
 TUNED_SOURCE = SourceRecipe(Training(24, (200, 1500), 5, 3e-3))
-PAPER_SOURCE = SourceRecipe(
-    Training(1, (30, 500), 1, 1e-4, 64, decays=False, smoothing=0),
-    augments=False,
-    foresight=Foresight(),
-)
 F2L_SOURCE = SourceRecipe(
     Training(16, (200, 1000), 4, 6e-3, weight_decay=0.3),
     summary_images=SpecialistRecipe.summary_images,
 )
-PAPER = Recipe(PAPER_SOURCE, NearestGuideLabeler(), PaperUpgradeRecipe())
 # The mutual information of F2L labels anew in each epoch, with the network that it trains.
 F2L_GRAPH_LABELER = GraphLabeler(embedding=None, shot_network=None)
+
+
+def paper(pretrained: bool) -> Recipe[PaperUpgradeRecipe]:
+    """A higher rate in source training would erase what tells unseen classes apart."""
+    rate, steps = (1e-4, (60, 1000)) if pretrained else (2e-4, (300, 600))
+    warm_up = Training(1, (30, 200), 1, rate, 64, decays=False, smoothing=0)
+    foresight = Foresight(Training(2, steps, 4, rate, 64, decays=False))
+    source = SourceRecipe(warm_up, augments=not pretrained, foresight=foresight)
+    upgrade = PaperUpgradeRecipe(batch_norm_images=0) if pretrained else PaperUpgradeRecipe()
+    return Recipe(source, NearestGuideLabeler(), upgrade)
 
 
 def tuned(pretrained: bool) -> Recipe[TunedUpgradeRecipe]:
@@ -381,6 +417,7 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
         "replay": {"adapt.replays": False},
         "L_a2": {"adapt.attracts": False},
         "proxies": {"adapt.uses_proxies": False},
+        "growth": {"adapt.growth": None},
         "negatives": {"source.foresight.negative_radius": None, "adapt.negative_radius": None},
         "L_s1": {"source.foresight.prototype_loss": False},
     },
@@ -505,14 +542,14 @@ class PrototypeShape:
     Attributes:
         shrinkage: Of each covariance, towards a multiple of the identity.
         pooled_samples: How many samples' worth of the pooled covariance a class borrows.
-        score_scale: Log-densities are scaled by this over the width, or a softmax would saturate.
+        score_lead: Of a typical sample's best class, in scores. Log-densities lead by hundreds.
         stand_ins_a_class: Samples of earlier domains that enter an upgrade's prototypes.
     """
 
     shrinkage: float = 0.1
     pooled_samples: int = 2
     rejection_rounds: int = 8
-    score_scale: float = 10
+    score_lead: float = 3
     stand_ins_a_class: int = 32
 
 

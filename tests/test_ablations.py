@@ -41,7 +41,7 @@ def target(parent):
 
 
 def paper(*without):
-    return recipes.without(recipes.PAPER, without)
+    return recipes.without(recipes.paper(pretrained=True), without)
 
 
 def first_batch(stage):
@@ -95,6 +95,14 @@ def test_the_confident_share_sets_how_many_images_are_trained_on(parent, target)
         for share in (0.2, 1)
     )
     assert len(few) < len(target.images) / 3 and len(every) == len(target.images)
+
+
+def test_the_confident_share_grows_to_all_unless_it_is_held(parent, target):
+    grown, held = (
+        PaperUpgrade(parent, target, paper(*without), Session()).pseudo_label(progress=1)[2]
+        for without in ([], ["growth"])
+    )
+    assert len(held) < len(target.images) / 3 and len(grown) == len(target.images)
 
 
 def test_tuned_replays_proxies_only_where_a_class_has_no_replay_gaussian(parent, target):

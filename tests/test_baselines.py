@@ -1,5 +1,7 @@
 """Each baseline's defining mechanism, and the protocol that they share."""
 
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -36,7 +38,7 @@ def on_features(job):
     """A batch of features in place of images, so that each row has a gradient of its own."""
     job.features = lambda batch: (batch["source"], batch["target"])
     source, target = np.random.default_rng(1).normal(size=(2, 32, 128)).astype("f4")
-    rest = {"labels": tf.range(32) % 4, "reversal": tf.fill([32], 0.5)}
+    rest = {"labels": tf.range(32) % 4, "reversal": tf.fill([32], 0.5), "progress": tf.ones(32)}
     return {"source": tf.constant(source), "target": tf.constant(target), **rest}
 
 
@@ -83,6 +85,12 @@ def test_osbp_holds_the_unknown_probability_against_one_half():
     assert float(osbp.boundary_loss(tf.constant(LOGITS))) == pytest.approx(expected, 1e-5)
 
 
+def test_osbps_reversal_is_whole_from_the_first_step(job):
+    batch, (update,) = on_features(job), osbp.stages(job)[0].updates
+    first = pull(update, "boundary", batch | {"reversal": tf.zeros(32)})
+    assert first.any() and np.array_equal(first, pull(update, "boundary", batch))
+
+
 def test_sta_aligns_the_known_and_teaches_the_strangest_as_unknown(job):
     batch = on_features(job)
     is_known = batch["target"].numpy()[:, 0] > 0
@@ -92,6 +100,7 @@ def test_sta_aligns_the_known_and_teaches_the_strangest_as_unknown(job):
     adapt = sta.stages(job)[-1].updates[-1]
     for name, rows in (("domain", is_known), ("entropy", is_known), ("unknown", strangest)):
         assert (pull(adapt, name, batch).any(axis=1) == rows).all()
+    assert not pull(adapt, "unknown", batch | {"progress": tf.fill([32], 0.75)}).any()
 
 
 def test_sta_separates_by_the_extremes_of_its_one_against_all_scores(job):
@@ -123,7 +132,7 @@ def test_shot_maximises_information_over_the_known_images():
     probabilities = scipy.special.softmax(LOGITS[:8], axis=1)
     expected = {
         "entropy": scipy.stats.entropy(probabilities, axis=1).mean(),
-        "diversity": -scipy.stats.entropy(probabilities.mean(axis=0)),
+        "diversity": -scipy.stats.entropy(scipy.special.softmax(LOGITS, axis=1).mean(axis=0)),
         "pseudo_labels": -np.log(probabilities[range(8), labels[:8]]).mean(),
     }
     losses = shot.information_losses(tf.constant(LOGITS), tf.constant(labels))
@@ -151,10 +160,11 @@ def test_the_oracle_labels_flagged_images_of_new_classes_evenly(truth, share):
     truth, flagged = np.array(truth), np.arange(0, len(truth), 2)
     asked = ask_oracle(flagged, truth, range(2, 5), share, np.random.default_rng(0))
     assert set(asked) <= set(flagged) and len(set(asked)) == len(asked)
-    each = np.ceil(share * len(flagged) / 3)
-    for label in range(-1, 5):
-        available = np.sum(truth[flagged] == label) * (label >= 2)
-        assert np.sum(truth[asked] == label) == min(each, available)
+    given, available = (
+        np.array([np.sum(truth[r] == c) for c in (2, 3, 4)]) for r in (asked, flagged)
+    )
+    assert len(asked) == given.sum() == min(int(share * len(flagged)), available.sum())
+    assert ((given == available) | (given >= given.max() - 1)).all()
 
 
 @pytest.mark.parametrize("method", ["dann", "osbp", "sta", "uan", "shot"])
@@ -164,7 +174,9 @@ def test_a_baseline_learns_new_classes_and_is_marked_oracle(photo_base, method, 
     options = QUICK | {"effort": 0.3, "quiet": False, "method": method, **source}
     data = {"target": textures(range(6), 20, style=1), "new_classes": ["4", "5"]}
     metrics = cidatf.upgrade(photo_base, output_dir="run", **data, **options).metrics
-    assert metrics["method"] == f"oracle_{method}" and f"oracle_{method}" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert metrics["method"] == f"oracle_{method}" and f"oracle_{method}" in said
+    assert metrics["test"]["images"] == 118 - int(re.search(r"oracle labels (\d+)", said)[1])
     assert metrics["test"]["after"]["shared"] > 0.7
     assert metrics["test"]["after"]["private"] > 0.4
 

@@ -40,10 +40,12 @@ def test_scores_are_tempered_gaussian_log_densities():
     features, labels = blobs()
     prototypes = Prototypes.estimate([(features, labels)], 3, 4)
     scores = PrototypeScores(3, 4)
-    scores.follow(prototypes)
+    scores.follow(prototypes, features[:200])
     gaussians = map(scipy.stats.multivariate_normal, prototypes.means, prototypes.covariances)
     expected = np.stack([gaussian.logpdf(features) for gaussian in gaussians], axis=1)
-    np.testing.assert_allclose(scores(features) * 0.4, expected, rtol=1e-3, atol=1e-3)
+    temperature = np.median(np.diff(np.sort(expected[:200]))[:, -1]) / 3
+    assert temperature > 1
+    np.testing.assert_allclose(scores(features) * temperature, expected, rtol=1e-3, atol=1e-3)
 
 
 def test_proxies_follow_their_class():

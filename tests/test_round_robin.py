@@ -7,7 +7,7 @@ from cidatf import TrainingError
 from cidatf.adaptation.target import Target
 from cidatf.cida.paper import PaperUpgrade
 from cidatf.networks.layers import batch_norm
-from cidatf.recipes import PAPER, Training
+from cidatf.recipes import Training, paper
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.training.round_robin import RoundRobin, Update
 from cidatf.training.stages import Schedule, Session, Stage
@@ -59,11 +59,11 @@ def test_a_non_finite_loss_stops_training():
 
 def test_the_papers_five_losses_train_what_algorithm_4_says(base):
     target = Target.of(digits("0123", each=10)[0], digits("3", each=1)[0], np.array([3]), ("3",))
-    job = PaperUpgrade(ModelFolder(base).model(), target, PAPER, Session(effort=0.01))
+    job = PaperUpgrade(ModelFolder(base).model(), target, paper(False), Session(effort=0.01))
     stage = job.stage()
     data = stage.prepare(0, np.random.default_rng(0))
     batch = {k: tf.constant(v) for k, v in data.items() if isinstance(v, np.ndarray)}
-    batch["confident"] = tf.cast(batch["confident"], tf.float32)
+    batch |= {name: tf.cast(batch[name], tf.float32) for name in stage.augment}
     parts = {
         "f_t": job.encoder,
         "f_e": job.to_target_space,

@@ -78,10 +78,10 @@ def distance(stage, first, second):
 
 def every_stage():
     session = OneStep(augment=["none"])
-    for recipe in (recipes.PAPER_SOURCE, recipes.TUNED_SOURCE):
+    for recipe in (recipes.paper(False).source, recipes.TUNED_SOURCE):
         model = train_source(Classifier(ARCHITECTURE), (IMAGES, LABELS), IMAGES, recipe, session)
     target = Target.of(IMAGES, IMAGES[:1], np.array([2], np.int32), ("2",))
-    for method, recipe in ((tuned, recipes.tuned(pretrained=False)), (paper, recipes.PAPER)):
+    for method, recipe in ((tuned, recipes.tuned(pretrained=False)), (paper, recipes.paper(False))):
         method.upgrade(model, target, recipe, session)
     for options in ({}, {"method": "bobu", "alignment": "adda"}, {"method": "grcl"}):
         config = FollowConfig(source="given", output_dir="unused", **options)

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from cidatf.f2l.alignment import Adaptation
+from cidatf.recipes import MEMORY_BATCH
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy
 from cidatf.training.round_robin import Batch, Losses
@@ -13,7 +14,7 @@ from cidatf.training.stages import Stage
 
 def with_replay(stage: Stage, job: Adaptation, weight: float) -> Stage:
     """Adds the replay loss to the encoder's update, which is an alignment's first."""
-    memory, _ = job.state.memory.split()
+    memory = job.replayed
     align, *others = stage.updates
     if not len(memory):
         return stage
@@ -21,7 +22,7 @@ def with_replay(stage: Stage, job: Adaptation, weight: float) -> Stage:
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray | float]:
         # A generator of its own leaves the alignment's draws as they are without replay.
         own = job.session.rng(f"{stage.name} replay", epoch)
-        rows = sampling.shuffled(len(memory), job.epoch_size, own)
+        rows = sampling.shuffled(len(memory), job.schedule.rounds * MEMORY_BATCH, own)
         replayed = {"memory": memory.images[rows], "memory_labels": memory.labels[rows]}
         return {**stage.prepare(epoch, rng), **replayed}
 

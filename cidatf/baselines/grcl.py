@@ -6,8 +6,16 @@ import tensorflow as tf
 
 from cidatf.data.domain import Labeled
 from cidatf.f2l.alignment import Adaptation
+from cidatf.labeling.graph import unit
+from cidatf.networks.discriminator import discriminator
 from cidatf.networks.layers import apply
-from cidatf.recipes import GRCL_BANK_A_PART, GRCL_NEGATIVES, GRCL_TEMPERATURE
+from cidatf.recipes import (
+    GRCL_BANK_A_PART,
+    GRCL_KEY_WIDTH,
+    GRCL_NEGATIVES,
+    GRCL_TEMPERATURE,
+    MEMORY_BATCH,
+)
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy
 from cidatf.training.round_robin import Batch, Losses, RoundRobin, Update
@@ -42,7 +50,7 @@ class Grcl(RoundRobin):
             losses = update.losses(data)
 
         def flat_gradient(name: str) -> tf.Tensor:
-            parts = tape.gradient(losses[name], update.variables)
+            parts = tape.gradient(losses[name], update.variables, unconnected_gradients="zero")
             flat = tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
             return tf.reduce_mean(whole_batch(flat[None]), axis=0)
 
@@ -57,29 +65,33 @@ class Grcl(RoundRobin):
 def grcl_stage(source: Labeled, job: Adaptation) -> Stage:
     """Each augmented image must pick its own entry from a bank of all domains' features."""
     classifier, schedule = job.classifier, job.schedule
-    memory, _ = job.state.memory.split()
-    earlier = memory.take(memory.domains > 0)
+    earlier = job.replayed.take(job.replayed.domains > 0)
+    rng, width = job.session.rng(f"{job.name} projection"), classifier.width
+    projection = discriminator(width, "projection", rng, GRCL_KEY_WIDTH, hidden=(width,))
     # Before the first target there is nothing to remember but the source.
     remembered = (earlier.images, earlier.labels) if len(earlier) else source
 
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         parts = (source[0], earlier.images, job.images)
         images = np.concatenate([p[rng.permutation(len(p))[:GRCL_BANK_A_PART]] for p in parts])
-        bank = tf.math.l2_normalize(apply(classifier.encoder, images), axis=1).numpy()
+        bank = unit(apply(projection, apply(classifier.encoder, images)))
         rows = sampling.shuffled(len(images), job.epoch_size, rng)
         negatives = sampling.shuffled(len(images), schedule.rounds * GRCL_NEGATIVES, rng)
         data = {"images": images[rows], "keys": bank[rows], "negatives": bank[negatives]}
+        data |= {"rows": rows.astype(np.int32), "negative_rows": negatives.astype(np.int32)}
         labeled = (source, remembered)
         for name, (pixels, labels) in zip(_CONSTRAINTS, labeled, strict=True):
-            rows = sampling.shuffled(len(labels), job.epoch_size // 2, rng)
+            rows = sampling.shuffled(len(labels), schedule.rounds * MEMORY_BATCH, rng)
             data |= {name: pixels[rows], f"{name}_labels": labels[rows]}
         return data
 
     def losses(batch: Batch) -> Losses:
-        queries = tf.math.l2_normalize(classifier.encoder(batch["images"], training=True), axis=1)
+        # BatchNorm's statistics stay, since no constraint could hold their change back.
+        queries = tf.math.l2_normalize(projection(classifier.encoder(batch["images"])), axis=1)
         own = tf.reduce_sum(queries * batch["keys"], axis=1, keepdims=True)
         others = tf.matmul(queries, whole_batch(batch["negatives"]), transpose_b=True)
-        logits = tf.concat([own, others], axis=1)
+        is_own = batch["rows"][:, None] == whole_batch(batch["negative_rows"])
+        logits = tf.concat([own, tf.where(is_own, -1e3, others)], axis=1)
         first = tf.zeros(tf.shape(logits)[:1], tf.int32)
         return {"contrastive": cross_entropy(logits / GRCL_TEMPERATURE, first)} | {
             name: cross_entropy(classifier.logits(batch[name]), batch[f"{name}_labels"])
@@ -90,5 +102,5 @@ def grcl_stage(source: Labeled, job: Adaptation) -> Stage:
     optimizer = keras.optimizers.SGD(
         job.session.learning_rate or job.recipe.adapt.training.learning_rate
     )
-    update = Update(losses, [classifier.encoder], optimizer)
+    update = Update(losses, [classifier.encoder, projection], optimizer)
     return Stage(job.name, schedule, prepare, [update], {"images": job.augmentation}, Grcl)

@@ -5,7 +5,6 @@ of the new classes is trained on them and on the shots.
 """
 
 import dataclasses
-import math
 
 import numpy as np
 
@@ -31,35 +30,45 @@ def upgrade(
     method, job = METHODS[name], OpenSetJob(parent, target, recipe.adapt, session)
     for stage in method.stages(job):
         session.run(stage)
+    asked = np.zeros(0, int)
     if target.new_classes:
         gate = method.gate(job)
         weights = np.array([[gate.weights.get(clue, 0.0)] for clue in CLUES])
         job.gate.set_weights([weights, np.array([-gate.above])])
-        session.run(_private_stage(job))
-    return job.result_by_own_labels()
+        asked = _consult_oracle(job)
+        session.run(_private_stage(job, asked))
+    return dataclasses.replace(job.result_by_own_labels(), told=target.images[asked])
 
 
 def ask_oracle(
     flagged: np.ndarray, truth: np.ndarray, classes: range, share: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Picks `share` of the flagged rows: as many of each new class, and none of a known one."""
-    each = math.ceil(share * len(flagged) / len(classes))
-    flagged = rng.permutation(flagged)
-    return np.concatenate([flagged[truth[flagged] == label][:each] for label in classes])
+    """Picks at most `share` of the flagged rows, from each new class in turn."""
+    shuffled = rng.permutation(flagged)
+    members = [shuffled[truth[shuffled] == label] for label in rng.permutation(classes)]
+    turns = np.concatenate([np.arange(len(rows)) for rows in members])
+    return np.concatenate(members)[np.argsort(turns, kind="stable")][: int(share * len(flagged))]
 
 
-def _private_stage(job: OpenSetJob) -> Stage:
-    """Trains the target-private classifier on the adapted encoder's features."""
+def _consult_oracle(job: OpenSetJob) -> np.ndarray:
+    """The rows that get their true labels."""
     target, session = job.target, job.session
-    share, training = job.recipe.oracle_share, job.recipe.new_classes
+    if target.oracle is None:
+        return np.zeros(0, int)
+    is_flagged = job.classifier.labels(target.images) >= job.num_known
+    flagged = np.setdiff1d(np.flatnonzero(is_flagged), target.shot_rows)
+    classes, share = range(job.num_known, job.num_classes), job.recipe.oracle_share
+    asked = ask_oracle(flagged, target.oracle, classes, share, session.rng("oracle"))
+    session.monitor.say(f"The oracle labels {len(asked)} of {len(flagged):,} unknown images.")
+    return asked
+
+
+def _private_stage(job: OpenSetJob, asked: np.ndarray) -> Stage:
+    """Trains the target-private classifier on the adapted encoder's features."""
+    target, session, training = job.target, job.session, job.recipe.new_classes
     is_new = target.shot_labels >= job.num_known
     rows, labels = target.shot_rows[is_new], target.shot_labels[is_new]
     if target.oracle is not None:
-        predicted = job.classifier.labels(target.images)
-        flagged = np.setdiff1d(np.flatnonzero(predicted >= job.num_known), rows)
-        classes = range(job.num_known, job.num_classes)
-        asked = ask_oracle(flagged, target.oracle, classes, share, session.rng("oracle"))
-        session.monitor.say(f"The oracle labels {len(asked)} of {len(flagged):,} unknown images.")
         rows, labels = np.append(rows, asked), np.append(labels, target.oracle[asked])
     features = apply(job.encoder, target.images[rows])
     schedule = session.schedule(training, len(rows))

@@ -77,6 +77,7 @@ class OpenSetJob(Upgrade):
                 "source": images[rows],
                 "labels": labels[rows],
                 "target": target[sampling.shuffled(len(target), count, rng)],
+                "progress": progress.astype(np.float32),
                 "reversal": np.tanh(5 * progress, dtype=np.float32),
             }
 

@@ -19,9 +19,10 @@ def stages(job: OpenSetJob) -> list[Stage]:
 
     def losses(batch: Batch) -> Losses:
         source, target = job.features(batch)
+        opposed = reverse(target, tf.ones_like(batch["reversal"]))
         return {
             "source": cross_entropy(job.known_head(source), batch["labels"]),
-            "boundary": boundary_loss(job.known_head(reverse(target, batch["reversal"]))),
+            "boundary": boundary_loss(job.known_head(opposed)),
         }
 
     update = job.update(losses, [job.encoder, job.known_head], schedule)

@@ -37,10 +37,10 @@ def centroid_labels(features: np.ndarray, probabilities: np.ndarray) -> np.ndarr
 
 
 def information_losses(logits: tf.Tensor, labels: tf.Tensor) -> Losses:
-    """Sure and varied predictions, over the rows of (N, K) logits whose label is not −1."""
+    """Of (N, K) logits: sure predictions where the label is not −1, and varied ones over all."""
     known = tf.cast(labels >= 0, tf.float32)
     known /= batch_mean(known) + 1e-6
-    usage = tf.reduce_mean(whole_batch(known[:, None] * tf.nn.softmax(logits)), axis=0)
+    usage = tf.reduce_mean(whole_batch(tf.nn.softmax(logits)), axis=0)
     fit = tf.reduce_sum(tf.one_hot(labels, logits.shape[1]) * tf.nn.log_softmax(logits), axis=1)
     return {
         "entropy": batch_mean(known * entropy(logits)),

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from cidatf.baselines.open_set_job import Gate, OpenSetJob, entropy, reverse
-from cidatf.recipes import STA_EXTREMES
+from cidatf.recipes import STA_EXTREMES, STA_UNKNOWN_FROM
 from cidatf.training.losses import batch_mean, cross_entropy, domain_loss, weighted_mean
 from cidatf.training.round_robin import Batch, Losses
 from cidatf.training.stages import Stage
@@ -38,6 +38,7 @@ def stages(job: OpenSetJob) -> list[Stage]:
         source, target = job.features(batch)
         logits, verdicts = head(target), job.judge(target)[:, 0]
         known, (_, unknown) = tf.sigmoid(verdicts), extremes(verdicts)
+        unknown *= tf.cast(batch["progress"] >= STA_UNKNOWN_FROM, tf.float32)
         first, second = (critic(reverse(side, batch["reversal"])) for side in (source, target))
         return {
             "known": cross_entropy(head(source), batch["labels"]),

@@ -1,5 +1,6 @@
 """The upgrade as published (Algorithms 3 and 4). docs/cida.md lists the repairs."""
 
+import dataclasses
 from collections.abc import Callable
 
 import keras
@@ -13,14 +14,17 @@ from cidatf.data.photos import loaded
 from cidatf.labeling.evidence import Evidence, PseudoLabels
 from cidatf.labeling.labelers import pseudo_label
 from cidatf.model.model import Model
-from cidatf.model.prototypes import PrototypeScores
+from cidatf.model.prototypes import Prototypes, PrototypeScores
 from cidatf.networks.encoders import reestimate_batch_norm
 from cidatf.networks.layers import apply, never_alone
 from cidatf.recipes import NETWORKS, PaperUpgradeRecipe, Recipe
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy, squared_distance, unknown_cross_entropy
 from cidatf.training.round_robin import Batch, Losses, Update
-from cidatf.training.stages import Session, Stage
+from cidatf.training.stages import Epoch, Session, Stage
+
+# Each loss draws its own.
+_TARGET_BATCHES = ("confident", "separated", "attracted")
 
 
 class PaperUpgrade(Upgrade):
@@ -47,15 +51,19 @@ class PaperUpgrade(Upgrade):
         new = tf.math.unsorted_segment_mean(shots, classes, len(self.target.new_classes))
         return tf.concat([known, new], axis=0)
 
-    def pseudo_label(self) -> tuple[np.ndarray, PseudoLabels, np.ndarray]:
-        """Returns each image's features, its nearest guide, and the confident rows (B_t)."""
+    def pseudo_label(self, progress: float = 0) -> tuple[np.ndarray, PseudoLabels, np.ndarray]:
+        """Returns each image's features, its nearest guide, and the confident rows (B_t).
+
+        `progress` is the share of training that is done.
+        """
         target, guides = self.target, self.guides().numpy()
         features = apply(self.encoder, target.images, self.batch_size)
         shots = target.shot_rows, target.shot_labels
         evidence = Evidence(features, self.num_classes, *shots, class_means=guides)
-        pseudo = pseudo_label(self.labeler, evidence)
-        confident = pseudo.most_confident(self.labeler.confident_share)
-        return features, pseudo, np.union1d(confident, target.shot_rows)
+        pseudo, share = pseudo_label(self.labeler, evidence), self.labeler.confident_share
+        if growth := self.recipe.growth:
+            share += min(progress / growth, 1) * (1 - share)
+        return features, pseudo, np.union1d(pseudo.most_confident(share), target.shot_rows)
 
     def proxies(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         if self.recipe.uses_proxies:
@@ -68,44 +76,45 @@ class PaperUpgrade(Upgrade):
         features = apply(self.parent.classifier.encoder, images[drawn], self.batch_size)
         return {"proxies": features[places], "proxy_labels": labels[rows]}
 
-    def features(self, batch: Batch) -> tf.Tensor:
+    def features(self, images: tf.Tensor) -> tf.Tensor:
         # The statistics stay those of the whole target, which confident samples would skew.
-        return self.encoder(batch["confident"], training=False)
+        return self.encoder(images, training=False)
 
     def classify(self, batch: Batch) -> Losses:
-        losses = {"L_c": cross_entropy(self.head(self.features(batch)), batch["labels"])}
+        logits = self.head(self.features(batch["confident"]))
+        losses = {"L_c": cross_entropy(logits, batch["confident_labels"])}
         if "negatives" in batch:
             losses["L_n"] = unknown_cross_entropy(self.head(batch["negatives"]))
         return losses
 
     def separate(self, batch: Batch) -> Losses:
-        return {"L_a1": cross_entropy(self.scores(self.features(batch)), batch["labels"])}
+        scores = self.scores(self.features(batch["separated"]))
+        return {"L_a1": cross_entropy(scores, batch["separated_labels"])}
 
     def attract(self, batch: Batch) -> Losses:
-        guides = tf.one_hot(batch["labels"], self.num_classes) @ self.guides()
-        return {"L_a2": squared_distance(self.features(batch), guides)}
+        guides = tf.one_hot(batch["attracted_labels"], self.num_classes) @ self.guides()
+        return {"L_a2": squared_distance(self.features(batch["attracted"]), guides)}
 
     def stage(self) -> Stage:
-        session, recipe = self.session, self.recipe
-        schedule = session.schedule(recipe.training, len(self.target.images))
+        session, recipe, images = self.session, self.recipe, self.target.images
+        schedule = session.schedule(recipe.training, len(images))
         count = schedule.rounds * self.batch_size
 
-        def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray | float]:
-            features, pseudo, confident = self.pseudo_label()
-            labels = pseudo.labels
-            prototypes = self.prototypes(features, labels, rng)
-            self.scores.follow(prototypes)
-            negatives: dict[str, np.ndarray | float] = {}
-            if recipe.negative_radius:
-                drawn, accepted = prototypes.negatives(count, recipe.negative_radius, rng)
-                negatives = {"negatives": drawn, "negatives_accepted": accepted}
-            rows = confident[sampling.balanced(labels[confident], count, rng)]
-            return {
-                **self.proxies(count, rng),
-                "confident": self.target.images[rows],
-                "labels": labels[rows],
-                **negatives,
-            }
+        def prepare(epoch: int, rng: np.random.Generator) -> Epoch:
+            features, pseudo, confident = self.pseudo_label(epoch / schedule.epochs)
+            labels, classes = pseudo.labels, np.arange(self.num_classes)
+            # Its guide stands for a class that has no image.
+            members = [(features, labels), (self.guides().numpy(), classes)]
+            prototypes = Prototypes.estimate(members, self.num_classes, self.classifier.width)
+            self.scores.follow(prototypes, features)
+            data: Epoch = {**self.proxies(count, rng)}
+            for name in _TARGET_BATCHES:
+                rows = confident[sampling.balanced(labels[confident], count, rng)]
+                data |= {name: images[rows], f"{name}_labels": labels[rows]}
+            if radius := recipe.negative_radius:
+                drawn, accepted = prototypes.negatives(count, radius, rng)
+                data |= {"negatives": drawn, "negatives_accepted": accepted}
+            return data
 
         f_t, g_t, f_d = self.encoder, self.new_head, self.to_source_space
         # Ours-a: f_e stays the identity, so the known classes' guides stay where they were.
@@ -118,11 +127,12 @@ class PaperUpgrade(Upgrade):
             (recipe.attracts, self.attract, [*f_e, f_t]),
         ]
         updates = [
-            Update(losses, networks, session.adam(recipe.training, schedule))
+            Update(losses, networks, session.adam(recipe.training, schedule, quick=[g_t]))
             for is_on, losses, networks in trained
             if is_on
         ]
-        augment = {"confident": Augmentation.asked_for(session.augment)}
+        changes = dataclasses.replace(Augmentation.named(session.augment).mild(), centred=True)
+        augment = dict.fromkeys(_TARGET_BATCHES, changes)
         return Stage("upgrade", schedule, prepare, updates, augment)
 
 
@@ -130,10 +140,10 @@ def upgrade(
     parent: Model, target: Target, recipe: Recipe[PaperUpgradeRecipe], session: Session
 ) -> Upgraded:
     job = PaperUpgrade(parent, target, recipe, session)
-    if not target.only_shots:
+    if not target.only_shots and recipe.adapt.batch_norm_images:
         shuffled = session.rng("statistics").permutation(target.images)
         reestimate_batch_norm(job.encoder, shuffled[: recipe.adapt.batch_norm_images])
     session.run(job.stage())
-    _, pseudo, confident = job.pseudo_label()
+    _, pseudo, confident = job.pseudo_label(1)
     model = job.result(confident, pseudo.labels[confident], target.unlabeled_images)
     return Upgraded(model, (target.images, pseudo))

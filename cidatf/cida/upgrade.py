@@ -24,12 +24,14 @@ class Upgraded:
     Attributes:
         absent: The known classes that the target was taken to lack.
         left_out: The positions of some shots, and the class that each got without its label.
+        told: The inputs that an oracle labelled, which are not to be scored.
     """
 
     model: Model
     pseudo_labeled: tuple[np.ndarray, PseudoLabels] | None = None
     absent: tuple[str, ...] = ()
     left_out: tuple[np.ndarray, np.ndarray] | None = None
+    told: np.ndarray | None = None
 
 
 class Upgrade:

@@ -10,8 +10,8 @@ from cidatf.training.round_robin import Batch, Losses, RoundRobin
 
 
 def build_discriminator(classifier: Classifier, rng: np.random.Generator) -> keras.Model:
-    """Appendix A.1: two wide normalised layers go with the projection, else three of 120."""
-    wide = classifier.architecture.encoder == "lenet5_projection"
+    """Appendices A.1 and A.6: two wide normalised layers go with a projection, else three."""
+    wide = classifier.architecture.encoder.endswith("projection")
     hidden = (1024, 1024) if wide else (120, 120, 120)
     return discriminator(classifier.width, "discriminator", rng, hidden=hidden, normalised=wide)
 

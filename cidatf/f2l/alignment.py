@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
@@ -14,11 +13,12 @@ from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Labeled
 from cidatf.f2l import losses
 from cidatf.f2l.adversarial import Adda, build_discriminator
+from cidatf.f2l.memory import Memory
 from cidatf.f2l.state import State
 from cidatf.labeling.evidence import ABSTAINS, Evidence, PseudoLabels
 from cidatf.labeling.labelers import pseudo_label
 from cidatf.model.classifier import Classifier
-from cidatf.recipes import Recipe, SpecialistRecipe
+from cidatf.recipes import DISCRIMINATOR, DISCRIMINATOR_NOISE, Recipe, SpecialistRecipe
 from cidatf.training import sampling
 from cidatf.training.losses import called_source, domain_loss
 from cidatf.training.round_robin import Batch, Losses, Update
@@ -58,9 +58,13 @@ class Adaptation:
     def epoch_size(self) -> int:
         return self.schedule.rounds * self.recipe.adapt.training.batch_size
 
-    def adam(self, **changes: Any) -> keras.Optimizer:
-        training = dataclasses.replace(self.recipe.adapt.training, **changes)
-        return self.session.adam(training, self.schedule)
+    @property
+    def replayed(self) -> Memory:
+        """What a method with one encoder trains on, of the memory."""
+        return self.state.memory.split()[0] if self.recipe.adapt.holds_out else self.state.memory
+
+    def adam(self) -> keras.Optimizer:
+        return self.session.adam(self.recipe.adapt.training, self.schedule)
 
     def pseudo_label(self, images: np.ndarray) -> tuple[Evidence, PseudoLabels]:
         """By the classifier as it is now."""
@@ -100,8 +104,16 @@ def _adversarial(job: Adaptation, encoder_weights: dict[str, float]) -> Stage:
         discriminator.set_weights(job.state.discriminator)
     job.discriminator = discriminator
 
+    deviation = DISCRIMINATOR_NOISE * job.state.source_features.std(axis=0).mean()
+
+    def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        data = job.both_domains(epoch, rng)
+        noise = deviation * rng.standard_normal((2, *data["source"].shape), np.float32)
+        return data | {"source": data["source"] + noise[0], "noise": noise[1]}
+
     def contest(batch: Batch) -> Losses:
-        features = tf.concat([batch["source"], encoder(batch["images"], training=True)], axis=0)
+        noisy = encoder(batch["images"], training=True) + batch["noise"]
+        features = tf.concat([batch["source"], noisy], axis=0)
         source, target = tf.split(discriminator(features, training=True), 2)
         return {
             "discriminator": domain_loss(source, target) / 2,
@@ -111,10 +123,10 @@ def _adversarial(job: Adaptation, encoder_weights: dict[str, float]) -> Stage:
     only_domains = {"inverted_labels": 0.0, "replay": 0.0}
     updates = [
         Update(contest, [encoder], job.adam(), encoder_weights),
-        Update(contest, [discriminator], job.adam(decays=False), only_domains),
+        Update(contest, [discriminator], session.adam(DISCRIMINATOR, job.schedule), only_domains),
     ]
     # The stored source features are of plain images, so augmentation would give the target away.
-    return Stage(job.name, job.schedule, job.both_domains, updates, trainer=Adda)
+    return Stage(job.name, job.schedule, prepare, updates, trainer=Adda)
 
 
 def by_distance(distance: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]) -> Align:

@@ -12,6 +12,7 @@ from cidatf.networks.backbones import Backbone
 from cidatf.networks.heads import ForeignHead, Level
 
 BACKBONE_FILE, HEAD_FILE = "backbone.keras", "head.keras"
+_LATER_ENCODERS = ("projection", "centred", "identity")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Architecture:
         has_range = self.preprocessing.pixel_range not in (None, WORDS)
         has_text = self.backbone and self.backbone.reads_text
         later = self.foreign_head, self.local_contrast, is_regrouped, has_range, has_text
-        return 2 if any(later) else 1
+        return 2 if any(later) or self.encoder in _LATER_ENCODERS else 1
 
     def with_range(self, pixel_range: PixelRange | None) -> "Architecture":
         preprocessing = dataclasses.replace(self.preprocessing, pixel_range=pixel_range)

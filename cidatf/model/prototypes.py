@@ -148,13 +148,17 @@ class PrototypeScores:
     def __init__(self, num_classes: int, width: int) -> None:
         self._means = tf.Variable(tf.zeros([num_classes, width]), trainable=False)
         self._factors = tf.Variable(tf.eye(width, batch_shape=[num_classes]), trainable=False)
-        # Raw log-densities differ by hundreds, which would saturate a softmax.
-        self._temperature = width / PROTOTYPES.score_scale
+        self._temperature = tf.Variable(1.0, trainable=False)
 
-    def follow(self, prototypes: Prototypes) -> None:
+    def follow(self, prototypes: Prototypes, features: np.ndarray) -> None:
+        """The (N, D) features set the temperature: a saturated softmax would have no gradient."""
         self._means.assign(prototypes.means)
         self._factors.assign(prototypes.classes.scale_tril)
+        sample = features[:: -(-len(features) // _BATCH)]
+        ranked = np.sort(_log_densities(self._means, self._factors, sample), axis=1)
+        lead = float(np.median(ranked[:, -1] - ranked[:, -2]))
+        self._temperature.assign(max(1.0, lead / PROTOTYPES.score_lead))
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
         means, factors = self._means.read_value(), self._factors.read_value()
-        return _log_densities(means, factors, features) / self._temperature
+        return _log_densities(means, factors, features) / self._temperature.read_value()

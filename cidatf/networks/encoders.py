@@ -119,6 +119,11 @@ def _adapter(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTenso
     return _normalised(x, 128, "features", rng)
 
 
+def _projection(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
+    """F2L's appendix A.6, with BatchNorm."""
+    return _normalised(x, 256, "features", rng)
+
+
 def _centred(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
     """For the linear baselines, which set its weights."""
     return keras.layers.UnitNormalization()(dense(x.shape[1], "centre", rng)(x))
@@ -138,6 +143,7 @@ ENCODERS: dict[str, Callable[[keras.KerasTensor, np.random.Generator], keras.Ker
     "lenet5_projection": functools.partial(_lenet5, projection=256),
     "cida_digits": _cida_digits,
     "adapter": _adapter,
+    "projection": _projection,
     "centred": _centred,
     # For a foreign head, which takes a backbone's features as they are.
     "identity": lambda features, rng: features,

@@ -1,26 +1,47 @@
 """Adam as one fused kernel, which is quicker to trace and to run, and gentle to a backbone."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from cidatf.recipes import BACKBONE_RATE
+from cidatf.recipes import BACKBONE_RATE, QUICK_HEAD_FACTOR
 
 
 class Adam(keras.optimizers.Adam):
-    """A backbone's weights follow the same schedule, scaled to peak at `BACKBONE_RATE` at most."""
+    """A backbone's weights follow the same schedule, scaled to peak at `BACKBONE_RATE` at most.
 
-    def __init__(self, schedule: Any, peak: float, **options: Any) -> None:
+    The networks in `quick` learn `QUICK_HEAD_FACTOR` times as fast as the rest.
+    """
+
+    def __init__(
+        self,
+        schedule: Any,
+        peak: float,
+        quick: Sequence[keras.Model] = (),
+        only_kernels_decay: bool = False,
+        **options: Any,
+    ) -> None:
         super().__init__(schedule, **options)
         self._backbone_factor = min(1.0, BACKBONE_RATE / peak)
+        self._quick = {id(variable) for network in quick for variable in network.variables}
+        self._only_kernels_decay = only_kernels_decay
 
     def build(self, variables: list[keras.Variable]) -> None:
-        pretrained = [hasattr(variable, "pretrained") for variable in variables]
-        self._factors = [self._backbone_factor if gentle else 1.0 for gentle in pretrained]
-        if any(pretrained):
-            self.exclude_from_weight_decay([v for v in variables if hasattr(v, "pretrained")])
+        self._factors = [self._factor(variable) for variable in variables]
+        if spared := [variable for variable in variables if not self._decays(variable)]:
+            self.exclude_from_weight_decay(spared)
         super().build(variables)
+
+    def _factor(self, variable: keras.Variable) -> float:
+        if hasattr(variable, "pretrained"):
+            return self._backbone_factor
+        return QUICK_HEAD_FACTOR if id(variable) in self._quick else 1.0
+
+    def _decays(self, variable: keras.Variable) -> bool:
+        is_spared = self._only_kernels_decay and variable.ndim < 2
+        return not (is_spared or hasattr(variable, "pretrained"))
 
     @tf.autograph.experimental.do_not_convert
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:

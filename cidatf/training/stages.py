@@ -22,6 +22,7 @@ _PHOTO_BATCH_DIVISOR = 8
 _PREFETCHED_FLOATS = 32_000_000
 
 History = list[dict[str, float]]
+Epoch = dict[str, np.ndarray | float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,12 +113,18 @@ class Session:
         epochs = max(min(epochs, math.ceil(total / 8)), math.ceil(total / 400))
         return Schedule(epochs, math.ceil(total / epochs))
 
-    def adam(self, training: Training, schedule: Schedule) -> keras.Optimizer:
+    def adam(
+        self, training: Training, schedule: Schedule, quick: Sequence[keras.Model] = ()
+    ) -> keras.Optimizer:
         """At the recipe's rate, unless the user gave one."""
         rate = peak = self.learning_rate or training.learning_rate
         if training.decays:
-            rate = keras.optimizers.schedules.CosineDecay(peak, schedule.total, FINAL_RATE_SHARE)
-        return Adam(rate, peak, weight_decay=training.weight_decay, beta_1=training.beta_1)
+            held = int(training.held_share * schedule.total)
+            hold = {"warmup_target": peak, "warmup_steps": held} if held else {}
+            cosine = keras.optimizers.schedules.CosineDecay
+            rate = cosine(peak, schedule.total - held, FINAL_RATE_SHARE, **hold)
+        options = {"weight_decay": training.weight_decay, "beta_1": training.beta_1}
+        return Adam(rate, peak, quick, training.only_kernels_decay, **options)
 
     def run(self, stage: Stage) -> None:
         history = self.histories[stage.name] = self.monitor.restore(stage)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cidatf.checks.check import Observations
 from cidatf.checks.labeled import SOURCE
-from cidatf.cida.foresight import foresight_stage
+from cidatf.cida.foresight import foresight_stages
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Labeled
 from cidatf.model.classifier import Classifier
@@ -34,7 +34,8 @@ def train_source(
     name = "source warm-up" if recipe.foresight else "source"
     session.run(supervised_stage(name, classifier, source, recipe.training, augmentation, session))
     if recipe.foresight:
-        session.run(foresight_stage(classifier, source, recipe.foresight, augmentation, session))
+        for stage in foresight_stages(classifier, source, recipe.foresight, augmentation, session):
+            session.run(stage)
     images, labels = source
     rows = session.source_sample(len(labels), recipe.summary_images)
     prototypes = Prototypes.of(classifier, images[rows], labels[rows])

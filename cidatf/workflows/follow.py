@@ -151,7 +151,7 @@ def _label_free(config: FollowConfig, state: State, target: Domain) -> dict[str,
     scores = {"plasticity": neighbour_agreement(served, target.images)}
     _, held_out = state.memory.split()
     held_out = held_out.take(held_out.domains < state.domains - 1)
-    # A generalist trains on the whole memory, so only these methods have unseen rows.
+    # Only a search keeps these rows from being replayed; elsewhere the score flatters.
     if config.method in ("bobu", "grcl") and len(held_out):
         predicted = served.labels(held_out.images)
         scores["stability"] = float(np.mean(predicted == held_out.labels))

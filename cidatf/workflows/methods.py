@@ -28,8 +28,9 @@ def upgrade_recipe(config: CidaConfig, architecture: Architecture) -> Recipe[Any
     pretrained, backbone = architecture.space.pretrained, architecture.backbone
     kinds = ["text"] if backbone and backbone.reads_text else []
     config.check_ingredients("backbone" if pretrained else "from scratch", *kinds)
-    recipe: Recipe[Any] = recipes.PAPER if config.recipe == "paper" else recipes.tuned(pretrained)
+    recipe: Recipe[Any] = (recipes.paper if config.recipe == "paper" else recipes.tuned)(pretrained)
     if config.method in recipes.OPEN_SET:
+        recipe = recipes.without(recipe, config.of_source_training)
         recipe = dataclasses.replace(recipe, adapt=recipes.OPEN_SET[config.method][pretrained])
     given = {
         "labeler.confident_share": config.confident_share,
@@ -64,6 +65,7 @@ def follow_recipe(config: FollowConfig, pretrained: bool) -> Recipe[SpecialistRe
         recipes.ALIGNMENT_TRAINING.get(alignment or "", recipes.DISTANCE),
         starts_from=config.specialist_init,
         replay_weight=config.bobu_lambda if method == "bobu" else None,
+        holds_out=config.holds_out_memory,
         memory_size=memory_sizes.get(method, 0),
         memory_cap=config.memory_cap,
     )
@@ -74,7 +76,7 @@ def follow_recipe(config: FollowConfig, pretrained: bool) -> Recipe[SpecialistRe
         recipes.F2L_SOURCE,
         recipes.MixtureLabeler() if alignment == "class_means" else recipes.F2L_GRAPH_LABELER,
         adapt,
-        recipes.DistillRecipe(accumulates=is_tuned) if distils else None,
+        (recipes.DistillRecipe() if is_tuned else recipes.PAPER_DISTILL) if distils else None,
     )
 
 

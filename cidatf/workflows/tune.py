@@ -9,7 +9,7 @@ from typing import Any
 import keras_tuner
 import numpy as np
 
-from cidatf.config import OF_FIRST_MODEL, FollowConfig, TuneConfig
+from cidatf.config import OF_FIRST_MODEL, FollowConfig, TrialConfig, TuneConfig
 from cidatf.errors import InputError
 from cidatf.reports.plots import plot_trade_off
 from cidatf.results import Run
@@ -39,7 +39,7 @@ def _following(config: TuneConfig, **changes: Any) -> FollowConfig:
     settings = {
         field.name: getattr(config, field.name) for field in dataclasses.fields(FollowConfig)
     }
-    return FollowConfig(**settings | changes)
+    return TrialConfig(**settings | changes)
 
 
 def _tune(config: TuneConfig, job: Job) -> dict[str, Any]:

@@ -57,6 +57,7 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
         save()
         job.say(f"The model is saved in {job.folder.model}. Now it is scored.")
         job.verdict, data = so_far, data.with_tests(config)
+    data = data.unscoring(result.told)
     _judge(job, parent, result, target, data)
     model = save()
     before, after = parent.classifier, model.classifier

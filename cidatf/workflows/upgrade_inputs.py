@@ -135,10 +135,14 @@ class UpgradeData:
         return ready._unscored_shots(config)
 
     def _unscored_shots(self, config: CidaConfig) -> "UpgradeData":
-        if not (self.test and self.shots and config.new_classes):
+        return self.unscoring(self.shots.images) if self.shots and config.new_classes else self
+
+    def unscoring(self, inputs: np.ndarray | None) -> "UpgradeData":
+        """Without these images in its test."""
+        if not self.test or inputs is None or not len(inputs):
             return self
-        places = distinct(np.concatenate([self.shots.images, self.test.images]))[1]
-        drawn, tested = np.split(places, [len(self.shots)])
+        places = distinct(np.concatenate([inputs, self.test.images]))[1]
+        drawn, tested = np.split(places, [len(inputs)])
         return dataclasses.replace(self, test=self.test.take(~np.isin(tested, drawn)) or None)
 
     @property
