@@ -86,11 +86,14 @@ def test_the_upgrade_beats_the_source_models_nearest_guide(foresighted):
     assert run.metrics["test"]["after"]["private"] > np.mean((guided == labels)[is_new]) + 0.05
 
 
-def test_a_baseline_starts_from_the_papers_network_without_its_foresight(foresighted):
-    flags = {"source": "", "target": "", "output_dir": "x", "recipe": "paper", "method": "osbp"}
-    source = upgrade_recipe(CidaConfig(**flags), ModelFolder(foresighted).architecture).source
-    assert source.training == PAPER.source.training
-    assert not (source.foresight.negative_radius or source.foresight.prototype_loss)
+def test_a_baselines_source_model_has_only_what_its_authors_give_it(base):
+    def source(**flags):
+        config = CidaConfig(source="", target="", output_dir="x", **flags)
+        return upgrade_recipe(config, ModelFolder(base).architecture).source
+
+    assert source(method="dann").training.smoothing == 0 < source(method="shot").training.smoothing
+    foresight = source(method="osbp", recipe="paper").foresight
+    assert not (foresight.negative_radius or foresight.prototype_loss)
 
 
 def test_both_halves_of_the_discriminators_input_get_the_same_noise(base):
