@@ -275,11 +275,11 @@ _STA: dict[str, Any] = {"loss_weights": {"domain": 0.3, "entropy": 0.1, "unknown
 _SHOT: dict[str, Any] = {"epochs": 8, "loss_weights": {"pseudo_labels": 0.3}}
 # From scratch, and on a backbone. docs/benchmarks.md says how they were chosen.
 OPEN_SET = {
-    "dann": (OpenSetRecipe(2e-4, 600, 0.9), OpenSetRecipe(3e-3, 300, 0.9)),
-    "osbp": (OpenSetRecipe(1e-2, 600), OpenSetRecipe(1e-2, 300)),
-    "sta": (OpenSetRecipe(1e-2, 300, **_STA), OpenSetRecipe(3e-2, 750, **_STA)),
-    "uan": (OpenSetRecipe(1e-2, 600), OpenSetRecipe(1e-2, 300)),
-    "shot": (OpenSetRecipe(2e-5, 600, **_SHOT), OpenSetRecipe(3e-4, 300, **_SHOT)),
+    "dann": (OpenSetRecipe(2e-4, 300, 0.98), OpenSetRecipe(3e-3, 300, 0.98)),
+    "osbp": (OpenSetRecipe(1e-2, 300), OpenSetRecipe(1e-2, 300)),
+    "sta": (OpenSetRecipe(1e-2, 300, **_STA), OpenSetRecipe(3e-2, 300, **_STA)),
+    "uan": (OpenSetRecipe(1e-2, 300), OpenSetRecipe(1e-2, 300)),
+    "shot": (OpenSetRecipe(4e-5, 300, **_SHOT), OpenSetRecipe(3e-4, 300, **_SHOT)),
 }
 # STA trusts one image in so many at each end of a batch.
 STA_EXTREMES = 16
