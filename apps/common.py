@@ -15,7 +15,7 @@ from cidatf.data.text import read_lines
 from cidatf.errors import InputError, TrainingError
 from cidatf.results import Run
 
-EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_FAILED_VERDICT, EXIT_INTERRUPTED = 1, 2, 3, 130
+EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_FAILED_VERDICT, EXIT_DRIFT, EXIT_INTERRUPTED = 1, 2, 3, 4, 130
 
 text, names, repeated = flags.DEFINE_string, flags.DEFINE_list, flags.DEFINE_multi_string
 integer, number, switch = flags.DEFINE_integer, flags.DEFINE_float, flags.DEFINE_boolean
@@ -124,7 +124,7 @@ def run_command(
             f"the verdict is {result.verdict!r}, so the result was not exported. {reason}",
             EXIT_FAILED_VERDICT,
         )
-    return 0
+    return result if isinstance(result, int) else 0
 
 
 def parse(described: Flags, arguments: list[str]) -> dict[str, Any]:

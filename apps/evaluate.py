@@ -1,7 +1,8 @@
-"""Score a model on labeled images: precision and recall by class, beside its parent's.
+"""Score a model on labeled images: accuracy, precision and recall, each with its interval.
 
-Example:
+Examples:
   cidatf evaluate --model=runs/store --test=images/checked
+  cidatf evaluate --model=runs/store --against=runs/base --test=runs/audit/labels.csv
 """
 
 import sys
@@ -13,7 +14,8 @@ from cidatf.config import EvaluateConfig
 
 FLAGS: Flags = {
     "model": (text, "A run's --output_dir."),
-    "test": (text, "Labeled images: a folder for each class, or predict's corrected CSV file."),
+    "test": (text, "Labeled images: a folder for each class, a list, or an audit's sheet."),
+    "against": (text, "Another run. The model is then called better, worse or undecided."),
     "output": (text, "A JSON file to write the scores to."),
     **READING_FLAGS,
 }

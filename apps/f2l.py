@@ -18,6 +18,7 @@ from cidatf.config import ALIGNMENTS, METHODS, FollowConfig
 FLAGS: Flags = {
     "targets": (names, "The unlabeled domains, in order."),
     "tests": (names, "Labeled images of each domain, the source first. For the scores only."),
+    "shots": (text, "Labels for some of their images, such as a sheet of `cidatf review`."),
     **RUN_FLAGS,
     "method": (text, f"One of {', '.join(METHODS)}."),
     "alignment": (text, f"One of {', '.join(ALIGNMENTS)}, or FILE.py:FUNCTION."),

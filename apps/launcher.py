@@ -2,7 +2,7 @@
 
 import sys
 
-from apps import benchmark, cida, discover, evaluate, export, f2l, predict, tune
+from apps import benchmark, cida, discover, drift, evaluate, export, f2l, predict, review, tune
 from apps.common import EXIT_BAD_INPUT, tolerate_any_text
 
 COMMANDS = {
@@ -10,7 +10,9 @@ COMMANDS = {
     "f2l": f2l,
     "tune": tune,
     "predict": predict,
+    "drift": drift,
     "discover": discover,
+    "review": review,
     "evaluate": evaluate,
     "export": export,
     "benchmark": benchmark,

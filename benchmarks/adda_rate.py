@@ -19,6 +19,7 @@ def main(package: str) -> None:
         start_tensorflow()
     import keras
 
+    from cidatf.adaptation.target import Target
     from cidatf.config import FollowConfig
     from cidatf.data.augmentation import Augmentation
     from cidatf.data.preprocessing import Preprocessing
@@ -50,7 +51,9 @@ def main(package: str) -> None:
         session, unused = Fixed(monitor=Clocked()), Any
         state = State(unused, unused, unused, features, unused, [], 1)  # type: ignore[arg-type]
         recipe = follow_recipe(FollowConfig(source="", output_dir="x", recipe="paper"), False)
-        job = Adaptation("adda", state, classifier, target, Augmentation(()), recipe, session)
+        job = Adaptation(
+            "adda", state, classifier, Target.unlabeled(target), Augmentation(()), recipe, session
+        )
         session.run(ALIGNMENTS["adda"](job))
     else:
         from adapt.feature_based import ADDA

@@ -79,10 +79,10 @@ def _unknown(office: Office, options: argparse.Namespace) -> None:
         auroc = roc_auc_score(np.isin(images.required_labels(), OTHERS), unknown)
         return [
             auroc,
-            *(scores[n] for n in ("false_alarms", "others_flagged", "calibration_error")),
+            *(scores[n] for n in ("false_alarms", "others_flagged")),
         ]
 
-    harness.print_header("task", "AUROC", "false alarms", "unknown flagged", "calibration error")
+    harness.print_header("task", "AUROC", "false alarms", "unknown flagged")
     _print_round(office, options, "unknown", work)
 
 

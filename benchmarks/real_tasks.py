@@ -12,7 +12,7 @@ from apps import cida
 from apps.common import parse
 from benchmarks.harness import Records
 
-_FLAGFILE = Path(__file__).resolve().parent.parent / "configs/benchmarks/real_images.cfg"
+_FLAGFILES = Path(__file__).resolve().parent.parent / "configs/benchmarks"
 _SOURCE_SEED = 300
 
 
@@ -38,10 +38,20 @@ class RealTask:
         return folder
 
 
-def _tasks() -> dict[str, RealTask]:
-    lines = _FLAGFILE.read_text(encoding="utf-8").splitlines()
-    named = (line.removeprefix("--task=").split(":") for line in lines if line.startswith("--task"))
-    return {name: RealTask(name, **parse(cida.FLAGS, shlex.split(flags))) for name, flags in named}
+def _tasks(benchmark: str) -> dict[str, RealTask]:
+    """Those that add classes."""
+    lines = (_FLAGFILES / f"{benchmark}.cfg").read_text(encoding="utf-8").splitlines()
+    named = (s.removeprefix("--task=").split(": ") for s in lines if "--new_classes" in s)
+    parsed = {name: parse(cida.FLAGS, shlex.split(flags)) for name, flags in named}
+    fields = [field.name for field in dataclasses.fields(RealTask)[1:]]
+    return {name: RealTask(name, *map(flags.__getitem__, fields)) for name, flags in parsed.items()}
 
 
-TASKS = _tasks()
+TASKS = _tasks("real_images")
+# With networks from scratch.
+SMALL_TASKS = {
+    "signs": _tasks("small_images")["signs"],
+    "digits": RealTask(
+        "digits", "mnist.npz@train[:10000]", "usps.h5@train[:2000]", [*"01234"], [*"56789"]
+    ),
+}

@@ -14,18 +14,21 @@ from cidatf import plugins
 from cidatf.benchmarking.plan import Plan
 from cidatf.config import (
     CACHE_GIGABYTES,
+    DRIFT_FOLDER,
     INHERITED,
     BenchmarkConfig,
     CidaConfig,
     Data,
     Descriptions,
     DiscoverConfig,
+    DriftConfig,
     EvaluateConfig,
     ExportConfig,
     FollowConfig,
     Options,
     PathLike,
     PredictConfig,
+    ReviewConfig,
     RunConfig,
     TuneConfig,
 )
@@ -257,6 +260,7 @@ def follow(
     source: Data | None = None,
     targets: Sequence[Data] | PathLike = (),
     tests: Sequence[Data] | PathLike = (),
+    shots: Data | None = None,
     recipe: str | None = None,
     seed: int | None = None,
     effort: float | None = None,
@@ -306,6 +310,7 @@ def follow(
         source: Labeled images to train a first model on.
         targets: The unlabeled domains, in order.
         tests: Labeled images of each domain, the source first, for the scores only.
+        shots: Labels for some images of the targets, such as a sheet of `review`.
         recipe: "tuned", or "paper" for the method as published.
         seed: Fixes every random choice.
         effort: Scales every stage's number of steps.
@@ -368,6 +373,7 @@ def tune(
     source: Data | None = None,
     targets: Sequence[Data] | PathLike = (),
     tests: Sequence[Data] | PathLike = (),
+    shots: Data | None = None,
     tuner: str = "grid",
     objective: str = "label_free",
     trials: int = 5,
@@ -521,6 +527,7 @@ def evaluate(
     model: PathLike,
     test: Data,
     *,
+    against: PathLike | None = None,
     output: PathLike | None = None,
     aliases: Names | Mapping[str, str] = (),
     label_column: str | None = None,
@@ -536,7 +543,8 @@ def evaluate(
 
     Args:
         model: A run, or its folder.
-        test: Labeled images.
+        test: Labeled images, or the sheet of an audit.
+        against: Another run to compare it with.
         output: A JSON file to write the scores to.
         aliases: Other spellings of classes, as "OTHER=NAME" pairs.
         label_column: The column of a list that holds the labels.
@@ -549,7 +557,7 @@ def evaluate(
         quiet: Print only errors and warnings.
 
     Returns:
-        Accuracy, and each class's precision and recall, as fractions.
+        Accuracy, and each class's precision and recall, as fractions with 90% intervals.
 
     Example:
         >>> cidatf.evaluate("runs/store", "photos/checked")["model"]["accuracy"]
@@ -616,6 +624,112 @@ def discover(
 
     with keras_defaults():
         return run_discover(config)
+
+
+@suggesting
+def review(
+    model: PathLike,
+    images: Data,
+    output_dir: PathLike,
+    *,
+    budget: int | None = None,
+    labels: Data | None = None,
+    audit: bool = False,
+    against: PathLike | None = None,
+    overwrite: bool = False,
+    seed: int = 0,
+    effort: float = 1.0,
+    aliases: Names | Mapping[str, str] = (),
+    label_column: str | None = None,
+    pixel_range: str | None = None,
+    skip_bad_images: bool = False,
+    data_dir: PathLike | None = None,
+    data_hint: str | None = None,
+    cache_dir: PathLike | None = None,
+    cache_limit: float = CACHE_GIGABYTES,
+    quiet: bool = False,
+) -> Path:
+    """Picks the images whose labels would help most, and writes a sheet and a page for them.
+
+    Args:
+        model: A run, or its folder.
+        images: Unlabeled images.
+        output_dir: Where labels.csv and review.html go.
+        budget: How many to pick; by default 5 a class, or 60 for an audit.
+        labels: The labels of earlier rounds. They are carried over.
+        audit: Draw a fair sample for `evaluate`, and not images to teach with.
+        against: For an audit: another run. Most picks are where the two disagree.
+        overwrite: Replace a sheet in `output_dir` that has not been filled in.
+        seed: Fixes every random choice.
+        effort: Scales every stage's number of steps.
+        aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        label_column: The column of a list that holds the labels.
+        pixel_range: Black and white in images that are not 8-bit, as "0..4095".
+        skip_bad_images: Name unreadable images, and go on without them.
+        data_dir: The folder under which relative data paths are looked up.
+        data_hint: What to tell a user whose data is missing.
+        cache_dir: Where backbones and their features are kept.
+        cache_limit: The gigabytes that they may take.
+        quiet: Print only errors and warnings.
+
+    Returns:
+        The sheet. Once it is filled in, it serves as `shots`, or as an audit's `test`.
+
+    Example:
+        >>> cidatf.review("runs/base", "photos/store", "runs/sheet", budget=40)
+    """
+    config = ReviewConfig(**locals())
+    _start(config)
+    from cidatf.workflows.review import run_review
+
+    with keras_defaults():
+        return run_review(config)
+
+
+@suggesting
+def drift(
+    model: PathLike,
+    images: Data,
+    output_dir: PathLike = DRIFT_FOLDER,
+    *,
+    aliases: Names | Mapping[str, str] = (),
+    label_column: str | None = None,
+    pixel_range: str | None = None,
+    skip_bad_images: bool = False,
+    data_dir: PathLike | None = None,
+    data_hint: str | None = None,
+    cache_dir: PathLike | None = None,
+    cache_limit: float = CACHE_GIGABYTES,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Says whether images still look like the domains that a model knows. It trains nothing.
+
+    Args:
+        model: A run, or its folder.
+        images: A batch of unlabeled images, or a list of batches in order.
+        output_dir: Where drift.json and drift.html go.
+        aliases: Other spellings of classes, as "OTHER=NAME" pairs.
+        label_column: The column of a list that holds the labels.
+        pixel_range: Black and white in images that are not 8-bit, as "0..4095".
+        skip_bad_images: Name unreadable images, and go on without them.
+        data_dir: The folder under which relative data paths are looked up.
+        data_hint: What to tell a user whose data is missing.
+        cache_dir: Where backbones and their features are kept.
+        cache_limit: The gigabytes that they may take.
+        quiet: Print only errors and warnings.
+
+    Returns:
+        What drift.json holds: `needs_action`, and a `finding` for each of the `batches`.
+
+    Example:
+        >>> cidatf.drift("runs/store", "photos/today")["needs_action"]
+    """
+    config = DriftConfig(**locals())
+    _start(config)
+    from cidatf.workflows.drift import run_drift
+
+    with keras_defaults():
+        return run_drift(config)
 
 
 @suggesting

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cidatf import plugins, recipes
+from cidatf import limits, plugins, recipes
 from cidatf.errors import InputError, some
-from cidatf.options import parse_fields
+from cidatf.options import parse_fields, parse_list
 
 # A path with optional selectors (see docs/data.md), one image or many as arrays, PIL images
 # or paths, a pair (images, labels), or a tf.data.Dataset.
@@ -33,6 +33,11 @@ POOLINGS = ("mean", "max", "first", "flatten")
 CONTRASTS = ("auto", "plain", "local")
 REQUIREMENTS = ("doubtful", "ok")
 CACHE_GIGABYTES = 10.0
+DRIFT_FOLDER = "runs/drift"
+IMAGE_SUFFIXES = (
+    *("avif", "bmp", "gif", "heic", "heif", "jfif", "jpeg", "jpg"),
+    *("pgm", "png", "ppm", "tif", "tiff", "webp"),
+)
 METHODS = (
     "f2l",
     "bobu",
@@ -42,6 +47,7 @@ METHODS = (
     "supervised_specialist",
     "supervised_generalist",
 )
+METHODS_WITH_SHOTS = ("f2l", "bobu", "specialist")
 OPEN_SET_METHODS = tuple(recipes.OPEN_SET)
 LINEAR_METHODS = ("nearest_mean", "ridge", "names")
 ALIGNMENTS = ("auto", "adda", "grl", "mmd", "coral", "mutual_information", "class_means")
@@ -82,7 +88,7 @@ OF_FIRST_MODEL = {
 }
 DATA_FLAGS = (
     *("source", "target", "shots", "reject", "junk", "test", "source_test"),
-    *("images", "targets", "tests"),
+    *("images", "targets", "tests", "labels"),
 )
 
 
@@ -98,7 +104,9 @@ def is_withheld(verdict: str | None, require: str, force: bool) -> bool:
 def data_flags(config: object) -> Iterator[tuple[str, Data]]:
     """Yields each set of images in a config, with the flag that gave it."""
     for flag in DATA_FLAGS:
-        if (value := getattr(config, flag, None)) is not None:
+        if flag == "images" and isinstance(config, DriftConfig):
+            yield from ((flag, batch) for batch in config.batches)
+        elif (value := getattr(config, flag, None)) is not None:
             yield from (
                 (flag, data) for data in (value if flag in ("targets", "tests") else [value])
             )
@@ -374,6 +382,7 @@ class FollowConfig(RunConfig):
 
     targets: Sequence[Data] = ()
     tests: Sequence[Data] = ()
+    shots: Data = None
     method: str = "f2l"
     alignment: str = "auto"
     bobu_lambda: float = 0.1
@@ -410,6 +419,10 @@ class FollowConfig(RunConfig):
             is_list = isinstance(getattr(self, flag), list | tuple)
             _require(is_list, f"{flag} takes a list, with one set of images for each domain")
         _require(self.model is None or bool(self.targets), "--model needs --targets")
+        _require(
+            self.shots is None or (bool(self.targets) and self.method in METHODS_WITH_SHOTS),
+            f"--shots needs --targets, and a --method of {some(METHODS_WITH_SHOTS)}",
+        )
         _one_of_or_own("alignment", self.alignment, ALIGNMENTS)
         _one_of("specialist_init", self.specialist_init, ("specialist", "generalist"))
         _at_least("bobu_lambda", self.bobu_lambda, 0)
@@ -530,6 +543,7 @@ class PredictConfig(ReadingConfig):
 class EvaluateConfig(ReadingConfig):
     model: PathLike
     test: Data
+    against: PathLike | None = None
     output: PathLike | None = None
 
     def __post_init__(self) -> None:
@@ -552,13 +566,70 @@ class DiscoverConfig(ReadingConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for flag in ("model", "output_dir"):
-            _require(bool(getattr(self, flag)), f"--{flag} is required")
-        _require(self.images is not None, "--images is required")
-        _require(not Path(self.output_dir).is_file(), "--output_dir is a file, not a folder")
+        _require_survey(self)
         _at_least("groups", self.groups, 1)
         _at_least("seed", self.seed, 0)
         _at_least("effort", self.effort, 0.001)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReviewConfig(ReadingConfig):
+    model: PathLike
+    images: Data
+    output_dir: PathLike
+    budget: int | None = None
+    labels: Data = None
+    audit: bool = False
+    against: PathLike | None = None
+    overwrite: bool = False
+    seed: int = 0
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_survey(self)
+        _at_least("budget", self.budget, recipes.REVIEW.fewest_audited if self.audit else 1)
+        limits.require_within("--budget", self.budget or 0, limits.MOST_REVIEWED, "images")
+        _require(self.audit or self.against is None, "--against goes with --audit")
+        _require(
+            not self.audit or self.labels is None,
+            "--audit takes no --labels: images that were picked before would bias it",
+        )
+        _at_least("seed", self.seed, 0)
+        _at_least("effort", self.effort, 0.001)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DriftConfig(ReadingConfig):
+    model: PathLike
+    images: Data
+    output_dir: PathLike = DRIFT_FOLDER
+
+    @property
+    def batches(self) -> list[Data]:
+        """A list of image files is one batch, and a list of folders or of arrays is several."""
+        images = self.images
+        if isinstance(images, str) and not os.path.exists(Path(self.data_dir or "", images)):  # noqa: PTH110
+            return parse_list(images) or [images]
+        is_several = isinstance(images, list) and images and all(map(self._is_batch, images))
+        return images if is_several else [images]
+
+    def _is_batch(self, item: Data) -> bool:
+        if is_path(item):
+            return Path(item).suffix[1:].lower() not in IMAGE_SUFFIXES
+        return isinstance(item, list | tuple) or getattr(item, "ndim", 0) == 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_survey(self)
+        limits.require_within("--images", len(self.batches), limits.MOST_BATCHES, "batches")
+
+
+def _require_survey(config: DiscoverConfig | ReviewConfig | DriftConfig) -> None:
+    for flag in ("model", "output_dir"):
+        _require(bool(getattr(config, flag)), f"--{flag} is required")
+    _require(config.images is not None, "--images is required")
+    _require(not Path(config.output_dir).is_file(), "--output_dir is a file, not a folder")
 
 
 def _check_output(

@@ -44,6 +44,13 @@ def suggesting(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
     return checked
 
 
+def parse_list(text: str) -> list[str]:
+    try:
+        return _PARSERS[Sequence].parse(text)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
 def parse_fields(config: Any) -> None:
     """Reads the text in a frozen dataclass's numbers, switches and lists as the flags would."""
     for field in dataclasses.fields(config):

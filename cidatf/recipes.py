@@ -293,13 +293,19 @@ GRCL_TEMPERATURE, GRCL_NEGATIVES, GRCL_BANK_A_PART, GRCL_KEY_WIDTH = 0.07, 512, 
 MMD_BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 
 MEMORY_SIZE, MEMORY_CAP = 5000, 50_000
-# Of labeled images, beside each batch of an alignment.
-MEMORY_BATCH = 64
 # Under BatchNorm, weight decay keeps the encoder as quick to learn in late domains as in the first.
 _ADVERSARIAL = Training(
-    8, (200, 500), 4, 2e-3, held_share=0.7, weight_decay=1.0, only_kernels_decay=True, beta_1=0.5
+    6,
+    (200, 900),
+    3,
+    2e-3,
+    64,
+    held_share=0.7,
+    weight_decay=1.0,
+    only_kernels_decay=True,
+    beta_1=0.5,
 )
-DISCRIMINATOR = Training(0, (0, 0), 0, 1e-3, decays=False, beta_1=0.5)
+DISCRIMINATOR = Training(0, (0, 0), 0, 2e-3, decays=False, beta_1=0.5)
 # On its input, in deviations of the source's features. Without it, it overpowers the encoder.
 DISCRIMINATOR_NOISE = 0.5
 # Also of a user's own distance.
@@ -323,6 +329,7 @@ class SpecialistRecipe:
     Attributes:
         alignment: None where nothing adapts.
         replay_weight: Bobu's λ, if the memory is replayed beside the alignment.
+        shot_weight: Of the cross-entropy on a domain's shots, beside the alignment.
         holds_out: Whether a tenth of the memory is not replayed, so that it measures forgetting.
         memory_size: Images of each domain; 0 for none, and None for all.
         disputed_from: An image is dropped if adaptation overturns an answer that was so sure.
@@ -337,6 +344,7 @@ class SpecialistRecipe:
     starts_from: str = "specialist"
     replay_weight: float | None = None
     holds_out: bool = False
+    shot_weight: float = 0.5
     memory_size: int | None = MEMORY_SIZE
     memory_cap: int = MEMORY_CAP
     disputed_from: float | None = 0.7
@@ -357,14 +365,18 @@ class DistillRecipe:
             domain. If not, it starts from the specialist, and sees the memory alone.
         augmented_a_class: Augmentation stretches a small memory, but keeps a large one from
             being fitted.
+        drops_out: Whether it keeps any dropout. ADDA needs that, but it costs the generalist room.
     """
 
     training: Training = Training(5, (400, 1300), 2, 6e-3, weight_decay=0.3)
     accumulates: bool = True
     augmented_a_class: int = 250
+    drops_out: bool = True
 
 
-PAPER_DISTILL = DistillRecipe(Training(4, (400, 1300), 2, 1e-2, weight_decay=0.1), False)
+PAPER_DISTILL = DistillRecipe(
+    Training(3, (300, 1300), 2, 1e-2, weight_decay=0.1), accumulates=False, drops_out=False
+)
 
 Adapt = TypeVar("Adapt")
 
@@ -614,6 +626,82 @@ class Discovery:
     usual_quantile: float = 0.85
 
 
+@dataclasses.dataclass(frozen=True)
+class Review:
+    """Which images a person is asked to label.
+
+    Attributes:
+        labels_a_class, audited: The usual budgets.
+        pseudo_worth: How many labels the pseudo-labels of a class weigh, in ranking by doubt.
+        doubted_a_pick: Picks that differ are chosen among so many times as many doubtful images.
+        agreed_share: Of an audit of two models, the share that is drawn where they agree.
+    """
+
+    labels_a_class: int = 5
+    audited: int = 60
+    most_images: int = 5000
+    pseudo_worth: float = 4
+    ridge_penalty: float = 0.3
+    doubted_a_pick: int = 2
+    fewest_audited: int = 10
+    most_bands: int = 4
+    agreed_share: float = 0.2
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """How a model's confidence is set.
+
+    Attributes:
+        errors_a_dissent: Its error rate, as a multiple of how often neighbours get another class.
+        prior_worth: How much dissent the labels need, to have half the say on that multiple.
+        fewest_witnesses, most_dissent: The neighbours that it takes to dispute a label.
+    """
+
+    errors_a_dissent: float = 1.3
+    prior_worth: float = 4
+    temperatures: tuple[float, float] = (0.1, 20)
+    fewest_images: int = 20
+    most_images: int = 3000
+    fewest_witnesses: int = 4
+    most_dissent: float = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class Drift:
+    """How a domain is profiled, and when a batch has left it.
+
+    Attributes:
+        far_share: An image is far if only this share of a domain's own images lie farther.
+        false_alarm_rate: Of each check that has an exact allowance for chance.
+        chance_factor: The share of a mean's sampling error that no mixture of classes absorbs.
+        least_shift, least_far, least_shares: What is too small to matter, beyond chance.
+            Images come in series, so real batches differ by more than chance.
+        assumed_images: Behind the means of a model that has no profile.
+        still_usual: With a larger share of images nearer than the median, it is no shift.
+        unprofiled_shift: A batch that the profiles explain so much worse is of another domain.
+    """
+
+    fewest_images: int = 20
+    most_images: int = 2000
+    fewest_profiled: int = 30
+    most_profiled: int = 1500
+    most_profiles: int = 12
+    held_out_share: float = 1 / 3
+    images_a_centre: int = 30
+    most_centres: int = 48
+    far_share: float = 0.1
+    false_alarm_rate: float = 0.01
+    chance_draws: int = 1000
+    chance_factor: float = 0.6
+    least_shift: float = 0.012
+    least_far: float = 0.03
+    least_shares: float = 0.1
+    assumed_images: int = 100
+    still_usual: float = 0.22
+    unprofiled_shift: float = 0.05
+
+
 AUGMENTATION = AugmentationLimits()
 CONTRAST = LocalContrast()
 REPLAY = ReplayShape()
@@ -621,3 +709,6 @@ PROTOTYPES = PrototypeShape()
 UNKNOWN = UnknownThreshold()
 NAMES = NameReading()
 DISCOVERY = Discovery()
+REVIEW = Review()
+CALIBRATION = Calibration()
+DRIFT = Drift()

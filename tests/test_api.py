@@ -23,6 +23,8 @@ CONFIGS = {
     cidatf.predict: config.PredictConfig,
     cidatf.evaluate: config.EvaluateConfig,
     cidatf.discover: config.DiscoverConfig,
+    cidatf.review: config.ReviewConfig,
+    cidatf.drift: config.DriftConfig,
     cidatf.export: config.ExportConfig,
     cidatf.benchmark: config.BenchmarkConfig,
 }

@@ -67,7 +67,7 @@ def test_every_loss_has_a_gradient_on_a_trained_model(foresighted):
             with tf.GradientTape(persistent=True) as tape:
                 losses = update.losses(batch)
             for name, loss in losses.items():
-                gradients = tape.gradient(loss, update.variables, unconnected_gradients="zero")
+                gradients = [g for g in tape.gradient(loss, update.variables) if g is not None]
                 found[name] = float(tf.linalg.global_norm(gradients))
     assert found.keys() == {"L_s1", "L_s2", "L_r1", "L_r2", "L_c", "L_n", "L_a1", "L_a2"}
     assert min(found.values()) > 1e-3
@@ -130,7 +130,7 @@ def test_bobu_replays_the_whole_memory_unless_it_is_being_tuned(base, kind, shar
     job.recipe = follow_recipe(kind(source="", output_dir="x", method="bobu"), pretrained=False)
     job.session.effort = 4
     stage = with_replay(ALIGNMENTS["mmd"](job), job, 1)
-    replayed = stage.prepare(0, np.random.default_rng(0))["memory"]
+    replayed = stage.prepare(0, np.random.default_rng(0))["replay"]
     assert len(np.unique(replayed, axis=0)) == share * len(job.state.memory)
 
 

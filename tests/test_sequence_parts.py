@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit, softmax
 from scipy.stats import entropy
 
+from cidatf.adaptation.target import Target
 from cidatf.baselines.grcl import project
 from cidatf.checks.sequence import neighbour_agreement, summarise
 from cidatf.config import FollowConfig
@@ -109,7 +110,9 @@ def adaptation(base, images, alignment):
     recipe = follow_recipe(config, pretrained=False)
     state = Follower(recipe, None, session).from_model(ModelFolder(base).model())
     specialist = state.specialist.classifier.copy()
-    return Adaptation("test", state, specialist, images, Augmentation(()), recipe, session)
+    return Adaptation(
+        "test", state, specialist, Target.unlabeled(images), Augmentation(()), recipe, session
+    )
 
 
 def test_gradient_reversal_and_inverted_labels_both_oppose_the_discriminator(base):

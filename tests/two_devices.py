@@ -87,7 +87,7 @@ def every_stage():
         config = FollowConfig(source="given", output_dir="unused", **options)
         recipe = follow_recipe(config, pretrained=False)
         follower = Follower(recipe, alignment_of(recipe.adapt, (IMAGES, LABELS)), session)
-        follower.step(follower.from_model(model), IMAGES)
+        follower.step(follower.from_model(model), Target.unlabeled(IMAGES))
     return model
 
 

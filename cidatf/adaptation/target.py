@@ -63,9 +63,22 @@ class Target:
 
     def sample(self, count: int, rng: np.random.Generator) -> "Target":
         """The shots, and `count` images at random."""
-        rows = np.union1d(rng.choice(len(self.images), count, replace=False), self.shot_rows)
-        shot_rows = np.searchsorted(rows, self.shot_rows)
+        drawn = rng.choice(len(self.images), count, replace=False)
+        return self.take(np.union1d(drawn, self.shot_rows))
+
+    def take(self, rows: np.ndarray) -> "Target":
+        """Of these rows, which hold the shots."""
+        order = np.argsort(rows)
+        shot_rows = order[np.searchsorted(rows, self.shot_rows, sorter=order)]
         return dataclasses.replace(self, images=self.images[rows], shot_rows=shot_rows)
+
+    @property
+    def shots(self) -> Labeled:
+        return self.images[self.shot_rows], self.shot_labels
+
+    @property
+    def imagined_rows(self) -> np.ndarray:
+        return self.shot_rows[np.isin(self.shot_labels, self.described)]
 
     @property
     def only_shots(self) -> bool:

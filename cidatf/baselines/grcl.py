@@ -14,7 +14,6 @@ from cidatf.recipes import (
     GRCL_KEY_WIDTH,
     GRCL_NEGATIVES,
     GRCL_TEMPERATURE,
-    MEMORY_BATCH,
 )
 from cidatf.training import sampling
 from cidatf.training.losses import cross_entropy
@@ -81,7 +80,7 @@ def grcl_stage(source: Labeled, job: Adaptation) -> Stage:
         data |= {"rows": rows.astype(np.int32), "negative_rows": negatives.astype(np.int32)}
         labeled = (source, remembered)
         for name, (pixels, labels) in zip(_CONSTRAINTS, labeled, strict=True):
-            rows = sampling.shuffled(len(labels), schedule.rounds * MEMORY_BATCH, rng)
+            rows = sampling.shuffled(len(labels), job.epoch_size // 2, rng)
             data |= {name: pixels[rows], f"{name}_labels": labels[rows]}
         return data
 

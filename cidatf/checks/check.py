@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,17 @@ from cidatf.model.model import Model
 
 _SAMPLE, _SAMPLE_A_CLASS = 2000, 20
 _NAMED_CLASSES = 3
+
+Seen = TypeVar("Seen")
+
+
+def heaviest(
+    class_names: Sequence[str], labels: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[str, ...]:
+    """The names of the few classes that weigh most among these labels."""
+    totals = np.bincount(labels, weights, minlength=1)
+    ranked = np.argsort(-totals, kind="stable")[:_NAMED_CLASSES]
+    return tuple(class_names[label] for label in ranked if totals[label] > 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,10 +78,7 @@ class Observations:
         )
 
     def most_of(self, labels: np.ndarray, weights: np.ndarray | None = None) -> tuple[str, ...]:
-        """The names of the few classes that weigh most among these labels."""
-        totals = np.bincount(labels, weights, minlength=1)
-        ranked = np.argsort(-totals, kind="stable")[:_NAMED_CLASSES]
-        return tuple(self.model.class_names[label] for label in ranked if totals[label] > 0)
+        return heaviest(self.model.class_names, labels, weights)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +105,7 @@ class Unmeasured:
 
 
 @dataclasses.dataclass(frozen=True)
-class Check:
+class Check(Generic[Seen]):
     """A measurement, for which higher is better, and what a low value means.
 
     Attributes:
@@ -107,7 +116,7 @@ class Check:
 
     name: str
     title: str
-    measure: Callable[[Observations], Finding | Unmeasured | None]
+    measure: Callable[[Seen], Finding | Unmeasured | None]
     doubtful: float
     failed: float | None
     meaning: str

@@ -3,9 +3,8 @@
 import numpy as np
 
 from cidatf.checks.check import Check, Finding, Observations, Unmeasured
+from cidatf.checks.estimates import CLEAR
 
-# Deviations of a normal distribution that chance passes one time in twenty.
-_CLEAR = 1.645
 _TOLERATED_LOSS = -0.02
 # Labels speak for a domain if their classes hold this share of its images, by either model.
 _COVERED = 0.8
@@ -25,7 +24,7 @@ def _change(
 ) -> Finding:
     """In accuracy. Only the images on which just one model is right bear on its margin."""
     gains = (after == truth).astype(float) - (before == truth)
-    margin = _CLEAR * float(np.abs(gains).sum() + 1) ** 0.5 / len(truth)
+    margin = CLEAR * float(np.abs(gains).sum() + 1) ** 0.5 / len(truth)
     return Finding(
         float(gains.mean()), seen.most_of(truth, -gains), margin, is_new and _covers(seen, truth)
     )

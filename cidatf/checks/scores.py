@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
+from cidatf.checks.estimates import Sample
 from cidatf.model.classifier import Classifier
 
 
@@ -37,23 +38,36 @@ def accuracies(
     return scores | {"by_class": recalls}
 
 
-def by_class(predicted: np.ndarray, truth: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+def by_class(
+    predicted: np.ndarray, truth: np.ndarray, classes: Sequence[str], sample: Sample | None = None
+) -> dict[str, Any]:
     """Accuracy, and each class's precision and recall; None where there is nothing to divide."""
-    precisions, recalls, _, counts = precision_recall_fscore_support(
-        truth, predicted, labels=list(classes), zero_division=np.nan
+    sample, right = sample or Sample.plain(len(truth)), predicted == truth
+    precisions, recalls, *_ = precision_recall_fscore_support(
+        truth, predicted, labels=list(classes), sample_weight=sample.weights, zero_division=np.nan
     )
-    shares = [
-        [None if np.isnan(v) else float(v) for v in pair]
-        for pair in zip(precisions, recalls, strict=True)
-    ]
-    rows = {
-        name: {"images": int(count), "precision": precision, "recall": recall}
-        for name, count, (precision, recall) in zip(classes, counts, shares, strict=True)
+    whole, rows, intervals = sample.share(right), {}, {}
+    for name, precision, recall in zip(classes, precisions, recalls, strict=True):
+        kinds = {"precision": (precision, predicted == name), "recall": (recall, truth == name)}
+        rows[name] = {"images": int(np.sum(truth == name))} | {
+            kind: float(value) if its.any() else None for kind, (value, its) in kinds.items()
+        }
+        intervals[name] = {
+            kind: sample.take(its).share(right[its]).interval if its.any() else None
+            for kind, (_, its) in kinds.items()
+        }
+    return {
+        "accuracy": whole.value,
+        "interval": whole.interval,
+        "classes": rows,
+        "class_intervals": intervals,
     }
-    return {"accuracy": float((predicted == truth).mean()), "classes": rows}
 
 
-def calibration_error(confidences: np.ndarray, right: np.ndarray) -> float:
+def calibration_error(
+    confidences: np.ndarray, right: np.ndarray, weights: np.ndarray | None = None
+) -> float:
     """The mean gap between confidence and accuracy, over ten bins of equal width (ECE)."""
     bins = np.minimum((10 * confidences).astype(int), 9)
-    return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(right))
+    weights = np.ones(len(right)) if weights is None else weights
+    return float(np.abs(np.bincount(bins, weights * (confidences - right))).sum() / weights.sum())

@@ -18,7 +18,7 @@ _LABELS = (
 _DESCRIPTIONS = ("description", "descriptions", "text", "prompt", "caption", "definition")
 _NO_LABELS = (
     *("confidence", "score", "unknown", "split", "set", "subset", "fold", "id", "index"),
-    *("width", "height", "size", "date", "notes", "comment", "annotator", "guess"),
+    *("width", "height", "size", "date", "notes", "comment", "annotator", "guess", "drawnfrom"),
 )
 _FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
 

@@ -9,14 +9,11 @@ import pi_heif
 from PIL import Image, ImageFile, ImageOps
 
 from cidatf import limits
+from cidatf.config import IMAGE_SUFFIXES
 from cidatf.data import ranges
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
 
-SUFFIXES = (
-    *("avif", "bmp", "gif", "heic", "heif", "jfif", "jpeg", "jpg"),
-    *("pgm", "png", "ppm", "tif", "tiff", "webp"),
-)
 _FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError)
 _DEEP_COLOUR = re.compile(r"RGB[AX]?;16([BLN])")
 
@@ -24,7 +21,7 @@ pi_heif.register_heif_opener()
 
 
 def is_image(path: Path) -> bool:
-    return path.suffix[1:].lower() in SUFFIXES
+    return path.suffix[1:].lower() in IMAGE_SUFFIXES
 
 
 def _open(path: Path) -> ImageFile.ImageFile:

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from cidatf import limits
+from cidatf.config import IMAGE_SUFFIXES
 from cidatf.data.domain import Domain, objects
-from cidatf.data.files import SUFFIXES, is_image
+from cidatf.data.files import is_image
 from cidatf.data.names import class_name
 from cidatf.errors import InputError, some, warn
 
@@ -28,7 +29,7 @@ def read_folder(folder: Path, labeled: bool) -> Domain:
                 others[path.suffix.lower() or "no extension"] += 1
         limits.require_within(repr(str(folder)), len(paths), limits.MOST_IMAGES, "images or more")
     if not paths:
-        raise InputError(f"{str(folder)!r} holds no image ({', '.join(SUFFIXES)})")
+        raise InputError(f"{str(folder)!r} holds no image ({', '.join(IMAGE_SUFFIXES)})")
     labels = _folder_labels(folder, paths) if labeled else None
     if count := others.total():
         kinds = some(suffix for suffix, _ in others.most_common())

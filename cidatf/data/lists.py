@@ -4,20 +4,23 @@ import csv
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from cidatf import limits
+from cidatf.config import IMAGE_SUFFIXES
 from cidatf.data import columns
 from cidatf.data.columns import Row, Table
 from cidatf.data.domain import Domain, objects
-from cidatf.data.files import SUFFIXES
-from cidatf.data.names import class_name, on_disk
+from cidatf.data.names import JUNK, class_name, on_disk
 from cidatf.data.text import read_lines
 from cidatf.errors import InputError, warn
 
+SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
+# The column that marks a sheet of `review`.
+GUESS = "guess"
 SEPARATORS = ",;\t|"
-_IMAGE = rf"\.(?:{'|'.join(SUFFIXES)})"
+_IMAGE = rf"\.(?:{'|'.join(IMAGE_SUFFIXES)})"
 _ENTRY = re.compile(rf"""{_IMAGE}"? *(?:([{SEPARATORS}])|$|(?<= ))""", re.IGNORECASE)
 _IMAGE_CELL = re.compile(rf"{_IMAGE}$", re.IGNORECASE)
 _ANY_FILE = re.compile(r'"?[^\s,;|]*\.[a-z]\w{1,4}"?[\s,;|]+[^\s,;|]', re.IGNORECASE)
@@ -47,6 +50,7 @@ class ListOptions:
     Attributes:
         root, names: The images' folder and a file of class names, relative to the list's folder.
         skips_blanks: Whether a row with no label is left out, and not refused.
+        known: The classes of the model that the images are for.
     """
 
     labeled: bool
@@ -54,10 +58,13 @@ class ListOptions:
     names: str | None = None
     label_column: str | None = None
     skips_blanks: bool = False
+    known: Collection[str] = ()
 
 
 def read_list(path: Path, options: ListOptions) -> Domain:
     lines = read_lines(path)
+    if is_sheet := has_column(lines, GUESS):
+        options = dataclasses.replace(options, skips_blanks=True)
     try:
         entries, has_header = _entries(lines, options)
         paths, relative, labels = _found(path, entries, options)
@@ -67,8 +74,18 @@ def read_list(path: Path, options: ListOptions) -> Domain:
         labels = _named_by_file(labels, path.parent / options.names)
     elif options.labeled and not has_header:
         labels = _named_by_folders(labels, relative)
+    if is_sheet:
+        marks = {JUNK, JUNK.strip("()")} - {name.casefold() for name in options.known}
+        labels = [JUNK if label.casefold() in marks else label for label in labels]
     ids = objects([str(image) for image in paths])
     return Domain(str(path), objects(paths), ids, objects(labels) if options.labeled else None)
+
+
+def has_column(lines: list[str], name: str) -> bool:
+    """Whether a header, which stands above the first image, has this name among its cells."""
+    top = (line[: limits.LONGEST_LINE] for line in lines[:_LONGEST_PREAMBLE])
+    above = itertools.takewhile(lambda line: not _ENTRY.search(line), top)
+    return any(name in cells_of(line.casefold(), s) for line in above for s in SEPARATORS)
 
 
 def _found(

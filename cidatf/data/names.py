@@ -8,6 +8,8 @@ from pathlib import Path
 from cidatf import limits
 from cidatf.errors import InputError, some, warn
 
+# The label of an image that belongs to no class.
+JUNK = "(junk)"
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 

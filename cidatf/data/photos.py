@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cidatf.data.domain import objects
+from cidatf.data.domain import Domain, objects
 
 
 def digest(image: Path | np.ndarray) -> bytes:
@@ -43,6 +43,23 @@ def content(images: np.ndarray) -> np.ndarray:
         digests = (each.digest if isinstance(each, Photo) else digest(each) for each in images)
         return np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 32)
     return np.ascontiguousarray(images).reshape(len(images), -1)
+
+
+def short_marks(images: np.ndarray) -> np.ndarray:
+    """A number for each file, or prepared image, by which it can be known again."""
+    digests = (each.digest if isinstance(each, Photo) else digest(each) for each in images)
+    return np.frombuffer(b"".join(each[:8] for each in digests), "<u8")
+
+
+def marks_of(prepared: Domain) -> np.ndarray:
+    """As given and as prepared: features differ between machines, and files between formats."""
+    return np.union1d(short_marks(prepared.pictures), short_marks(prepared.images))
+
+
+def is_among(images: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which of these prepared images equal one of the others."""
+    places = distinct(np.concatenate([others, images]))[1]
+    return np.isin(places[len(others) :], places[: len(others)])
 
 
 def distinct(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

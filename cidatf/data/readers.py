@@ -15,11 +15,9 @@ from cidatf.data import arrays, datasets, files, folders, lists
 from cidatf.data.arrays import Scale
 from cidatf.data.domain import Domain, objects
 from cidatf.data.location import Location, locate
-from cidatf.data.names import check_spellings, on_disk, respelled
+from cidatf.data.names import JUNK, check_spellings, on_disk, respelled
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError, some
-
-_LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 
 
 def read(
@@ -50,13 +48,15 @@ def read(
                 options.get("root"),
                 options.get("names"),
             )
-            listing = lists.ListOptions(*wanted, label_column, skips_blanks=flag == "shots")
+            listing = lists.ListOptions(*wanted, label_column, flag in ("shots", "labels"), known)
             domain = _read_location(location, listing, "test" if "test" in flag else "train", scale)
             domain = _select(domain, location, seed, pixel_range)
         else:
             domain = _read_memory(flag, data, labeled, data_dir, scale)
         if labeled:
             domain = _respelled(domain, renames or {}, known)
+        if labeled and flag == "source":
+            domain = domain.take(domain.required_labels() != JUNK)
     except (InputError, OSError) as error:
         raise InputError(f"--{flag}: {error}") from error
     origin = f"--{flag}" + (f"={data}" if location else "")
@@ -124,11 +124,11 @@ def _read_location(
         return arrays.read_arrays(path, labeled, location.split, usual_split, scale)
     if location.split:
         raise InputError(f"{str(path)!r} has no splits, so no {location.split!r}")
-    if path.suffix.lower() in _LIST_SUFFIXES:
+    if path.suffix.lower() in lists.SUFFIXES:
         return lists.read_list(path, listing)
     if files.is_image(path):
         return Domain(str(path), objects([path]), objects([str(path)]))
-    known = ", ".join(arrays.SUFFIXES + _LIST_SUFFIXES)
+    known = ", ".join(arrays.SUFFIXES + lists.SUFFIXES)
     raise InputError(f"{str(path)!r} is not a folder, an image, or a file of {known}")
 
 

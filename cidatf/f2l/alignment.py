@@ -18,11 +18,16 @@ from cidatf.f2l.state import State
 from cidatf.labeling.evidence import ABSTAINS, Evidence, PseudoLabels
 from cidatf.labeling.labelers import pseudo_label
 from cidatf.model.classifier import Classifier
-from cidatf.recipes import DISCRIMINATOR, DISCRIMINATOR_NOISE, Recipe, SpecialistRecipe
+from cidatf.recipes import (
+    DISCRIMINATOR,
+    DISCRIMINATOR_NOISE,
+    Recipe,
+    SpecialistRecipe,
+)
 from cidatf.training import sampling
-from cidatf.training.losses import called_source, domain_loss
+from cidatf.training.losses import called_source, cross_entropy, domain_loss
 from cidatf.training.round_robin import Batch, Losses, Update
-from cidatf.training.stages import Schedule, Session, Stage
+from cidatf.training.stages import Epoch, Schedule, Session, Stage
 from cidatf.training.strategy import whole_batch
 from cidatf.training.supervised import supervised_stage
 
@@ -33,7 +38,7 @@ class Adaptation:
 
     Attributes:
         classifier: What is trained; its head stays frozen.
-        images: The domain's distinct images.
+        target: The domain's distinct images, and any shots among them.
         oracle: Their true labels, for the supervised upper bounds only.
         discriminator: Set by the alignments that train one.
         outliers: Which images are of no class. Set by the alignments that can tell.
@@ -42,13 +47,17 @@ class Adaptation:
     name: str
     state: State
     classifier: Classifier
-    images: np.ndarray
+    target: Target
     augmentation: Augmentation
     recipe: Recipe[SpecialistRecipe]
     session: Session
     oracle: np.ndarray | None = None
     discriminator: keras.Model | None = None
     outliers: np.ndarray | None = None
+
+    @property
+    def images(self) -> np.ndarray:
+        return self.target.images
 
     @property
     def schedule(self) -> Schedule:
@@ -66,11 +75,16 @@ class Adaptation:
     def adam(self) -> keras.Optimizer:
         return self.session.adam(self.recipe.adapt.training, self.schedule)
 
-    def pseudo_label(self, images: np.ndarray) -> tuple[Evidence, PseudoLabels]:
-        """By the classifier as it is now."""
+    def sample_rows(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """`count` at random, and the shots."""
+        rows = rng.permutation(len(self.images))[:count]
+        return np.append(rows, np.setdiff1d(self.target.shot_rows, rows))
+
+    def pseudo_label(self, rows: np.ndarray) -> tuple[Evidence, PseudoLabels]:
+        """Of some `sample_rows`, by the classifier as it is now."""
         labeler = self.recipe.labeler
         observer = Observer(self.classifier, self.state.model, self.augmentation, self.session)
-        evidence = observer.evidence(labeler, Target.unlabeled(images))
+        evidence = observer.evidence(labeler, self.target.take(rows))
         return evidence, pseudo_label(labeler, evidence)
 
     def fitting(self, name: str, labeled: Labeled) -> Stage:
@@ -97,6 +111,30 @@ class Adaptation:
 Align = Callable[[Adaptation], Stage]
 
 
+def with_labeled(
+    stage: Stage, job: Adaptation, name: str, labeled: Labeled, weight: float
+) -> Stage:
+    """Adds a cross-entropy on labeled inputs to the encoder's update, an alignment's first."""
+    (images, labels), (align, *others) = labeled, stage.updates
+    if not len(labels):
+        return stage
+
+    def prepare(epoch: int, rng: np.random.Generator) -> Epoch:
+        # A generator of its own leaves the alignment's draws as they would be.
+        own = job.session.rng(f"{stage.name} {name}", epoch)
+        rows = sampling.shuffled(len(labels), job.epoch_size // 2, own)
+        return {**stage.prepare(epoch, rng), name: images[rows], f"{name}_labels": labels[rows]}
+
+    def losses(batch: Batch) -> Losses:
+        aligned = align.losses(batch)
+        # They are served with the newest BatchNorm statistics, so they are fitted with them.
+        logits = job.classifier.logits(batch[name], training=False)
+        return aligned | {name: cross_entropy(logits, batch[f"{name}_labels"])}
+
+    update = dataclasses.replace(align, losses=losses, weights={**align.weights, name: weight})
+    return dataclasses.replace(stage, prepare=prepare, updates=[update, *others])
+
+
 def _adversarial(job: Adaptation, encoder_weights: dict[str, float]) -> Stage:
     encoder, session = job.classifier.encoder, job.session
     discriminator = build_discriminator(job.classifier, session.rng("discriminator"))
@@ -120,7 +158,7 @@ def _adversarial(job: Adaptation, encoder_weights: dict[str, float]) -> Stage:
             "inverted_labels": called_source(target),
         }
 
-    only_domains = {"inverted_labels": 0.0, "replay": 0.0}
+    only_domains = {"inverted_labels": 0.0, "replay": 0.0, "shots": 0.0}
     updates = [
         Update(contest, [encoder], job.adam(), encoder_weights),
         Update(contest, [discriminator], session.adam(DISCRIMINATOR, job.schedule), only_domains),
@@ -157,9 +195,9 @@ def _mutual_information(job: Adaptation) -> Stage:
     num_classes, recipe = len(classifier.class_names), job.recipe.adapt
 
     def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        images = job.images[rng.permutation(len(job.images))[: recipe.labeled_images]]
-        evidence, pseudo = job.pseudo_label(images)
-        labels = pseudo.labels
+        sample = job.sample_rows(recipe.labeled_images, rng)
+        evidence, pseudo = job.pseudo_label(sample)
+        images, labels = job.images[sample], pseudo.labels
         sizes = np.bincount(labels, minlength=num_classes)
         odds = 1 / np.maximum(sizes, sizes.max() / recipe.most_oversampling)[labels]
         if sizes.max() < recipe.nearly_even * sizes[sizes > 0].min():
@@ -193,8 +231,8 @@ def _class_means(job: Adaptation) -> Stage:
     model, recipe, rng = job.state.model, job.recipe.adapt, job.session.rng(f"{job.name} labels")
     num_classes = len(model.class_names)
     most = max(recipe.labeled_images, recipe.labeled_a_class * num_classes)
-    sample = rng.permutation(len(job.images))[:most]
-    _, pseudo = job.pseudo_label(job.images[sample])
+    sample = job.sample_rows(most, rng)
+    _, pseudo = job.pseudo_label(sample)
     if (is_labeled := pseudo.labels != ABSTAINS).any():
         job.outliers = np.isin(np.arange(len(job.images)), sample[~is_labeled])
     rows = pseudo.most_confident(job.recipe.labeler.confident_share)

@@ -5,14 +5,16 @@ import dataclasses
 import numpy as np
 
 from cidatf.adaptation.inversion import face_domain
+from cidatf.adaptation.target import Target
 from cidatf.data.augmentation import Augmentation
-from cidatf.f2l.alignment import Adaptation, Align
+from cidatf.f2l.alignment import Adaptation, Align, with_labeled
 from cidatf.f2l.memory import Memory
 from cidatf.f2l.state import State
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
+from cidatf.networks.encoders import switch_off_dropout
 from cidatf.networks.layers import apply
 from cidatf.recipes import Recipe, SpecialistRecipe
 from cidatf.training.stages import Session
@@ -42,29 +44,31 @@ class Follower:
             memory = self._remember(memory, *model.replayable.sample(count, rng), 0)
         return State(model, model, memory, *model.prototypes.sample(count, rng), [], 1)
 
-    def step(self, state: State, target: np.ndarray, oracle: np.ndarray | None = None) -> State:
+    def step(self, state: State, target: Target, oracle: np.ndarray | None = None) -> State:
         """Lines 6 to 14. `oracle` holds true labels, for the supervised upper bounds only."""
         domain, recipe, session = state.domains, self.recipe.adapt, self.session
         if self.align is None:
             return dataclasses.replace(state, domains=domain + 1)
         start = state.model if recipe.starts_from == "generalist" else state.specialist
         observer = face_domain(
-            f"domain {domain} inversion", start.classifier, state.model, target, session
+            f"domain {domain} inversion", start.classifier, state.model, target.images, session
         )
         specialist, augmentation = observer.classifier.copy(), observer.augmentation.mild()
-        before = specialist.probabilities(target)
+        before = specialist.probabilities(target.images)
         name = f"domain {domain} specialist"
         job = Adaptation(
             name, state, specialist, target, augmentation, self.recipe, session, oracle
         )
-        session.run(self.align(job))
+        session.run(with_labeled(self.align(job), job, "shots", target.shots, recipe.shot_weight))
 
-        images, labels = target, specialist.labels(target) if oracle is None else oracle
+        images = target.images
+        labels = specialist.labels(images) if oracle is None else oracle
+        labels[target.shot_rows] = target.shot_labels
         if job.outliers is not None:
             images, labels, before = (v[~job.outliers] for v in (images, labels, before))
         typical = images
-        if sure := recipe.disputed_from:
-            # Where adaptation overturned a sure answer, either may be the wrong one.
+        if (sure := recipe.disputed_from) and not len(target.shot_rows):
+            # Where adaptation overturned a sure answer, either may be wrong, unless labels led it.
             undisputed = (before.argmax(axis=1) == labels) | (before.max(axis=1) < sure)
             if undisputed.any():
                 images, labels = images[undisputed], labels[undisputed]
@@ -113,6 +117,8 @@ class Follower:
             training = training.paced(float(error))
         else:
             generalist = job.classifier.copy()
+        if not recipe.drops_out:
+            switch_off_dropout(generalist.encoder)
         share = min(recipe.augmented_a_class * len(generalist.class_names) / len(memory), 1)
         # A class that one domain lacks is known there only through its augmented images.
         partly = dataclasses.replace(job.augmentation, share=share)

@@ -56,12 +56,17 @@ def novelty(features: np.ndarray, means: np.ndarray) -> float:
     """
     if not len(means):
         return 1.0
-    features, means = features.astype(np.float32), means.astype(np.float32)
-    offsets = means - features.mean(axis=0)
+    features = features.astype(np.float32)
+    gap = unexplained(features.mean(axis=0), means.astype(np.float32))
+    return max(float(gap @ gap) / (float(features.var(axis=0).sum()) + 1e-9) - 1 / len(features), 0)
+
+
+def unexplained(point: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """(D,) the step to a point from the nearest mixture of the (K, D) means."""
+    offsets = means - point
     whole = 100 * np.linalg.norm(offsets) + 1
     system = np.vstack([offsets.T, np.full(len(means), whole)])
-    gap = scipy.optimize.nnls(system, np.append(np.zeros(means.shape[1]), whole))[1]
-    return max(gap**2 / (float(features.var(axis=0).sum()) + 1e-9) - 1 / len(features), 0)
+    return -scipy.optimize.nnls(system, np.append(np.zeros(len(point)), whole))[0] @ offsets
 
 
 def _shares(labeler: MixtureLabeler, anchors: np.ndarray, offset: np.ndarray) -> np.ndarray:

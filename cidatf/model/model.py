@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,6 +13,7 @@ from cidatf.config import Data
 from cidatf.data import readers
 from cidatf.data.domain import Domain
 from cidatf.model.classifier import Classifier
+from cidatf.model.profiles import Profile
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
 from cidatf.model.spaces import InputSpace
@@ -35,6 +37,11 @@ class Model:
     unknown: UnknownScore
     # (classes, D) names or descriptions, so that later runs need no text model.
     texts: np.ndarray | None = None
+    # Divides the logits in what users are given. Training and the checks see them undivided.
+    temperature: float = 1.0
+    profiles: tuple[Profile, ...] = ()
+    # Of every image that its lineage was given as a shot.
+    shot_marks: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -126,6 +133,21 @@ class Model:
         probabilities, features = self.classifier.describe(inputs)
         return probabilities, self.unknown(features).numpy()
 
+    def tempered(self, probabilities: Any) -> Any:
+        """Calibrates (N, classes) probabilities, which may be symbolic."""
+        if self.temperature == 1:
+            return probabilities
+        return keras.ops.softmax(keras.ops.log(probabilities + 1e-30) / self.temperature)
+
+    def succeeding(self, parent: "Model") -> "Model":
+        """With what the parent has learnt of its domains, until it learns more."""
+        return dataclasses.replace(
+            self,
+            temperature=parent.temperature,
+            profiles=parent.profiles,
+            shot_marks=parent.shot_marks,
+        )
+
     def predictions(
         self, domain: Domain, probabilities: np.ndarray, unknown: np.ndarray
     ) -> Predictions:
@@ -144,6 +166,8 @@ class Model:
             self.unknown,
             self.unknown.rejects,
         )
+        profiles = tuple(profile.regrouped(columns) for profile in self.profiles)
+        model = dataclasses.replace(model.succeeding(self), profiles=profiles)
         firsts = [names.index(name) for name in kept]
         return model.with_texts(None if self.texts is None else self.texts[firsts])
 
@@ -158,7 +182,7 @@ class Model:
         pixels = keras.Input(self.space.preprocessing.shape, name="pixels")
         outputs = self.classifier.network(self.space.from_pixels(pixels))
         probabilities, features = self.classifier.split(outputs)
-        named = {"probabilities": probabilities, "unknown": self.unknown(features)}
+        named = {"probabilities": self.tempered(probabilities), "unknown": self.unknown(features)}
         return keras.Model(pixels, named, name="cidatf")
 
     def infer(self, prepared: tf.Tensor) -> dict[str, tf.Tensor]:

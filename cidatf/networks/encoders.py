@@ -156,6 +156,12 @@ def trunk_of(encoder: keras.Model) -> keras.Model:
     return keras.Model(encoder.input, encoder.get_layer(_TRUNK).output)
 
 
+def switch_off_dropout(encoder: keras.Model) -> None:
+    for layer in encoder.layers:
+        if isinstance(layer, keras.layers.Dropout):
+            layer.rate = 0.0
+
+
 def reestimate_batch_norm(encoder: keras.Model, images: np.ndarray) -> None:
     """Sets each BatchNorm layer's statistics to those of `images`, first layer first."""
     for layer in encoder.layers:

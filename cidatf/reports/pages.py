@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -11,6 +12,7 @@ from PIL import Image
 
 from cidatf.data.domain import Domain
 from cidatf.data.files import picture_of
+from cidatf.recipes import LARGEST_SMALL_IMAGE
 
 
 def render(template: str, **values: Any) -> str:
@@ -21,16 +23,20 @@ def render(template: str, **values: Any) -> str:
     return pages.get_template(f"{template}.html").render(values)
 
 
+def embedded(image: Path | np.ndarray, side: int) -> str:
+    """As a data URI, no larger than `side`."""
+    picture = picture_of(image, side)
+    picture.thumbnail((side, side))
+    picture = picture.convert("RGBA")
+    on_white = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
+    # A small image is shown enlarged, and so would its artefacts be.
+    quality = 95 if max(picture.size) <= LARGEST_SMALL_IMAGE < side else 75
+    on_white.convert("RGB").save(encoded := io.BytesIO(), "JPEG", quality=quality)
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+
+
 def thumbnails(domain: Domain, rows: np.ndarray, side: int = 64) -> list[dict[str, str]]:
-    found = []
-    for row in rows:
-        picture = picture_of(domain.pictures[row], side)
-        picture = picture.resize((min(side, max(picture.size)),) * 2).convert("RGBA")
-        on_white = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
-        on_white.convert("RGB").save(encoded := io.BytesIO(), "JPEG")
-        uri = "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
-        found.append({"uri": uri, "name": domain.ids[row]})
-    return found
+    return [{"uri": embedded(domain.pictures[row], side), "name": domain.ids[row]} for row in rows]
 
 
 def line_chart(

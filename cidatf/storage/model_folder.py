@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import json
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,17 +17,19 @@ from cidatf.errors import InputError
 from cidatf.model.architecture import Architecture
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
+from cidatf.model.profiles import arrays_of_profiles, profiles_of_arrays
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
 from cidatf.model.unknown import UnknownScore
-from cidatf.storage.atomic import file_digest, replacing, write_json
+from cidatf.storage.atomic import file_digest, read_record, replacing, write_json
 from cidatf.storage.manifest import check_architecture, check_record
 from cidatf.storage.run_folder import MANIFEST, model_path
 
 # The newest that is read. A model is written in the oldest format that can hold it.
 FORMAT_VERSION = 2
 
-_LABELED = "sketches.labeled"
+_LABELED, _TEMPERATURE, _UNTEMPERED = "sketches.labeled", "temperature", "untempered."
+_OUTPUT_LAYER = re.compile(r"level\d+_out\.")
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -48,9 +51,15 @@ def arrays_of(record: Any) -> Arrays:
 
 
 def weights_of(model: Model) -> Arrays:
-    """The classifier with its unknown score."""
+    """The classifier with its unknown score and its temperature."""
     unknown = {f"novelty.{name}": v for name, v in arrays_of(model.unknown).items() if v.size}
-    return model.classifier.weights() | unknown
+    weights = model.classifier.weights()
+    if model.temperature != 1:
+        # A reader of format 1 knows no temperature, and gets the same from these output layers.
+        for name in list(filter(_OUTPUT_LAYER.match, weights)):
+            weights |= {_UNTEMPERED + name: weights[name], name: weights[name] / model.temperature}
+        weights[_TEMPERATURE] = np.array(model.temperature)
+    return weights | unknown
 
 
 def save_model(
@@ -68,6 +77,8 @@ def save_model(
         "prototypes": arrays_of(model.prototypes),
         "sketches": gaussians,
         **({} if model.texts is None else {"texts": {"vectors": model.texts}}),
+        **({"domains": arrays_of_profiles(model.profiles)} if model.profiles else {}),
+        **({"shots": {"marks": model.shot_marks}} if len(model.shot_marks) else {}),
         **(extras or {}),
         **({"parent": weights_of(parent)} if parent else {}),
     }
@@ -139,8 +150,9 @@ class ModelFolder:
         return folder
 
     def _classifier(self, architecture: Architecture, arrays: Arrays, precision: str) -> Classifier:
+        untempered = {name: arrays.get(_UNTEMPERED + name, arrays[name]) for name in arrays}
         try:
-            return Classifier(architecture, precision=precision).assign(arrays)
+            return Classifier(architecture, precision=precision).assign(untempered)
         except InputError:
             raise
         except (ValueError, KeyError) as error:
@@ -169,7 +181,20 @@ class ModelFolder:
             ReplayGaussians(**gaussians, labeled=labeled),
             UnknownScore(**unknown),
             self.texts,
+            float(arrays.get(_TEMPERATURE, 1)),
+            profiles_of_arrays(self.arrays("domains") if "domains" in self.digests else {}),
+            self.shot_marks,
         )
+
+    @property
+    def shot_marks(self) -> np.ndarray:
+        return self.arrays("shots")["marks"] if "shots" in self.digests else np.zeros(0, np.uint64)
+
+    @property
+    def listed_shots(self) -> list[str]:
+        """For a model that holds no marks: the paths that its run's metrics give."""
+        metrics = {} if "shots" in self.digests else read_record(self.path.parent / "metrics.json")
+        return [path for path in metrics.get("shots", ()) if Path(path).is_file()]
 
     @property
     def texts(self) -> np.ndarray | None:

@@ -19,6 +19,7 @@ _LOCK = ".lock"
 _MODEL_FILES = {
     *(f"{part}.npz" for part in ("weights", "prototypes", "sketches", "parent", "texts")),
     *(f"{part}.npz" for part in ("specialist", "memory", "source", "discriminator")),
+    *(f"{part}.npz" for part in ("domains", "shots")),
     *(MANIFEST, "backbone.keras", "head.keras", ".DS_Store"),
 }
 # What each of a run's own files holds.

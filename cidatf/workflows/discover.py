@@ -9,8 +9,6 @@ from cidatf.adaptation.inversion import face_domain
 from cidatf.adaptation.target import Target
 from cidatf.config import DiscoverConfig
 from cidatf.data.domain import Domain
-from cidatf.data.photos import distinct
-from cidatf.errors import InputError
 from cidatf.labeling.discovery import Group, find_groups
 from cidatf.labeling.names import name_logits
 from cidatf.model.model import Model
@@ -22,7 +20,6 @@ from cidatf.training.stages import Session
 from cidatf.workflows import inputs
 from cidatf.workflows.class_texts import class_texts, given_descriptions, require_text
 from cidatf.workflows.monitor import Progress
-from cidatf.workflows.preparation import Preparer
 
 _FEWEST_IMAGES = 10
 _SHEET = 23
@@ -38,7 +35,8 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
         texts = class_texts(config, model.architecture, list(described), described)
     output.require_free(config.overwrite, listed.images)
     session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
-    images = _sample(config, listed, model, session)
+    bounds = _FEWEST_IMAGES, recipes.DISCOVERY.most_images
+    images = inputs.distinct_sample(config, listed, model.architecture.space, *bounds)
     found = _find(model.model(), images.images, config.groups, session)
     groups = {f"group_{number:02}": group for number, group in enumerate(found, start=1)}
     output.write({name: images.pictures[group.rows[0]] for name, group in groups.items()})
@@ -65,19 +63,6 @@ def _find(model: Model, images: np.ndarray, wanted: int | None, session: Session
     unseen = wanted or len(model.class_names)
     evidence = observer.evidence(labeler, Target.unlabeled(images), unseen, "explore images")
     return find_groups(labeler, evidence, wanted)
-
-
-def _sample(config: DiscoverConfig, listed: Domain, model: ModelFolder, session: Session) -> Domain:
-    most = recipes.DISCOVERY.most_images
-    if len(listed) > most:
-        session.monitor.say(f"Looking at a random {most:,} of the {len(listed):,} images.")
-        listed = listed.take(np.sort(session.rng("sample").permutation(len(listed))[:most]))
-    (images,) = Preparer(model.architecture.space, config)(listed)
-    assert images is not None
-    images = images.take(distinct(images.images)[0])
-    if len(images) < _FEWEST_IMAGES:
-        raise InputError(f"{images.origin} needs at least {_FEWEST_IMAGES} distinct images")
-    return images
 
 
 def _page(

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from cidatf.checks.check import Observations
+from cidatf.checks.confidence import calibrated_by_labels
+from cidatf.checks.drift import profiled
 from cidatf.checks.labeled import SOURCE
 from cidatf.cida.foresight import foresight_stages
 from cidatf.data.augmentation import Augmentation
@@ -13,7 +15,7 @@ from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
-from cidatf.recipes import SourceRecipe
+from cidatf.recipes import CALIBRATION, SourceRecipe
 from cidatf.training.stages import Session
 from cidatf.training.supervised import supervised_stage
 from cidatf.workflows.inputs import Source
@@ -55,6 +57,9 @@ def first_model(job: Job, source: Source, texts: np.ndarray | None) -> tuple[Mod
     if source.is_imagined:
         return model, {"images": 0, "held_out_images": 0, "held_out_accuracy": None}
     held_out = source.held_out.labeled_by(model.class_names)
+    model = profiled(model, source.train.images, job.session.rng("source profile"))
+    if len(source.held_out) >= CALIBRATION.fewest_images:
+        model = calibrated_by_labels(model, held_out)
     seen = Observations(model, model, held_out=held_out)
     job.judge([SOURCE], seen)
     if seen.held_out_accuracy is None:

@@ -1,9 +1,11 @@
 """The F2L job: follow a sequence of domains, from a source or from an earlier run."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
+from cidatf.adaptation.target import Target
 from cidatf.checks.check import Observations
 from cidatf.checks.scores import predicted_names
 from cidatf.checks.sequence import neighbour_agreement, summarise
@@ -19,6 +21,7 @@ from cidatf.model.model import Model
 from cidatf.reports.report import Subject
 from cidatf.results import Run
 from cidatf.workflows import sequence_state
+from cidatf.workflows.finishing import finished
 from cidatf.workflows.first_model import first_model
 from cidatf.workflows.follow_inputs import SequenceData
 from cidatf.workflows.inputs import Source
@@ -58,11 +61,11 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
     if isinstance(origin, Source):
         job.show(Subject(None, state.model.classifier, origin.train, data.tests[0]))
     standing = job.standing
-    for target in data.targets:
+    for target, shots in zip(data.targets, data.shots, strict=True):
         if job.stopped:
             break
         job.say(f"Domain {state.domains}: {len(target):,} distinct images, {target.origin}.")
-        moved = _step(job, follower, state, target, data.tests)
+        moved = _step(job, follower, state, target, shots, data.tests)
         before, after = state.model.classifier, moved.model.classifier
         job.show(Subject(before, after, target, data.tests[state.domains]))
         if job.stopped:
@@ -91,14 +94,28 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
 
 
 def _step(
-    job: Job, follower: Follower, state: State, target: Domain, tests: list[Domain | None]
+    job: Job,
+    follower: Follower,
+    state: State,
+    target: Domain,
+    shots: Domain | None,
+    tests: list[Domain | None],
 ) -> State:
     """Takes in one domain, and judges the result."""
     supervised = job.config.extra_labels
     oracle = target.positions(state.model.class_names) if supervised else None
-    moved = follower.step(state, target.images, oracle)
+    seen_by_training = Target.unlabeled(target.images)
+    if shots:
+        seen_by_training = Target.of(target.images, *shots.labeled_by(state.model.class_names), ())
+    moved = follower.step(state, seen_by_training, oracle)
     if follower.align is None:
         return moved
+    purpose = f"domain {state.domains} finishing"
+    model, _ = finished(
+        moved.model, state.model, seen_by_training, shots, job.session, None, purpose
+    )
+    specialist = model if moved.specialist is moved.model else moved.specialist
+    moved = dataclasses.replace(moved, model=model, specialist=specialist)
     names, test = moved.model.class_names, tests[state.domains]
     # A method with no memory does not mean to keep earlier domains.
     earlier = tests[: state.domains] if len(moved.memory) else []

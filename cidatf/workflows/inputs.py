@@ -18,19 +18,40 @@ from cidatf.data.preprocessing import Preprocessing, survey
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError, some
 from cidatf.model.architecture import Architecture
-from cidatf.model.spaces import ContrastSpace
+from cidatf.model.spaces import ContrastSpace, InputSpace
 from cidatf.networks.heads import Level
 from cidatf.storage.cache import fetch_backbone
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.storage.run_folder import holds_first_release
+from cidatf.training.stages import Session
 from cidatf.workflows.preparation import Preparer
 
 _LARGEST_FROM_SCRATCH = 128
 
 
-def open_folder(model: PathLike, pixel_range: str | None) -> ModelFolder:
+def open_folder(model: PathLike, pixel_range: str | None, flag: str = "model") -> ModelFolder:
     """`pixel_range` is the flag's value."""
-    return ModelFolder(model).with_range(_stated(pixel_range))
+    try:
+        return ModelFolder(model).with_range(_stated(pixel_range))
+    except InputError as error:
+        raise InputError(str(error).replace("--model", f"--{flag}", 1)) from error
+
+
+def distinct_sample(
+    config: ReadingConfig, listed: Domain, space: InputSpace, fewest: int, most: int
+) -> Domain:
+    """Prepared images, for a job that only looks at them."""
+    if len(listed) > most:
+        if not config.quiet:
+            print(f"Looking at a random {most:,} of the {len(listed):,} images.", flush=True)
+        order = Session(getattr(config, "seed", 0)).rng("sample").permutation(len(listed))
+        listed = listed.take(np.sort(order[:most]))
+    (images,) = Preparer(space, config)(listed)
+    assert images is not None
+    images = images.take(distinct(images.images)[0])
+    if len(images) < fewest:
+        raise InputError(f"{images.origin} needs at least {fewest} distinct images")
+    return images
 
 
 def _stated(pixel_range: str | None) -> PixelRange | None:

@@ -35,4 +35,5 @@ def classify(model: Model, images: Domain, config: ReadingConfig) -> tuple[Domai
     (readable,) = preparer.admit(images)
     assert readable is not None
     parts = zip(*map(model.judge, preparer.chunks(readable)), strict=True)
-    return readable, model.predictions(readable, *map(np.concatenate, parts))
+    probabilities, unknown = map(np.concatenate, parts)
+    return readable, model.predictions(readable, np.asarray(model.tempered(probabilities)), unknown)

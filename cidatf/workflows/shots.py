@@ -7,7 +7,7 @@ import numpy as np
 from cidatf.config import CidaConfig
 from cidatf.data.domain import Domain
 from cidatf.data.names import lookalikes
-from cidatf.data.photos import distinct
+from cidatf.data.photos import distinct, is_among
 from cidatf.errors import InputError, some, warn
 
 
@@ -44,6 +44,5 @@ def check_shots(shots: Domain, rejects: Domain | None) -> None:
             f"{shots.origin}: {other!r} and {shots.ids[row]!r} are one image in two classes"
         )
     if rejects:
-        places = distinct(np.concatenate([shots.images, rejects.images]))[1]
-        for row in np.flatnonzero(np.isin(places[: len(shots)], places[len(shots) :])):
-            raise InputError(f"{shots.origin}: {shots.ids[row]!r} is in --reject too")
+        for image in shots.ids[is_among(shots.images, rejects.images)]:
+            raise InputError(f"{shots.origin}: {image!r} is in --reject too, or is marked as junk")

@@ -16,6 +16,7 @@ from cidatf.errors import some
 from cidatf.model.model import Model
 from cidatf.reports.report import Subject
 from cidatf.results import Run
+from cidatf.workflows.finishing import finished
 from cidatf.workflows.first_model import first_model
 from cidatf.workflows.inputs import Source
 from cidatf.workflows.job import Job, closing_lines
@@ -49,6 +50,10 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     if target:
         job.say(_describe(target))
         result = method(parent, target, job.recipe, job.session)
+        model, metrics["disputed_shots"] = finished(
+            result.model, parent, target, data.shots, job.session, result.left_out
+        )
+        result = dataclasses.replace(result, model=model)
     if data.tests_wait:
         # The model is of use before the backbone has seen a large test.
         so_far = job.verdict

@@ -11,7 +11,8 @@ from cidatf.config import LINEAR_METHODS, CidaConfig
 from cidatf.data.descriptions import in_words
 from cidatf.data.domain import Domain, objects
 from cidatf.data.names import check_spellings
-from cidatf.data.photos import distinct
+from cidatf.data.photos import distinct, is_among
+from cidatf.data.sheets import without_junk
 from cidatf.errors import InputError
 from cidatf.labeling.names import imagined_shots, imagined_steps
 from cidatf.model.architecture import Architecture
@@ -69,6 +70,7 @@ class UpgradeData:
         target = _read_target(config, start.architecture)
         start = start.meeting(target)
         shots = read("shots")
+        shots, marked = without_junk(shots) if shots else (None, None)
         start = start if target else start.meeting(shots)
         test, source_test = read("test"), read("source_test")
         rejects, junk = read("reject", labeled=False), read("junk", labeled=False)
@@ -99,9 +101,12 @@ class UpgradeData:
             test, source_test = preparer.admit(*tests, fills=False)
             tests = []
         source, prepared = start.prepare(
-            target and start.sampled(target), shots, rejects, junk, *tests
+            target and start.sampled(target), shots, rejects, marked, junk, *tests
         )
-        target, shots, rejects, junk, *tests = prepared
+        target, shots, rejects, marked, junk, *tests = prepared
+        if marked:
+            rejects = rejects.joined(marked) if rejects else marked
+            target = target and (target.take(~is_among(target.images, marked.images)) or None)
         test, source_test = tests or (test, source_test)
         if shots:
             check_shots(shots, rejects)
@@ -141,9 +146,9 @@ class UpgradeData:
         """Without these images in its test."""
         if not self.test or inputs is None or not len(inputs):
             return self
-        places = distinct(np.concatenate([inputs, self.test.images]))[1]
-        drawn, tested = np.split(places, [len(inputs)])
-        return dataclasses.replace(self, test=self.test.take(~np.isin(tested, drawn)) or None)
+        return dataclasses.replace(
+            self, test=self.test.take(~is_among(self.test.images, inputs)) or None
+        )
 
     @property
     def domains(self) -> list[Domain | None]:

@@ -1,0 +1,109 @@
+"""How often `drift` raises a false alarm, and how often it finds a batch that hurts the model.
+
+python -m benchmarks.drift --data_dir=data
+
+A model learns most classes of half of a domain. Its batches of 100 come from the other half, from
+other domains, and from mixtures with those or with the classes that it lacks.
+"""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import cidatf
+from benchmarks import harness
+from benchmarks.natural_runs import DATA_SETS, FROM_SCRATCH
+from cidatf.config import PredictConfig
+from cidatf.data.domain import Domain
+from cidatf.data.readers import read
+from cidatf.runtime import start_tensorflow
+
+_BATCH, _BATCHES, _HARM, _KNOWN_SHARE = 100, 10, 0.1, 0.7
+_KINDS = ("fresh", "other domain", "half from another", "a quarter new")
+
+
+def _halves(domain: Domain, data_set: str, rng: np.random.Generator) -> tuple[Domain, Domain]:
+    """The frames of one traffic sign stay together."""
+    keys = domain.ids
+    if data_set == "signs":
+        keys = np.array([path.rpartition("_")[0] for path in domain.ids])
+    scenes = rng.permutation(np.unique(keys))
+    is_first = np.isin(keys, scenes[: len(scenes) // 2])
+    return domain.take(is_first), domain.take(~is_first)
+
+
+def _batches(
+    fresh: Domain, others: list[Domain], known: list[str], rng: np.random.Generator
+) -> Iterator[tuple[str, Domain]]:
+    def drawn(domain: Domain, count: int) -> Domain:
+        return domain.take(rng.permutation(len(domain))[:count])
+
+    def mixed(second: Domain, share: float) -> Domain:
+        size = min(_BATCH, len(usual))
+        parts = drawn(usual, size - int(share * size)), drawn(second, int(share * size))
+        columns = zip(*((part.images, part.ids, part.labels) for part in parts), strict=True)
+        images, ids, labels = map(np.concatenate, columns)
+        return Domain("", images, ids, labels)
+
+    usual, new = fresh.only(known), fresh.take(fresh.positions(known) < 0)
+    for number in range(_BATCHES):
+        other = others[number % len(others)].only(known)
+        batches = drawn(usual, _BATCH), drawn(other, _BATCH), mixed(other, 0.5), mixed(new, 0.25)
+        yield from zip(_KINDS, batches, strict=True)
+
+
+def _measure(
+    records: harness.Records, data_set: str, seed: int, folder: Path
+) -> list[list[object]]:
+    """For each batch: its kind, whether the accuracy fell by ten points, and the finding."""
+    from cidatf.checks.drift import Batch, examine
+    from cidatf.workflows.preparation import Preparer
+
+    rng, places = np.random.default_rng(seed), DATA_SETS[data_set]
+    home, *others = (
+        read("images", place, labeled=True, data_dir=records.data_dir)
+        for place in np.roll(places, seed).tolist()
+    )
+    first, fresh = _halves(home, data_set, rng)
+    names = rng.permutation(first.class_names()).tolist()
+    first = first.only(names[: round(_KNOWN_SHARE * len(names))])
+    backbone = "small" if data_set in FROM_SCRATCH else "dinov2"
+    source = list(first.images), first.labels
+    model = cidatf.load(
+        cidatf.train(source, folder, backbone=backbone, seed=seed, **records.options)
+    )
+    prepare = Preparer(model.space, PredictConfig(model=folder, images="", quiet=True))
+    known = list(model.class_names)
+    fresh, *others = filter(None, prepare(fresh, *others))
+
+    def accuracy(domain: Domain) -> float:
+        return float(np.mean(model.classifier.labels(domain.images) == domain.positions(known)))
+
+    usual, rows = accuracy(fresh.only(known)), []
+    for kind, batch in _batches(fresh, others, known, rng):
+        cause, _ = examine(Batch.of(model, batch.images))
+        rows.append([kind, accuracy(batch) <= usual - _HARM, cause and cause.name])
+    return rows
+
+
+def main() -> None:
+    options = harness.arguments(__doc__, DATA_SETS, range(401, 404))
+    start_tensorflow()
+    records, found = harness.Records(options, "drift"), {}
+    for name in options.tasks:
+        work = (functools.partial(_measure, records, name, seed) for seed in options.seeds)
+        runs = map(records.measured, (f"{name}_{seed}" for seed in options.seeds), work)
+        found[name] = [row for run in runs for row in run]
+    found["all"] = [row for rows in found.values() for row in rows]
+    harness.print_header("data", "false alarms", *(f"found: {k}" for k in (*_KINDS[1:], "all")))
+    for name, rows in found.items():
+        alarms = [[bool(cause) for kind, _, cause in rows if kind == "fresh"]]
+        for kinds in (*([kind] for kind in _KINDS[1:]), _KINDS[1:]):
+            alarms.append([bool(cause) for kind, hurts, cause in rows if hurts and kind in kinds])
+        harness.print_row(name, *(f"{sum(each)} of {len(each)}" for each in alarms))
+
+
+if __name__ == "__main__":
+    main()

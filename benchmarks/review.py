@@ -1,0 +1,136 @@
+"""Rounds of `review` against random picks, and audits of the models that they give.
+
+python -m benchmarks.review --data_dir=data
+
+True labels stand in for the person. A round has 5 labels a class.
+"""
+
+import csv
+import dataclasses
+import functools
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import cidatf
+from benchmarks import harness
+from benchmarks.real_tasks import SMALL_TASKS, TASKS, RealTask
+from cidatf.data.domain import Domain
+from cidatf.data.readers import read
+from cidatf.runtime import start_tensorflow
+
+_ROUNDS, _A_CLASS, _AUDITS, _AUDITED = 3, 5, 100, 60
+# Of two models, in accuracy: about five points.
+_APART = (0.035, 0.065)
+_ALL = TASKS | SMALL_TASKS
+
+
+def _as_files(records: harness.Records, task: RealTask) -> Domain:
+    """A sheet names files, so arrays are written out once."""
+    from cidatf.storage.sheet_folder import SheetFolder
+
+    domain = read("target", task.target, labeled=True, data_dir=records.data_dir)
+    domain = domain.only([*task.shared_classes, *task.new_classes])
+    copies = SheetFolder(records.folder / task.name)
+    return dataclasses.replace(
+        domain, ids=np.array([copies.path_of(i, None) for i in domain.images])
+    )
+
+
+def _rounds(
+    records: harness.Records, task: RealTask, backbone: str, seed: int, folder: Path
+) -> dict[str, Any]:
+    """For each model: its accuracy and ECE on a held-out 30%, and its answers on all images."""
+    from cidatf.checks.scores import calibration_error
+
+    domain, rng = _as_files(records, task), np.random.default_rng(seed)
+    truth = dict(zip(domain.ids.tolist(), domain.required_labels(), strict=True))
+    pool, held_out = np.split(rng.permutation(list(truth)), [int(0.7 * len(truth))])
+    source = task.source_model(records, backbone if task.name in TASKS else "small")
+    budget, results = _A_CLASS * len(domain.class_names()), {}
+
+    def labeled(paths: list[str]) -> tuple[list[str], list[str]]:
+        return paths, [truth[path] for path in paths]
+
+    def score(name: str, shots: list[str]) -> None:
+        data = {"target": pool.tolist(), "shots": labeled(shots)}
+        run = records.upgrade(source, folder / name, seed, **data)
+        answers = cidatf.predict(run, list(truth))
+        right, unseen = (
+            np.array([*truth.values()]) == np.array(answers.labels),
+            np.isin([*truth], held_out),
+        )
+        results[name] = {
+            "accuracy": right[unseen].mean(),
+            "ece": calibration_error(answers.confidences[unseen], right[unseen]),
+            "answers": [answers.labels, answers.confidences.tolist(), right.tolist()],
+        }
+
+    picked: list[str] = []
+    for number in range(1, _ROUNDS + 1):
+        earlier = labeled(picked) if picked else None
+        options: dict[str, Any] = {"budget": budget, "labels": earlier, "seed": seed, "quiet": True}
+        sheet = cidatf.review(
+            source, pool.tolist(), folder / str(number), overwrite=True, **options
+        )
+        with sheet.open(encoding="utf-8") as file:
+            picked = [row["path"] for row in csv.DictReader(file)]
+        score(f"review {number}", picked)
+        score(f"random {number}", pool[: number * budget].tolist())
+    return results
+
+
+def _audits(runs: list[dict[str, Any]]) -> None:
+    from cidatf.checks.estimates import Sample, ranking
+    from cidatf.labeling import picks
+
+    rng, held, told = np.random.default_rng(0), [], []
+    for run in runs:
+        models = [[np.array(part) for part in model["answers"]] for model in run.values()]
+        for (_, confidences, right), _ in itertools.product(models, range(_AUDITS)):
+            rows, groups = picks.audit_by_confidence(confidences, _AUDITED, rng)
+            found = Sample.stratified(groups[rows], np.bincount(groups)).share(right[rows])
+            held.append([found.low <= right.mean() <= found.high, found.value - right.mean()])
+        for (ours, _, first), (theirs, _, second) in itertools.permutations(models, 2):
+            for _ in range(_AUDITS * (_APART[0] < first.mean() - second.mean() < _APART[1])):
+                rows, groups = picks.audit_of_disagreement(ours != theirs, _AUDITED, rng)
+                sample = Sample.stratified(groups[rows], np.bincount(groups))
+                gain = sample.difference(first[rows], second[rows])
+                told.append([gain.value > 0, *(ranking(gain) == v for v in ("better", "worse"))])
+    columns = (
+        "audits",
+        "interval holds",
+        "bias",
+        "comparisons",
+        "better is ahead",
+        "called better",
+    )
+    harness.print_header(*columns, "called worse")
+    shares = ([f"{100 * v:.1f}" for v in np.mean(rows, axis=0)] for rows in (held, told or [[]]))
+    harness.print_row(len(held), *next(shares), len(told), *next(shares))
+
+
+def main() -> None:
+    options = harness.arguments(__doc__, _ALL, range(401, 404))
+    start_tensorflow()
+    records, runs = harness.Records(options, "review"), {}
+    for name, seed in itertools.product(options.tasks, options.seeds):
+        work = functools.partial(_rounds, records, _ALL[name], "dinov2", seed)
+        runs[name, seed] = records.measured(f"{name}_{seed}", work)
+    photos = [row for row, name in enumerate(options.tasks) if name in TASKS]
+    for kind in ("accuracy", "ece"):
+        harness.print_header(f"{kind}, by round", *options.tasks, "mean of the photos")
+        for model in next(iter(runs.values())):
+            table = np.array(
+                [[runs[n, s][model][kind] for s in options.seeds] for n in options.tasks]
+            )
+            mean = harness.spread(table[photos].mean(axis=0)) if photos else ""
+            harness.print_row(model, *map(harness.spread, table), mean)
+        print()
+    _audits(list(runs.values()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""Does a batch of images still look like the domains that a model knows?"""
+
+import dataclasses
+import functools
+
+import numpy as np
+import scipy.stats
+
+from cidatf.checks.check import Check, Finding, Unmeasured, heaviest
+from cidatf.labeling.shift import unexplained
+from cidatf.model.model import Model
+from cidatf.model.profiles import Profile, flat
+from cidatf.recipes import DRIFT
+
+_NO_PROFILE = Unmeasured(
+    "the model holds no profile of this domain, which needs a newer run on "
+    f"{DRIFT.fewest_profiled} images or more"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """(N, D) pixels or backbone features, and the classes that a model gives them."""
+
+    model: Model
+    points: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model, inputs: np.ndarray) -> "Batch":
+        return cls(model, flat(model.classifier.embed(inputs)), model.classifier.labels(inputs))
+
+    @functools.cached_property
+    def centres(self) -> np.ndarray:
+        parts = [self.model.replay.means, *(profile.centres for profile in self.model.profiles)]
+        return np.concatenate([flat(part) for part in parts if len(part)] or [self.points[:0]])
+
+    @functools.cached_property
+    def shift(self) -> np.ndarray:
+        """(D,) the move of its mean that no mixture of known classes and domains explains."""
+        return unexplained(self.points.mean(axis=0), self.centres)
+
+    @functools.cached_property
+    def strangeness(self) -> np.ndarray:
+        """(profiles, N)."""
+        return np.array([profile.strangeness(self.points) for profile in self.model.profiles])
+
+    @property
+    def home(self) -> Profile | None:
+        """The profile that fits best, unless the batch is of a known domain that has none."""
+        profiles = self.model.profiles
+        if not profiles:
+            return None
+        own = np.concatenate([flat(profile.centres) for profile in profiles])
+        only_profiles = unexplained(self.points.mean(axis=0), own)
+        if (
+            self.relative_size(only_profiles) - self.relative_size(self.shift)
+            > DRIFT.unprofiled_shift
+        ):
+            return None
+        return profiles[np.median(self.strangeness, axis=1).argmin()]
+
+    @property
+    def excess_shift(self) -> float:
+        """The size of the shift, less what chance adds to this mean and to the known ones."""
+        known = max((p.counts.sum() for p in self.model.profiles), default=DRIFT.assumed_images)
+        return self.relative_size(self.shift) - DRIFT.chance_factor * (
+            1 / len(self.points) + 1 / known
+        )
+
+    def relative_size(self, shift: np.ndarray) -> float:
+        """Its square, in units of the batch's variance."""
+        return float(shift @ shift / (self.points.var(axis=0).sum() + 1e-9))
+
+    def most_changed(self) -> np.ndarray:
+        """Its rows, the most changed first."""
+        moved = self.strangeness.min(axis=0) if self.home else self.points @ self.shift
+        return np.argsort(-moved, kind="stable")
+
+
+def _unmoved(batch: Batch) -> Finding | Unmeasured:
+    if not len(batch.centres):
+        return Unmeasured("the model was trained on too few images to describe its domain")
+    return Finding(1 / (1 + max(batch.excess_shift, 0)))
+
+
+def _familiar(batch: Batch) -> Finding | Unmeasured:
+    if (home := batch.home) is None:
+        return _NO_PROFILE
+    is_far, usual = batch.strangeness.min(axis=0) > 1, DRIFT.far_share
+    chance = (usual * (1 - usual) * (1 / len(is_far) + 1 / len(home.distances))) ** 0.5
+    excess = is_far.mean() - usual - scipy.stats.norm.isf(DRIFT.false_alarm_rate) * chance
+    return Finding(
+        1 - max(float(excess), 0), heaviest(batch.model.class_names, batch.labels[is_far])
+    )
+
+
+def _shares(batch: Batch) -> Finding | Unmeasured:
+    if batch.home is None:
+        return _NO_PROFILE
+    names = batch.model.class_names
+    now, rng = np.bincount(batch.labels, minlength=len(names)), np.random.default_rng(0)
+
+    def compared(profile: Profile) -> Finding:
+        then = profile.counts_of(len(names))
+        change, pooled = now / now.sum() - then / then.sum(), (now + then) / (now + then).sum()
+        sizes = len(batch.labels), int(then.sum())
+        first, second = (rng.multinomial(n, pooled, DRIFT.chance_draws) / n for n in sizes)
+        chance = np.quantile(np.abs(first - second).sum(axis=1), 1 - DRIFT.false_alarm_rate)
+        excess = max(float(np.abs(change).sum() - chance) / 2, 0)
+        return Finding(1 - excess, heaviest(names, np.arange(len(names)), np.abs(change)))
+
+    return max(map(compared, batch.model.profiles), key=lambda finding: finding.value)
+
+
+SHIFTED = Check(
+    "shifted",
+    "Likeness of the batch as a whole to the known domains",
+    _unmoved,
+    1 / (1 + DRIFT.least_shift),
+    None,
+    "The images have changed as a whole",
+    "cidatf cida --model={model} --target={images} --output_dir=NEW_RUN",
+)
+UNKNOWN_IMAGES = Check(
+    "unknown_images",
+    "Share of the images that are like known ones, allowing for chance",
+    _familiar,
+    1 - DRIFT.least_far,
+    None,
+    "Some images are of no known class, or come from somewhere new",
+    "cidatf review --model={model} --images={images} --output_dir=SHEET",
+)
+CLASS_SHARES = Check(
+    "class_shares",
+    "Overlap with the class shares of a known domain, allowing for chance",
+    _shares,
+    1 - DRIFT.least_shares,
+    None,
+    "The images look as before, but the classes come in other shares",
+    "cidatf review --audit --model={model} --images={images} --output_dir=SHEET",
+)
+DRIFT_CHECKS = (SHIFTED, UNKNOWN_IMAGES, CLASS_SHARES)
+Measured = dict[Check[Batch], Finding | Unmeasured | None]
+
+
+def examine(batch: Batch) -> tuple[Check[Batch] | None, Measured]:
+    """The one check that best explains what changed, if anything did, and all measurements."""
+    measured = {check: check.measure(batch) for check in DRIFT_CHECKS}
+    alarms = [c for c, found in measured.items() if isinstance(found, Finding) and c.rank(found)]
+    if UNKNOWN_IMAGES in alarms:
+        # A few strange images move the mean too. A shift leaves few images as they were.
+        home = batch.home
+        assert home is not None
+        usual = np.mean(home.distances_of(batch.points) < np.median(home.distances))
+        return UNKNOWN_IMAGES if usual > DRIFT.still_usual else SHIFTED, measured
+    return next(iter(alarms), None), measured
+
+
+def profiled(model: Model, inputs: np.ndarray, rng: np.random.Generator) -> Model:
+    """The model, with a profile of these images. One of the same domain gives way to it."""
+    sample = inputs[rng.permutation(len(inputs))[: DRIFT.most_profiled]]
+    batch = Batch.of(model, sample)
+    counts = np.bincount(batch.labels, minlength=len(model.class_names))
+    if (profile := Profile.fit(batch.points, counts, int(rng.integers(2**31)))) is None:
+        return model
+
+    def is_covered(earlier: Profile) -> bool:
+        gap = unexplained(flat(earlier.centres).mean(axis=0), flat(profile.centres))
+        return (
+            batch.relative_size(gap) < DRIFT.least_shift
+            and earlier.counts.sum() <= 2 * counts.sum()
+        )
+
+    kept = [earlier for earlier in model.profiles if not is_covered(earlier)]
+    return dataclasses.replace(model, profiles=(*kept, profile)[-DRIFT.most_profiles :])
