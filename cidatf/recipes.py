@@ -295,8 +295,8 @@ MMD_BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
 MEMORY_SIZE, MEMORY_CAP = 5000, 50_000
 # Under BatchNorm, weight decay keeps the encoder as quick to learn in late domains as in the first.
 _ADVERSARIAL = Training(
-    6,
-    (200, 900),
+    8,
+    (200, 1200),
     3,
     2e-3,
     64,

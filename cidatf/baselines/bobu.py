@@ -5,4 +5,5 @@ from cidatf.training.stages import Stage
 
 
 def with_replay(stage: Stage, job: Adaptation, weight: float) -> Stage:
-    return with_labeled(stage, job, "replay", (job.replayed.images, job.replayed.labels), weight)
+    replayed = job.replayed.images, job.replayed.labels
+    return with_labeled(stage, job, "replay", replayed, weight, are_few=False)

@@ -112,9 +112,13 @@ Align = Callable[[Adaptation], Stage]
 
 
 def with_labeled(
-    stage: Stage, job: Adaptation, name: str, labeled: Labeled, weight: float
+    stage: Stage, job: Adaptation, name: str, labeled: Labeled, weight: float, are_few: bool
 ) -> Stage:
-    """Adds a cross-entropy on labeled inputs to the encoder's update, an alignment's first."""
+    """Adds a cross-entropy on labeled inputs to the encoder's update, an alignment's first.
+
+    If they `are_few`, they make no fair batch, and BatchNorm gives them its moving statistics.
+    Many must not get those: the statistics would chase the gradient that they cause.
+    """
     (images, labels), (align, *others) = labeled, stage.updates
     if not len(labels):
         return stage
@@ -127,8 +131,7 @@ def with_labeled(
 
     def losses(batch: Batch) -> Losses:
         aligned = align.losses(batch)
-        # They are served with the newest BatchNorm statistics, so they are fitted with them.
-        logits = job.classifier.logits(batch[name], training=False)
+        logits = job.classifier.logits(batch[name], training=not are_few)
         return aligned | {name: cross_entropy(logits, batch[f"{name}_labels"])}
 
     update = dataclasses.replace(align, losses=losses, weights={**align.weights, name: weight})

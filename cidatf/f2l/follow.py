@@ -59,7 +59,8 @@ class Follower:
         job = Adaptation(
             name, state, specialist, target, augmentation, self.recipe, session, oracle
         )
-        session.run(with_labeled(self.align(job), job, "shots", target.shots, recipe.shot_weight))
+        shots = target.shots, recipe.shot_weight
+        session.run(with_labeled(self.align(job), job, "shots", *shots, are_few=True))
 
         images = target.images
         labels = specialist.labels(images) if oracle is None else oracle
