@@ -1,7 +1,8 @@
-"""Export a finished run again, as the next SavedModel version.
+"""Export a finished run, for TF Serving, Keras, LiteRT or ONNX Runtime.
 
-Example:
+Examples:
   cidatf export --model=runs/day --export_dir=savedmodels/day
+  cidatf export --model=runs/day --format=onnx
 """
 
 import sys
@@ -10,10 +11,11 @@ from typing import Any
 
 import cidatf
 from apps.common import RUN_FLAGS, Flags, run_command, switch, text
-from cidatf.config import ExportConfig
+from cidatf.config import FORMATS, ExportConfig
 
 FLAGS: Flags = {
     "model": (text, "A run's --output_dir."),
+    "format": (text, f"One of {', '.join(FORMATS)}."),
     "export_dir": RUN_FLAGS["export_dir"],
     "force": (switch, "Export even after a failed verdict."),
 }

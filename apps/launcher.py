@@ -2,19 +2,36 @@
 
 import sys
 
-from apps import benchmark, cida, discover, drift, evaluate, export, f2l, predict, review, tune
+from apps import (
+    adopt,
+    benchmark,
+    cida,
+    discover,
+    drift,
+    edit,
+    evaluate,
+    export,
+    f2l,
+    inspect,
+    predict,
+    review,
+    tune,
+)
 from apps.common import EXIT_BAD_INPUT, tolerate_any_text
 
 COMMANDS = {
     "cida": cida,
+    "adopt": adopt,
     "f2l": f2l,
-    "tune": tune,
     "predict": predict,
     "drift": drift,
     "discover": discover,
     "review": review,
     "evaluate": evaluate,
+    "edit": edit,
     "export": export,
+    "inspect": inspect,
+    "tune": tune,
     "benchmark": benchmark,
 }
 

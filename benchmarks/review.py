@@ -24,6 +24,7 @@ from cidatf.runtime import start_tensorflow
 _ROUNDS, _A_CLASS, _AUDITS, _AUDITED = 3, 5, 100, 60
 # Of two models, in accuracy: about five points.
 _APART = (0.035, 0.065)
+_ONE_SHOT = "no review"
 _ALL = TASKS | SMALL_TASKS
 
 
@@ -42,9 +43,7 @@ def _as_files(records: harness.Records, task: RealTask) -> Domain:
 def _rounds(
     records: harness.Records, task: RealTask, backbone: str, seed: int, folder: Path
 ) -> dict[str, Any]:
-    """For each model: its accuracy and ECE on a held-out 30%, and its answers on all images."""
-    from cidatf.checks.scores import calibration_error
-
+    """For each model: its accuracy and answers on a held-out 30%, and its answers on all images."""
     domain, rng = _as_files(records, task), np.random.default_rng(seed)
     truth = dict(zip(domain.ids.tolist(), domain.required_labels(), strict=True))
     pool, held_out = np.split(rng.permutation(list(truth)), [int(0.7 * len(truth))])
@@ -58,16 +57,16 @@ def _rounds(
         data = {"target": pool.tolist(), "shots": labeled(shots)}
         run = records.upgrade(source, folder / name, seed, **data)
         answers = cidatf.predict(run, list(truth))
-        right, unseen = (
-            np.array([*truth.values()]) == np.array(answers.labels),
-            np.isin([*truth], held_out),
-        )
+        right = np.array([*truth.values()]) == np.array(answers.labels)
+        unseen = np.isin([*truth], held_out)
         results[name] = {
             "accuracy": right[unseen].mean(),
-            "ece": calibration_error(answers.confidences[unseen], right[unseen]),
+            "unseen": [answers.confidences[unseen].tolist(), right[unseen].tolist()],
             "answers": [answers.labels, answers.confidences.tolist(), right.tolist()],
         }
 
+    if task.name in TASKS:
+        score(_ONE_SHOT, [next(p for p in pool if truth[p] == name) for name in task.new_classes])
     picked: list[str] = []
     for number in range(1, _ROUNDS + 1):
         earlier = labeled(picked) if picked else None
@@ -115,19 +114,31 @@ def _audits(runs: list[dict[str, Any]]) -> None:
 def main() -> None:
     options = harness.arguments(__doc__, _ALL, range(401, 404))
     start_tensorflow()
+    from cidatf.checks.scores import calibration_error
+
     records, runs = harness.Records(options, "review"), {}
     for name, seed in itertools.product(options.tasks, options.seeds):
         work = functools.partial(_rounds, records, _ALL[name], "dinov2", seed)
         runs[name, seed] = records.measured(f"{name}_{seed}", work)
-    photos = [row for row, name in enumerate(options.tasks) if name in TASKS]
-    for kind in ("accuracy", "ece"):
-        harness.print_header(f"{kind}, by round", *options.tasks, "mean of the photos")
-        for model in next(iter(runs.values())):
-            table = np.array(
-                [[runs[n, s][model][kind] for s in options.seeds] for n in options.tasks]
-            )
-            mean = harness.spread(table[photos].mean(axis=0)) if photos else ""
-            harness.print_row(model, *map(harness.spread, table), mean)
+
+    def accuracies(name: str, model: str) -> list[float]:
+        return [runs[name, seed][model]["accuracy"] for seed in options.seeds]
+
+    def error(name: str, model: str) -> list[float]:
+        """Of all seeds' images together, since few images have a high ECE by chance alone."""
+        pooled = np.hstack([runs[name, seed][model]["unseen"] for seed in options.seeds])
+        return [calibration_error(*pooled)]
+
+    for title, measure in (("accuracy", accuracies), ("ECE", error)):
+        photos = [name for name in options.tasks if name in TASKS]
+        harness.print_header(title, *options.tasks, "mean of the photos")
+        for model in dict.fromkeys(model for run in runs.values() for model in run):
+            found = {
+                n: measure(n, model) for n in options.tasks if model in runs[n, options.seeds[0]]
+            }
+            cells = (harness.spread(found[name]) if name in found else "" for name in options.tasks)
+            mean = harness.spread(np.mean([found[n] for n in photos], axis=0)) if photos else ""
+            harness.print_row(model, *cells, mean)
         print()
     _audits(list(runs.values()))
 

@@ -16,20 +16,23 @@ from cidatf.config import (
     CACHE_GIGABYTES,
     DRIFT_FOLDER,
     INHERITED,
+    AdoptConfig,
     BenchmarkConfig,
     CidaConfig,
     Data,
     Descriptions,
     DiscoverConfig,
     DriftConfig,
+    EditConfig,
     EvaluateConfig,
     ExportConfig,
     FollowConfig,
+    InspectConfig,
+    JobConfig,
     Options,
     PathLike,
     PredictConfig,
     ReviewConfig,
-    RunConfig,
     TuneConfig,
 )
 from cidatf.data.location import locate_all
@@ -738,16 +741,18 @@ def export(
     *,
     export_dir: PathLike | None = None,
     force: bool = False,
+    format: str = "savedmodel",
 ) -> list[Path]:
-    """Exports a finished run again, as the next SavedModel version.
+    """Exports a finished run, as the next version in a format.
 
     Args:
         model: A run, or its folder.
         export_dir: Where exports go, if not to savedmodels/<name of the first run>.
         force: Export even after a failed verdict.
+        format: "savedmodel" for TF Serving, "keras", "litert" or "onnx".
 
     Returns:
-        The folders of the new SavedModels.
+        The folders of the new exports: one, or F2L's generalist and specialist.
 
     Example:
         >>> cidatf.export("runs/day", export_dir="/srv/models/day")
@@ -758,6 +763,132 @@ def export(
 
     with keras_defaults():
         return run_export(config)
+
+
+@suggesting
+def adopt(
+    classifier: PathLike | None = None,
+    output_dir: PathLike | None = None,
+    *,
+    class_names: Names | PathLike = (),
+    images: Data | None = None,
+    predictions: Any = None,
+    scaling: str | None = None,
+    resize: str | None = None,
+    feature_layer: str | None = None,
+    image_size: int | None = None,
+    finetune: bool | None = None,
+    backbone: PathLike = "auto",
+    channels: int | None = None,
+    contrast: str = "auto",
+    all_images: bool = False,
+    effort: float = 1.0,
+    seed: int = 0,
+    export: bool = True,
+    export_dir: PathLike | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    force: bool = False,
+    require: str = "doubtful",
+    aliases: Names | Mapping[str, str] = (),
+    label_column: str | None = None,
+    pixel_range: str | None = None,
+    skip_bad_images: bool = False,
+    data_dir: PathLike | None = None,
+    data_hint: str | None = None,
+    cache_dir: PathLike | None = None,
+    cache_limit: float = CACHE_GIGABYTES,
+    quiet: bool = False,
+) -> Run:
+    """Makes a first model of a classifier that was trained elsewhere.
+
+    Args:
+        classifier: A .keras or .h5 file, or a keras-hub preset. Its answers stay as they are.
+        output_dir: The run's folder, for the model, the metrics and the report.
+        class_names: In the order of the outputs, or a file that lists them.
+        images: Unlabeled images of the kind that the classifier handles well.
+        predictions: In place of a classifier: any model's labels or probabilities for `images`,
+            as a CSV file, or as an array in their order. One of cidatf's networks learns them.
+        scaling: The pixel values that the classifier takes, as "0..1". If unsaid, it is guessed.
+        resize: How its images were resized: "bilinear", "antialiased", "nearest" or "bicubic".
+        feature_layer: The layer whose output describes an image. If unsaid, it is found.
+        image_size: The side of its images, if it takes any size.
+        finetune: Whether upgrades train its layers. If unsaid, only those for small images.
+
+    The other arguments are those of `upgrade`.
+
+    Returns:
+        The finished run.
+
+    Example:
+        >>> base = cidatf.adopt("cups.keras", "runs/base", class_names="cup,mug", images="photos")
+    """
+    config = AdoptConfig(**locals())
+    _start(config)
+    from cidatf.workflows.adopt import run_adopt
+
+    with keras_defaults():
+        return run_adopt(config)
+
+
+@suggesting
+def edit(
+    model: PathLike,
+    output_dir: PathLike,
+    *,
+    rename: Names | Mapping[str, str] = (),
+    retire: Names = (),
+    export: bool = True,
+    export_dir: PathLike | None = None,
+    overwrite: bool = False,
+    force: bool = False,
+    require: str = "doubtful",
+    quiet: bool = False,
+) -> Run:
+    """Renames, merges or retires classes, with no data and no training.
+
+    Args:
+        model: A run, or its folder. It is only read.
+        output_dir: The new run's folder.
+        rename: Old names and their new ones. Classes that end up with one name are merged.
+        retire: The classes that the model is no longer to give.
+
+    The other arguments are those of `upgrade`.
+
+    Returns:
+        The finished run.
+
+    Example:
+        >>> cidatf.edit("runs/store", "runs/tidy", rename={"mug": "cup"}, retire=["vase"])
+    """
+    config = EditConfig(**locals())
+    _start(config)
+    from cidatf.workflows.edit import run_edit
+
+    with keras_defaults():
+        return run_edit(config)
+
+
+@suggesting
+def inspect(model: PathLike, *, json: bool = False, quiet: bool = False) -> dict[str, Any]:
+    """Shows a model's classes, its network, and each step that led to it.
+
+    Args:
+        model: A run, an export, or a folder of exports for its newest.
+        json: Print JSON, and not text.
+        quiet: Print no text.
+
+    Returns:
+        What the JSON holds: `classes`, `backbone`, `lineage`, `holds_images` and more.
+
+    Example:
+        >>> cidatf.inspect("savedmodels/base", quiet=True)["export"]["forced"]
+    """
+    config = InspectConfig(**locals())
+    start_tensorflow()
+    from cidatf.workflows.inspection import run_inspect
+
+    return run_inspect(config)
 
 
 @suggesting
@@ -835,12 +966,12 @@ def _require_folder(model: PathLike | None) -> None:
 
 def _start(config: Any) -> None:
     """Finds a mistyped path at once, before the seconds that TensorFlow takes to import."""
-    _require_folder(config.model)
+    _require_folder(getattr(config, "model", None))
     if text := getattr(config, "pixel_range", None):
         PixelRange.parse(text)
     locate_all(config)
     start_tensorflow()
-    if isinstance(config, RunConfig):
+    if isinstance(config, JobConfig):
         from cidatf.training.strategy import choose_strategy
 
         # Workers can be joined only before TensorFlow has run anything.

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from cidatf import limits, plugins, recipes
 from cidatf.errors import InputError, some
@@ -30,6 +30,9 @@ PRETRAINED = {
 PRECISIONS = ("float32", "mixed_bfloat16")
 SCALINGS = ("imagenet", "0..1", "-1..1", "0..255", "caffe")
 POOLINGS = ("mean", "max", "first", "flatten")
+RESIZES = ("bilinear", "antialiased", "nearest", "bicubic")
+KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
+FORMATS = ("savedmodel", "keras", "litert", "onnx")
 CONTRASTS = ("auto", "plain", "local")
 REQUIREMENTS = ("doubtful", "ok")
 CACHE_GIGABYTES = 10.0
@@ -171,10 +174,33 @@ class ReadingConfig:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RunConfig(ReadingConfig):
-    """What every training run takes."""
+class JobConfig:
+    """What every job that leaves a model takes. Some have flags for the settings below these."""
 
     output_dir: PathLike
+    export: bool = True
+    export_dir: PathLike | None = None
+    overwrite: bool = False
+    force: bool = False
+    require: str = "doubtful"
+    quiet: bool = False
+
+    recipe, seed, effort, precision, report = "tuned", 0, 1.0, "float32", False
+    learning_rate = cast(float | None, None)
+    augment, callbacks = cast(Sequence[str], ("auto",)), cast(Sequence[Any], ())
+
+    def withholds(self, verdict: str | None) -> bool:
+        return is_withheld(verdict, self.require, self.force)
+
+    def check_job(self) -> None:
+        _require(bool(self.output_dir), "--output_dir is required")
+        _one_of("require", self.require, REQUIREMENTS)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunConfig(JobConfig, ReadingConfig):
+    """What every training run takes."""
+
     source: Data = None
     model: PathLike | None = None
     recipe: str = "tuned"
@@ -192,12 +218,7 @@ class RunConfig(ReadingConfig):
     effort: float = 1.0
     learning_rate: float | None = None
     precision: str = "float32"
-    export: bool = True
-    export_dir: PathLike | None = None
-    overwrite: bool = False
     shared_classes: Sequence[str] = ()
-    force: bool = False
-    require: str = "doubtful"
     report: bool = True
     callbacks: Sequence[Any] = ()
 
@@ -215,9 +236,6 @@ class RunConfig(ReadingConfig):
     def starts_from_names(self) -> bool:
         return False
 
-    def withholds(self, verdict: str | None) -> bool:
-        return is_withheld(verdict, self.require, self.force)
-
     def __post_init__(self) -> None:
         super().__post_init__()
         _as_names(self, "shared_classes")
@@ -227,7 +245,7 @@ class RunConfig(ReadingConfig):
             and all(hasattr(each, "on_epoch_end") for each in self.callbacks),
             "callbacks takes a list of Keras callbacks",
         )
-        _require(bool(self.output_dir), "--output_dir is required")
+        self.check_job()
         _require(
             self.source is not None
             if self.rereads_source
@@ -245,7 +263,6 @@ class RunConfig(ReadingConfig):
         if self.pooling is not None:
             _one_of("pooling", self.pooling, POOLINGS)
         _one_of("contrast", self.contrast, CONTRASTS)
-        _one_of("require", self.require, REQUIREMENTS)
         _one_of("recipe", self.recipe, RECIPES)
         _one_of("precision", self.precision, PRECISIONS)
         _at_least("seed", self.seed, 0)
@@ -469,6 +486,80 @@ class TuneConfig(FollowConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class AdoptConfig(JobConfig, ReadingConfig):
+    """A first model from a user's classifier, or from any model's predictions."""
+
+    classifier: PathLike | None = None
+    predictions: Any = None
+    class_names: Sequence[str] = ()
+    images: Data = None
+    scaling: str | None = None
+    resize: str | None = None
+    feature_layer: str | None = None
+    image_size: int | None = None
+    finetune: bool | None = None
+    backbone: str = "auto"
+    channels: int | None = None
+    contrast: str = "auto"
+    all_images: bool = False
+    effort: float = 1.0
+    seed: int = 0
+    report: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_job()
+        is_keras = self.classifier is not None
+        _require(
+            is_keras != (self.predictions is not None),
+            "give either --classifier, for a Keras model, or --predictions, for any other",
+        )
+        _require(is_keras or self.images is not None, "--predictions needs its --images")
+        _require(is_keras or self.resize is None, "--resize goes with --classifier")
+        for flag in ("backbone", "channels", "contrast") if is_keras else ():
+            is_unsaid = getattr(self, flag) == OF_FIRST_MODEL[flag]
+            _require(is_unsaid, f"--{flag} goes with --predictions: a --classifier has its own")
+        if str(self.classifier).lower().endswith(KERAS_SUFFIXES):
+            file = str(self.classifier)
+            _require(Path(file).is_file(), f"--classifier: {file!r} does not exist")
+        if is_path(self.predictions):
+            file = str(Path(self.data_dir or "", self.predictions).expanduser())
+            _require(Path(file).is_file(), f"--predictions: {file!r} does not exist")
+        for flag, choices in (("scaling", SCALINGS), ("resize", RESIZES)):
+            if getattr(self, flag) is not None:
+                _one_of(flag, getattr(self, flag), choices)
+        _at_least("seed", self.seed, 0)
+        _at_least("effort", self.effort, 0.001)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EditConfig(JobConfig):
+    model: PathLike
+    rename: Sequence[str] = ()
+    retire: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        parse_fields(self)
+        self.check_job()
+        _as_names(self, "rename")
+        _as_names(self, "retire")
+        _require(bool(self.model), "--model is required")
+        _require(bool(self.rename or self.retire), "give --rename, --retire or both")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class InspectConfig:
+    model: PathLike
+    json: bool = False
+    quiet: bool = False
+
+    def __post_init__(self) -> None:
+        parse_fields(self)
+        _require(bool(self.model), "--model is required")
+        _require(Path(self.model).exists(), f"--model: {str(self.model)!r} does not exist")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class BenchmarkConfig:
     """Tasks × methods × seeds. A task is options, or a list of them for upgrades in a row."""
 
@@ -517,10 +608,13 @@ class ExportConfig:
     model: PathLike
     export_dir: PathLike | None = None
     force: bool = False
+    format: str = FORMATS[0]
 
     def __post_init__(self) -> None:
         parse_fields(self)
         _require(bool(self.model), "--model is required")
+        object.__setattr__(self, "format", self.format.lower().replace("tflite", "litert"))
+        _one_of("format", self.format, FORMATS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

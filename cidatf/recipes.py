@@ -41,6 +41,8 @@ class Training:
 FINAL_RATE_SHARE = 0.01
 FULL_PACE_ERROR, LEAST_PACE = 0.12, 0.05
 BACKBONE_RATE = 1e-5
+# Of an adopted network for small images, which knows little that is worth sparing.
+SMALL_BACKBONE_RATE = 1e-3
 # CIDA's heads start from nothing, and need more steps than its encoders can bear.
 QUICK_HEAD_FACTOR = 5
 # Keras's 0.99 lags far behind in runs of a few hundred steps.
@@ -209,6 +211,7 @@ LEFT_OUT_FOLDS = 3
 # pasted on so many backgrounds.
 INVERSION = Training(0, (1000, 1000), 2, 3e-3)
 INVERSION_IMAGES, INVERSION_BACKGROUNDS = 5000, 4
+ADOPTED_WARM_UP = Training(0, (300, 300), 1, 3e-3)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -398,6 +401,8 @@ class Recipe(Generic[Adapt]):
 
 
 TUNED_SOURCE = SourceRecipe(Training(24, (200, 1500), 5, 3e-3))
+# Too short to learn wrong labels by heart.
+NOISY_SOURCE = Training(8, (150, 600), 2, 3e-3)
 F2L_SOURCE = SourceRecipe(
     Training(16, (200, 1000), 4, 6e-3, weight_decay=0.3),
     summary_images=SpecialistRecipe.summary_images,
@@ -556,6 +561,7 @@ class PrototypeShape:
         pooled_samples: How many samples' worth of the pooled covariance a class borrows.
         score_lead: Of a typical sample's best class, in scores. Log-densities lead by hundreds.
         stand_ins_a_class: Samples of earlier domains that enter an upgrade's prototypes.
+        most_covariances: In numbers. Where the classes' own would take more, they share one.
     """
 
     shrinkage: float = 0.1
@@ -563,6 +569,7 @@ class PrototypeShape:
     rejection_rounds: int = 8
     score_lead: float = 3
     stand_ins_a_class: int = 32
+    most_covariances: int = 100_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -655,11 +662,13 @@ class Calibration:
     Attributes:
         errors_a_dissent: Its error rate, as a multiple of how often neighbours get another class.
         prior_worth: How much dissent the labels need, to have half the say on that multiple.
+        errors_a_miss: The model errs less than the pseudo-labeller does while shots are hidden.
         fewest_witnesses, most_dissent: The neighbours that it takes to dispute a label.
     """
 
-    errors_a_dissent: float = 1.3
-    prior_worth: float = 4
+    errors_a_dissent: float = 1.5
+    prior_worth: float = 2
+    errors_a_miss: float = 0.8
     temperatures: tuple[float, float] = (0.1, 20)
     fewest_images: int = 20
     most_images: int = 3000
@@ -679,6 +688,8 @@ class Drift:
             Images come in series, so real batches differ by more than chance.
         assumed_images: Behind the means of a model that has no profile.
         still_usual: With a larger share of images nearer than the median, it is no shift.
+        usual_axes, group_deviations: A mean that leaves so many main directions of a domain, by so
+            many deviations of chance, shows a group of new images.
         unprofiled_shift: A batch that the profiles explain so much worse is of another domain.
     """
 
@@ -699,9 +710,67 @@ class Drift:
     least_shares: float = 0.1
     assumed_images: int = 100
     still_usual: float = 0.22
+    usual_axes: int = 24
+    group_deviations: float = 1.5
     unprofiled_shift: float = 0.05
 
 
+@dataclasses.dataclass(frozen=True)
+class Adoption:
+    """How a user's own classifier is taken in. A stored model depends on the first two.
+
+    Attributes:
+        stored_logits, encoded_logits: The factors of its logits among the backbone's features,
+            and among the encoder's.
+        probes: How many images judge the scaling.
+        saturated_lead: No trained classifier's best logit usually leads by more.
+        clear_misfit, equal_misfit: Two scalings differ clearly above the first, and not at all
+            below the second.
+        imagined_step, imagined_lead, imagined_spread: Of a class that no image shows: how far its
+            features lie from the usual ones, as a share of their length; the lead of its logit;
+            and its deviation in the encoder's features.
+        teachers_share: Of the disagreements with a model's predictions, those that are its errors.
+    """
+
+    stored_logits: float = 0.02
+    encoded_logits: float = 0.25
+    widest_features: int = 4096
+    most_images: int = 6000
+    most_images_a_class: int = 20
+    probes: int = 16
+    saturated_lead: float = 80
+    clear_misfit: float = 0.3
+    equal_misfit: float = 0.05
+    imagined_step: float = 0.5
+    imagined_lead: float = 8
+    imagined_spread: float = 0.5
+    confident_share: float = 0.95
+    mending_rounds: int = 2
+    teachers_share: float = 0.5
+    sharpness: float = 10
+    ridge_penalty: float = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Splitting:
+    """When a new class is taken to have been a part of an old one.
+
+    Attributes:
+        familiar_share: Of its images, which the parent must take for usual ones of that class.
+        widest_gap: The share of its cluster's edges that may lead to the rest of that class.
+        smallest_part: The least share of the old class that either part holds.
+        replayed: How many samples of the old class's past are shared out between the two.
+    """
+
+    familiar_share: float = 0.7
+    fewest_images: int = 12
+    widest_gap: float = 0.1
+    smallest_part: float = 0.1
+    replayed: int = 1200
+
+
+ADOPTION = Adoption()
+SPLITS = Splitting()
 AUGMENTATION = AugmentationLimits()
 CONTRAST = LocalContrast()
 REPLAY = ReplayShape()

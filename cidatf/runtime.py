@@ -20,18 +20,25 @@ def start_tensorflow() -> None:
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return
     # The C++ libraries write to the descriptor before they read the log level.
+    with silenced():
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    tf.get_logger().setLevel(logging.ERROR)
+    logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drops all that is written to standard error, by compiled libraries too."""
     terminal = os.dup(2)
     try:
         with Path(os.devnull).open("w") as sink:
             os.dup2(sink.fileno(), 2)
-            import tensorflow as tf
-
-            tf.config.list_physical_devices()
+            yield
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)
-    tf.get_logger().setLevel(logging.ERROR)
-    logging.getLogger("absl").setLevel(logging.ERROR)
 
 
 @contextlib.contextmanager

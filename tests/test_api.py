@@ -25,6 +25,9 @@ CONFIGS = {
     cidatf.discover: config.DiscoverConfig,
     cidatf.review: config.ReviewConfig,
     cidatf.drift: config.DriftConfig,
+    cidatf.adopt: config.AdoptConfig,
+    cidatf.edit: config.EditConfig,
+    cidatf.inspect: config.InspectConfig,
     cidatf.export: config.ExportConfig,
     cidatf.benchmark: config.BenchmarkConfig,
 }
@@ -35,7 +38,8 @@ FROZEN, IMAGES = FORMAT1 / "frozen", f"{FORMAT1}/images.npz"
 def test_each_function_names_types_and_documents_its_options(function):
     parameters = inspect.signature(function).parameters
     assert all(p.annotation is not p.empty and p.kind != p.VAR_KEYWORD for p in parameters.values())
-    shared = {cidatf.train: cidatf.upgrade, cidatf.tune: cidatf.follow}.get(function, function)
+    sharing = dict.fromkeys((cidatf.train, cidatf.adopt, cidatf.edit), cidatf.upgrade)
+    shared = (sharing | {cidatf.tune: cidatf.follow}).get(function, function)
     assert "Args:" in function.__doc__ and ">>> " in function.__doc__
     assert [n for n in parameters if f" {n}: " not in function.__doc__ + shared.__doc__] == []
     with pytest.raises(TypeError, match=f"Did you mean '{[*parameters][-1]}'"):

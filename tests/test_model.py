@@ -1,22 +1,13 @@
-"""A model's classes can be regrouped, and its head need not be ours."""
+"""A model's classes can be regrouped."""
 
-import dataclasses
 import json
 from pathlib import Path
 
-import keras
 import numpy as np
-import pytest
-from scipy.special import softmax
 
 import cidatf
 from cidatf.data.readers import read
-from cidatf.model.classifier import Classifier
-from cidatf.model.model import Model
 from cidatf.model.prototypes import Prototypes
-from cidatf.networks.backbones import shared_copy
-from cidatf.networks.heads import ForeignHead
-from cidatf.storage.atomic import file_digest
 from cidatf.storage.model_folder import ModelFolder, save_model
 from tests.support import FORMAT1, QUICK
 
@@ -61,28 +52,3 @@ def test_merged_prototypes_have_the_moments_of_both_classes():
     )
     np.testing.assert_allclose(merged.means[0], features.mean(axis=0), atol=1e-4)
     np.testing.assert_allclose(merged.covariances[0], np.cov(features.T), atol=0.03)
-
-
-def test_a_foreign_head_predicts_as_it_did_and_can_be_upgraded():
-    ours = cidatf.load(FORMAT1 / "frozen")
-    means = ours.replay.class_means()
-    head = keras.Sequential([keras.Input(means.shape[1:]), keras.layers.Dense(2, use_bias=False)])
-    head.set_weights([(means - means.mean(axis=0)).T])
-    head.save("theirs.keras")
-    foreign = ForeignHead(file_digest(Path("theirs.keras")), Path("theirs.keras"))
-    architecture = ours.classifier.architecture
-    classifier = Classifier(
-        dataclasses.replace(architecture, encoder="identity", foreign_head=foreign)
-    )
-    prototypes = Prototypes.of(classifier, *ours.replay.sample(100, np.random.default_rng(0)))
-    assert saved(Model.calibrated(classifier, prototypes, ours.replay, ours.unknown), "model") == 2
-    Path("theirs.keras").unlink()
-    features = shared_copy(architecture.backbone)(read("images", PROBE, labeled=False).images)
-    expected = softmax(head(features), axis=1)
-    np.testing.assert_allclose(cidatf.predict("model", PROBE).probabilities, expected, atol=2e-3)
-    data = {"target": f"{FORMAT1}/images.npz@near", "new_classes": "2", **QUICK | {"effort": 0.5}}
-    run = cidatf.upgrade("model", output_dir="run", **data)
-    assert run.metrics["test"]["after"]["all"] > 0.9
-    Path("run/model/head.keras").write_bytes(b"")
-    with pytest.raises(cidatf.InputError, match=r"head\.keras is truncated"):
-        cidatf.load(run)

@@ -10,12 +10,26 @@ from cidatf.data.augmentation import Augmentation
 from cidatf.labeling.evidence import Evidence
 from cidatf.labeling.graph import neighbour_count
 from cidatf.labeling.shift import novelty
+from cidatf.labeling.splits import familiar_as
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
 from cidatf.networks.layers import apply
 from cidatf.recipes import GraphLabeler, Labeler
 from cidatf.training.stages import Session
 from cidatf.training.supervised import supervised_stage
+
+
+def familiar_to(model: Model, target: Target) -> np.ndarray:
+    """Its class of each image that it finds familiar.
+
+    To a network from scratch, little of a far domain is, so half of its images must do.
+    """
+    probabilities, unknown = model.judge(target.images)
+    # A model that has seen no images has no threshold.
+    threshold = float(model.unknown.threshold) if model.unknown.threshold < 1 else 0.0
+    if not (target.only_shots or model.space.pretrained):
+        threshold = max(threshold, float(np.median(unknown)))
+    return familiar_as(probabilities, unknown, threshold)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +53,7 @@ class Observer:
         num_classes = len(classifier.class_names) + len(target.new_classes) + unseen_classes
         known = num_classes, target.shot_rows, target.shot_labels
         probabilities = classifier.probabilities(images)
+        familiar = familiar_to(self.past, target) if target.new_classes else None
         if not isinstance(labeler, GraphLabeler):
             features = classifier.embed(images)
             classes = self.past.replay.by_class(features.mean(axis=0, dtype=np.float32))
@@ -53,6 +68,7 @@ class Observer:
                 novelty=novelty(features, self.past.replay.domain_means),
                 texts=self.past.texts if target.texts is None else target.texts,
                 described=target.described,
+                familiar=familiar,
             )
         pool = images if target.rejects is None else np.concatenate([images, target.rejects])
         neighbours = neighbour_count(len(images), num_classes)
@@ -65,6 +81,7 @@ class Observer:
             probabilities,
             rejects=None if target.rejects is None else points[len(images) :],
             new_probabilities=self._new_probabilities(labeler, target),
+            familiar=familiar,
         )
 
     def _new_probabilities(self, labeler: GraphLabeler, target: Target) -> np.ndarray | None:

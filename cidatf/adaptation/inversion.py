@@ -6,7 +6,7 @@ from cidatf.adaptation.evidence import Observer
 from cidatf.data.augmentation import Augmentation, polarity_differs
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
-from cidatf.recipes import INVERSION, INVERSION_BACKGROUNDS, INVERSION_IMAGES
+from cidatf.recipes import ADOPTED_WARM_UP, INVERSION, INVERSION_BACKGROUNDS, INVERSION_IMAGES
 from cidatf.training.stages import Session
 from cidatf.training.supervised import supervised_stage
 
@@ -17,12 +17,21 @@ def face_domain(
     """Chooses the target's augmentation. If that is `invert`, a copy of the encoder learns it.
 
     Inverting always would cost accuracy, and would merge classes that brightness tells apart.
+    A copy of an adopted network first learns augmented images and smoothed labels, as cidatf's own
+    have: pseudo-labelling relies on a parent that is unsure of what it has not seen.
     """
     if not len(past.replay) or classifier.space.pretrained:
         return Observer(classifier, past, Augmentation.named(session.augment), session)
     images, labels = past.replay.sample(INVERSION_IMAGES, session.rng(f"{name} sketches"))
     differs = polarity_differs(images, target)
     augmentation = Augmentation.named(session.augment, invert=differs)
+    if classifier.is_as_adopted:
+        classifier, stage = classifier.copy(), (ADOPTED_WARM_UP, augmentation, session)
+        session.run(
+            supervised_stage(
+                f"{name} warm-up", classifier, (images, labels), *stage, train_head=False
+            )
+        )
     if differs and "invert" in augmentation.names:
         session.monitor.say("The target swaps light and dark: augmenting with invert.")
         images, labels = (np.concatenate([a] * INVERSION_BACKGROUNDS) for a in (images, labels))

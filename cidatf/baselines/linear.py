@@ -58,7 +58,6 @@ def upgrade(
         class_names=names,
         encoder="centred",
         levels=(Level(len(names)),),
-        foreign_head=None,
     )
     classifier = Classifier(architecture).assign(
         {

@@ -55,7 +55,8 @@ class Neighbourhoods:
         if left_out:
             rows, labels, given = left_out
             expected = self.dissent(rows, given).sum()
-            factor = (factor * worth + np.sum(labels != given)) / (worth + expected)
+            errors = CALIBRATION.errors_a_miss * np.sum(labels != given)
+            factor = (factor * worth + errors) / (worth + expected)
         return factor * float(self.dissent(slice(None), self.labels).mean())
 
     def disputed(self, shots: Labeled, parents: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.stats
 
 from cidatf.checks.check import Check, Finding, Unmeasured, heaviest
+from cidatf.labeling.graph import embed, nearest
 from cidatf.labeling.shift import unexplained
 from cidatf.model.model import Model
 from cidatf.model.profiles import Profile, flat
@@ -79,8 +80,8 @@ class Batch:
 
 
 def _unmoved(batch: Batch) -> Finding | Unmeasured:
-    if not len(batch.centres):
-        return Unmeasured("the model was trained on too few images to describe its domain")
+    if not (batch.model.profiles or len(batch.model.replay.domain_means)):
+        return Unmeasured("the model has seen too few images to describe its domain")
     return Finding(1 / (1 + max(batch.excess_shift, 0)))
 
 
@@ -93,6 +94,25 @@ def _familiar(batch: Batch) -> Finding | Unmeasured:
     return Finding(
         1 - max(float(excess), 0), heaviest(batch.model.class_names, batch.labels[is_far])
     )
+
+
+def _no_group(batch: Batch) -> Finding | None:
+    """Images of one new class pull the mean one way, in directions where chance moves it little.
+
+    Chance allows for each image having a near copy, as in a series.
+    """
+    if (home := batch.home) is None or not len(home.axes):
+        return None
+    points, count = home.off_axes(batch.points), len(batch.points)
+    gap = unexplained(points.mean(axis=0), home.off_axes(batch.centres))
+    centred = points - points.mean(axis=0)
+    products, twins = centred @ centred.T, nearest(embed(batch.points), 1)[0][:, 0]
+    usual = (products.trace() + products[np.arange(count), twins].sum()) / count
+    spread = (2 * np.mean(products[~np.eye(count, dtype=bool)] ** 2)) ** 0.5
+    excess = gap @ gap / (1 / count + 1 / home.counts.sum()) - usual
+    pull = np.maximum(centred @ gap, 0) ** 2
+    chance = float(scipy.stats.norm.sf(excess / (spread + 1e-9)))
+    return Finding(chance, heaviest(batch.model.class_names, batch.labels, pull))
 
 
 def _shares(batch: Batch) -> Finding | Unmeasured:
@@ -131,6 +151,13 @@ UNKNOWN_IMAGES = Check(
     "Some images are of no known class, or come from somewhere new",
     "cidatf review --model={model} --images={images} --output_dir=SHEET",
 )
+NEW_GROUP = dataclasses.replace(
+    UNKNOWN_IMAGES,
+    name="new_group",
+    title="Chance of the batch's pull away from the usual directions",
+    measure=_no_group,
+    doubtful=round(float(scipy.stats.norm.sf(DRIFT.group_deviations)), 3),
+)
 CLASS_SHARES = Check(
     "class_shares",
     "Overlap with the class shares of a known domain, allowing for chance",
@@ -140,7 +167,7 @@ CLASS_SHARES = Check(
     "The images look as before, but the classes come in other shares",
     "cidatf review --audit --model={model} --images={images} --output_dir=SHEET",
 )
-DRIFT_CHECKS = (SHIFTED, UNKNOWN_IMAGES, CLASS_SHARES)
+DRIFT_CHECKS = (SHIFTED, UNKNOWN_IMAGES, NEW_GROUP, CLASS_SHARES)
 Measured = dict[Check[Batch], Finding | Unmeasured | None]
 
 
@@ -148,6 +175,8 @@ def examine(batch: Batch) -> tuple[Check[Batch] | None, Measured]:
     """The one check that best explains what changed, if anything did, and all measurements."""
     measured = {check: check.measure(batch) for check in DRIFT_CHECKS}
     alarms = [c for c, found in measured.items() if isinstance(found, Finding) and c.rank(found)]
+    if alarms[:1] == [NEW_GROUP]:
+        return UNKNOWN_IMAGES, measured
     if UNKNOWN_IMAGES in alarms:
         # A few strange images move the mean too. A shift leaves few images as they were.
         home = batch.home
@@ -162,7 +191,8 @@ def profiled(model: Model, inputs: np.ndarray, rng: np.random.Generator) -> Mode
     sample = inputs[rng.permutation(len(inputs))[: DRIFT.most_profiled]]
     batch = Batch.of(model, sample)
     counts = np.bincount(batch.labels, minlength=len(model.class_names))
-    if (profile := Profile.fit(batch.points, counts, int(rng.integers(2**31)))) is None:
+    seed, is_frozen = int(rng.integers(2**31)), model.space.cached_backbone is not None
+    if (profile := Profile.fit(batch.points, counts, seed, with_axes=is_frozen)) is None:
         return model
 
     def is_covered(earlier: Profile) -> bool:

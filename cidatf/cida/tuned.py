@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import tensorflow as tf
 
+from cidatf.adaptation.evidence import familiar_to
 from cidatf.adaptation.inversion import face_domain
 from cidatf.adaptation.target import Target
 from cidatf.cida.upgrade import Upgrade, Upgraded
@@ -12,9 +13,11 @@ from cidatf.data.augmentation import Augmentation
 from cidatf.errors import some
 from cidatf.labeling.evidence import ABSTAINS, PseudoLabels, label_weights
 from cidatf.labeling.labelers import left_out_labels, pseudo_label
+from cidatf.labeling.splits import former_class, is_split, shared_out
 from cidatf.model.model import Model
 from cidatf.recipes import (
     FEW_PSEUDO_LABELS,
+    SPLITS,
     TENTATIVE_SHARE,
     NearestGuideLabeler,
     Recipe,
@@ -56,6 +59,23 @@ class TunedUpgrade(Upgrade):
             np.append(weights, [pseudo_worth / (len(rejects) + FEW_PSEUDO_LABELS)] * len(rejects)),
         )
 
+    def split_past(self, rows: np.ndarray, labels: np.ndarray) -> None:
+        """Where a new class was a part of an old one, that part must not be replayed as the old."""
+        self.past, rng = self.parent.replay, self.session.rng("split")
+        new = np.setdiff1d(labels[labels >= self.num_known], self.target.described)
+        familiar = familiar_to(self.parent, self.target)[rows] if len(new) else labels
+        formers = {int(label): former_class(familiar[labels == label]) for label in new}
+        for old in np.intersect1d([o for o in formers.values() if o is not None], self.past.labels):
+            parts = [label for label in formers if formers[label] == old]
+            classes = np.intersect1d([old, *parts], labels)
+            members = [
+                self.classifier.embed(self.target.images[rows[labels == c]]) for c in classes
+            ]
+            samples, _ = self.past.only([old]).sample(SPLITS.replayed, rng)
+            given = np.append(classes, old)[shared_out(samples, members)]
+            if is_split(given != old):
+                self.past = self.past.refitted(old, samples, given, rng)
+
     def stage(
         self,
         rows: np.ndarray,
@@ -65,6 +85,7 @@ class TunedUpgrade(Upgrade):
         name: str = "upgrade",
         shift: np.ndarray | None = None,
     ) -> Stage:
+        self.split_past(rows, labels)
         session, gaussians, recipe = self.session, self.gaussians.also_moved(shift), self.recipe
         examples, labels, weights = self.examples(rows, labels, pseudo_worth)
         training, augmentation = recipe.training, dataclasses.replace(augmentation, centred=True)
@@ -74,7 +95,7 @@ class TunedUpgrade(Upgrade):
             training = training.paced(float(np.average(misread, weights=weights)))
         schedule = session.schedule(training, len(labels))
         # Proxies reach only the heads, and add nothing for a class that has a replay Gaussian.
-        needs_proxies = len(np.unique(gaussians.labels)) < self.num_known
+        needs_proxies = not np.isin(range(self.num_known), gaussians.labels).all()
 
         def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
             count = schedule.rounds * training.batch_size

@@ -42,7 +42,7 @@ class Upgrade:
         to_target_space: f_e. It is needed in training only.
         to_source_space: f_d, through which the parent's frozen head judges known classes.
         new_head: g_t, with an unknown logit for the sake of later upgrades (section 8).
-        gaussians: Those that replay earlier domains. Proxies stand for the other classes.
+        past: The Gaussians of earlier domains.
     """
 
     def __init__(
@@ -67,7 +67,12 @@ class Upgrade:
         self.to_target_space = projection(self.classifier.width, "to_target_space", rng)
         self.num_known = len(parent.classifier.class_names)
         self.num_classes = len(self.classifier.class_names)
-        self.gaussians = parent.replayable if replays_inputs else parent.replay.only([])
+        self.past, self._replays = parent.replay, replays_inputs and parent.space.replayable
+
+    @property
+    def gaussians(self) -> ReplayGaussians:
+        """Those that are replayed. Proxies stand for the other classes."""
+        return self.past if self._replays else self.past.only([])
 
     def proxies(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         features, labels = self.parent.prototypes.sample(count, rng)
@@ -111,7 +116,7 @@ class Upgrade:
         Its unknown threshold is set on `typical` images, or else is the parent's.
         """
         rng, classifier = self.session.rng("upgrade result"), self.classifier
-        images, replay = self.target.images[rows], self.parent.replay
+        images, replay = self.target.images[rows], self.past
         if len(rows):
             plain, is_shot = classifier.embed(images), np.isin(rows, self.target.shot_rows)
             replay = replay.updated(ReplayGaussians.of_domain(plain, labels, is_shot, rng))

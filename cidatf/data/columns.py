@@ -14,6 +14,7 @@ _PATHS = (
 _LABELS = (
     *("label", "class", "classname", "category", "labels", "classes", "labelname"),
     *("categoryname", "choice", "tag", "tags", "groundtruth", "target", "classid", "labelid"),
+    *("prediction", "predictions", "predicted", "predictedlabel", "predictedclass", "pred"),
 )
 _DESCRIPTIONS = ("description", "descriptions", "text", "prompt", "caption", "definition")
 _NO_LABELS = (
@@ -47,6 +48,11 @@ def names_labels(header: Sequence[str], wanted: str | None = None) -> bool:
     return _find(header, [_key(wanted), *_LABELS] if wanted else _LABELS) is not None
 
 
+def heads_names(header: Sequence[str]) -> bool:
+    """Whether this is the header of a list of class names, with or without their numbers."""
+    return set(map(_key, header)) <= {*_LABELS, "name", "names", "classnames", "index", "id", ""}
+
+
 @dataclasses.dataclass(frozen=True)
 class Table:
     """The columns of a list. `header` is None where it has none."""
@@ -63,6 +69,12 @@ class Table:
         for line, cells in rows:
             label = self._one_hot(cells, flags, line) if column is None else cells[column]
             yield line, cells[self.image], label
+
+    def score_columns(self) -> list[int]:
+        """Those that may hold the probabilities of classes."""
+        keys, others = [_key(cell) for cell in self.header or ()], ("", *_LABELS, *_NO_LABELS)
+        found = [c for c, key in enumerate(keys) if c != self.image and key not in others]
+        return found or [c for c, key in enumerate(keys) if key == "score"]
 
     def _label_column(self, others: list[int], wanted: str | None) -> int | None:
         """None for one-hot columns. A column past the last is blank."""

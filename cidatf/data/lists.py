@@ -81,6 +81,23 @@ def read_list(path: Path, options: ListOptions) -> Domain:
     return Domain(str(path), objects(paths), ids, objects(labels) if options.labeled else None)
 
 
+def headed_table(lines: list[str]) -> tuple[Table | None, list[Row]]:
+    """The table whose header names a column of images, with its rows."""
+    for start, line in enumerate(lines[:_LONGEST_PREAMBLE]):
+        _require_short(line, start + 1)
+        for separator in SEPARATORS:
+            header = cells_of(line, separator)
+            if len(header) > 1 and (image := columns.path_column(header)) is not None:
+                table = Table(header, image, len(header))
+                return table, list(_rows(lines, start + 1, separator, table))
+    return None, []
+
+
+def entries_of(lines: list[str], label_column: str | None) -> Iterator[Entry]:
+    """(line, image, label) for each row, whether or not the images exist."""
+    return _entries(lines, ListOptions(labeled=True, label_column=label_column))[0]
+
+
 def has_column(lines: list[str], name: str) -> bool:
     """Whether a header, which stands above the first image, has this name among its cells."""
     top = (line[: limits.LONGEST_LINE] for line in lines[:_LONGEST_PREAMBLE])

@@ -21,24 +21,43 @@ _CHUNK_BYTES = 8_000_000
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
-    """Images are laid on white, stretched to a square, and made grey or colour.
+    """Images are laid on white, stretched to one shape, and made grey or colour.
 
     Attributes:
+        size: The height, and the width unless that is given.
+        resize, crops: As an adopted classifier needs it: one of `config.RESIZES`, and whether the
+            middle of an image is taken in place of stretching it.
         pixel_range: Of images that are not 8-bit, once the model has been trained on some.
     """
 
     size: int
     channels: int
     pixel_range: PixelRange | None = None
+    width: int | None = None
+    resize: str = "antialiased"
+    crops: bool = False
+
+    @classmethod
+    def of(
+        cls, height: int, width: int, channels: int, resize: str, crops: bool = False
+    ) -> "Preprocessing":
+        return cls(height, channels, None, None if width == height else width, resize, crops)
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.size, self.size, self.channels
+        return self.size, self.width or self.size, self.channels
 
     def __call__(self, pixels: tf.Tensor) -> tf.Tensor:
         """Maps uint8 (N, height, width, 1, 3 or 4) to uint8 (N, *shape)."""
-        images = tf.image.resize(_on_white(pixels), self.shape[:2], antialias=True)
-        images = tf.broadcast_to(images, [tf.shape(images)[0], self.size, self.size, 3])
+        images, sides = _on_white(pixels), self.shape[:2]
+        is_smooth = self.resize == "antialiased"
+        images = tf.image.resize(
+            _middle(images, *sides) if self.crops else images,
+            sides,
+            "bilinear" if is_smooth else self.resize,
+            antialias=is_smooth,
+        )
+        images = tf.broadcast_to(images, [tf.shape(images)[0], *sides, 3])
         if self.channels == 1:
             images = tf.reduce_sum(images * [0.299, 0.587, 0.114], axis=3, keepdims=True)
         return tf.saturate_cast(tf.round(images), tf.uint8)
@@ -80,6 +99,15 @@ def survey(domain: Domain) -> tuple[int, bool]:
             few = pixels[:: 1 + sides[-1] // 128, :: 1 + sides[-1] // 128, :3]
             coloured |= bool(np.ptp(few, axis=2).max() > 8)
     return int(np.median(sides or [0])), coloured
+
+
+def _middle(images: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    """The largest part of that shape."""
+    rows, columns = tf.unstack(tf.shape(images)[1:3])
+    high = tf.clip_by_value(columns * height // width, 1, rows)
+    wide = tf.clip_by_value(rows * width // height, 1, columns)
+    top, left = (rows - high) // 2, (columns - wide) // 2
+    return images[:, top : top + high, left : left + wide]
 
 
 def _on_white(pixels: tf.Tensor) -> tf.Tensor:

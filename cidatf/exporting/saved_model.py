@@ -8,10 +8,6 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from cidatf.exporting.decoding import checked, decode, refuse_huge
 from cidatf.model.model import Model
-from cidatf.recipes import UNKNOWN
-from cidatf.storage.atomic import write_json
-
-CLASS_NAMES = Path("assets", "class_names.json")
 
 
 def write_saved_model(model: Model, folder: Path) -> None:
@@ -53,9 +49,6 @@ def write_saved_model(model: Model, folder: Path) -> None:
     archive.add_endpoint("serving_default", from_files, [tf.TensorSpec([None], tf.string)])
     archive.add_endpoint("from_pixels", from_pixels, [tf.TensorSpec([None] * 4, tf.uint8)])
     archive.write_out(str(folder), verbose=False)
-    write_json(folder / CLASS_NAMES, model.class_names)
-    alarm = {"threshold": float(threshold), "false_alarm_rate": UNKNOWN.false_alarm_rate}
-    write_json(folder / "assets" / "unknown.json", alarm)
     _write_warm_up(preprocessing.shape, folder / "assets.extra" / "tf_serving_warmup_requests")
 
 

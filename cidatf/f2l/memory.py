@@ -51,6 +51,11 @@ class Memory:
         grown = self.joined(Memory(images[rows], labels[rows], np.full(len(rows), domain)))
         return grown.take(np.sort(np.argsort(grown._ranks(), kind="stable")[:cap]))
 
+    def regrouped(self, columns: np.ndarray) -> "Memory":
+        """With each label's column in its place, and without the images of those at -1."""
+        kept = self.take(columns[self.labels] >= 0)
+        return dataclasses.replace(kept, labels=columns[kept.labels].astype(np.int32))
+
     def split(self) -> tuple["Memory", "Memory"]:
         """The rows to replay, and a tenth of each domain's that measures forgetting."""
         held_out = self._ranks() % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1

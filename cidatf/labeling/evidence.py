@@ -32,6 +32,7 @@ class Evidence:
         novelty: How far the domain lies from all earlier ones, in units of its own variance.
         texts: (classes, D), the names or descriptions as unit vectors among the features.
         described: The classes whose one shot was imagined from their text.
+        familiar: (N,) the parent's class of each image that it finds familiar, and else -1.
     """
 
     features: np.ndarray
@@ -47,6 +48,7 @@ class Evidence:
     novelty: float = 1.0
     texts: np.ndarray | None = None
     described: np.ndarray = dataclasses.field(default_factory=_no_rows)
+    familiar: np.ndarray | None = None
 
     @property
     def earlier_points(self) -> np.ndarray:
@@ -66,7 +68,7 @@ class Evidence:
 
     def take(self, rows: np.ndarray) -> "Evidence":
         """Of these rows, which are in order and hold the shots."""
-        names = ("features", "probabilities", "new_probabilities")
+        names = ("features", "probabilities", "new_probabilities", "familiar")
         parts = {n: v[rows] for n in names if (v := getattr(self, n)) is not None}
         return dataclasses.replace(self, shot_rows=np.searchsorted(rows, self.shot_rows), **parts)
 
@@ -76,7 +78,7 @@ class Evidence:
         known, new = np.split(probabilities, [self.probabilities.shape[1]], axis=1)
         known = known / (known.sum(axis=1, keepdims=True) + 1e-30)
         return dataclasses.replace(
-            self, probabilities=known, new_probabilities=new if new.size else None
+            self, probabilities=known, new_probabilities=new if new.size else None, familiar=None
         )
 
     @functools.cached_property

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from cidatf.labeling.evidence import Evidence, PseudoLabels
 from cidatf.labeling.graph_labels import spread_labels
 from cidatf.labeling.mixture import mixture_labels
+from cidatf.labeling.splits import with_splits
 from cidatf.recipes import (
     LEFT_OUT_FOLDS,
     GraphLabeler,
@@ -34,7 +35,7 @@ LABELERS: dict[type, Callable[[Any, Evidence], PseudoLabels]] = {
 
 
 def pseudo_label(labeler: Labeler, evidence: Evidence) -> PseudoLabels:
-    return LABELERS[type(labeler)](labeler, evidence)
+    return with_splits(LABELERS[type(labeler)](labeler, evidence), evidence)
 
 
 def left_out_labels(labeler: Labeler, evidence: Evidence) -> tuple[np.ndarray, np.ndarray] | None:

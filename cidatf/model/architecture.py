@@ -9,33 +9,31 @@ from cidatf.data.preprocessing import Preprocessing
 from cidatf.data.ranges import WORDS, PixelRange
 from cidatf.model.spaces import InputSpace, space_of
 from cidatf.networks.backbones import Backbone
-from cidatf.networks.heads import ForeignHead, Level
+from cidatf.networks.encoders import ADOPTED_ENCODERS, ADOPTED_SMALL
+from cidatf.networks.heads import Level
 
-BACKBONE_FILE, HEAD_FILE = "backbone.keras", "head.keras"
-_LATER_ENCODERS = ("projection", "centred", "identity")
+BACKBONE_FILE = "backbone.keras"
+_LATER_ENCODERS = ("projection", "centred", *ADOPTED_ENCODERS)
 
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:
-    """A `foreign_head` takes the place of the first level's own layers."""
-
     class_names: tuple[str, ...]
     preprocessing: Preprocessing
     encoder: str
     levels: tuple[Level, ...]
     backbone: Backbone | None = None
-    foreign_head: ForeignHead | None = None
     local_contrast: bool = False
 
     @property
     def space(self) -> InputSpace:
-        return space_of(self.preprocessing, self.backbone, self.local_contrast)
+        on_pixels = self.encoder == ADOPTED_SMALL
+        return space_of(self.preprocessing, self.backbone, self.local_contrast, on_pixels)
 
     @property
-    def files(self) -> dict[str, Backbone | ForeignHead]:
+    def files(self) -> dict[str, Backbone]:
         """The Keras files that it needs, by their names in a model folder."""
-        parts = {BACKBONE_FILE: self.backbone, HEAD_FILE: self.foreign_head}
-        return {name: part for name, part in parts.items() if part}
+        return {BACKBONE_FILE: self.backbone} if self.backbone else {}
 
     @property
     def format_version(self) -> int:
@@ -43,7 +41,7 @@ class Architecture:
         is_regrouped = any(level.columns for level in self.levels)
         has_range = self.preprocessing.pixel_range not in (None, WORDS)
         has_text = self.backbone and self.backbone.reads_text
-        later = self.foreign_head, self.local_contrast, is_regrouped, has_range, has_text
+        later = self.local_contrast, is_regrouped, has_range, has_text
         return 2 if any(later) or self.encoder in _LATER_ENCODERS else 1
 
     def with_range(self, pixel_range: PixelRange | None) -> "Architecture":
@@ -54,27 +52,27 @@ class Architecture:
         """Fields that format 1 lacks are left out unless they are used."""
         fields = dataclasses.asdict(self)
         fields["pixel_range"] = fields["preprocessing"].pop("pixel_range")
-        for part in filter(None, [fields["backbone"], fields["foreign_head"]]):
-            del part["file"]
-            part.pop("identities", None)
-        later = [(fields, name) for name in ("foreign_head", "pixel_range", "local_contrast")]
-        later += [(level, "columns") for level in fields["levels"]]
-        later += [(fields["backbone"], "reads_text")] if self.backbone else []
-        for part, name in later:
-            if not part[name]:
+        later: list[tuple[dict[str, Any], str, Any]] = [(fields, "pixel_range", None)]
+        later += [(fields, "local_contrast", False)]
+        later += [(level, "columns", ()) for level in fields["levels"]]
+        usual = {"width": None, "resize": Preprocessing.resize, "crops": False}
+        later += [(fields["preprocessing"], *pair) for pair in usual.items()]
+        if backbone := fields["backbone"]:
+            del backbone["file"], backbone["identities"]
+            later += [(backbone, "reads_text", False), (backbone, "dtype", Backbone.dtype)]
+        for part, name, unused in later:
+            if part[name] == unused:
                 del part[name]
         return fields
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any], folder: Path) -> "Architecture":
-        backbone, head = fields["backbone"], fields.get("foreign_head")
-        span = fields.get("pixel_range")
+        backbone, span = fields["backbone"], fields.get("pixel_range")
         return cls(
             tuple(fields["class_names"]),
             Preprocessing(**fields["preprocessing"], pixel_range=span and PixelRange(**span)),
             fields["encoder"],
             tuple(Level(**f | {"columns": tuple(f.get("columns", ()))}) for f in fields["levels"]),
             backbone and Backbone(**backbone, file=folder / BACKBONE_FILE),
-            head and ForeignHead(**head, file=folder / HEAD_FILE),
             bool(fields.get("local_contrast")),
         )

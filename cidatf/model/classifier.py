@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf.model.architecture import Architecture
-from cidatf.networks.encoders import build_encoder, trunk_of
+from cidatf.networks.encoders import ADOPTED_ENCODERS, build_encoder, trunk_of
 from cidatf.networks.heads import Level, build_head
 from cidatf.networks.layers import apply
 
@@ -27,12 +27,13 @@ class Classifier:
         self.architecture, self.precision = architecture, precision
         self.class_names = architecture.class_names
         self.space = space = architecture.space
+        backbone, first = space.trained_backbone(), architecture.levels[0].classes
         self.encoder = build_encoder(
-            architecture.encoder, space.shape, rng, space.trained_backbone(), precision
+            architecture.encoder, space.shape, rng, backbone, precision, first
         )
         self.trunk = trunk_of(self.encoder)
         self.width: int = self.encoder.output.shape[1]
-        self.head = build_head(architecture.levels, self.width, rng, architecture.foreign_head)
+        self.head = build_head(architecture.levels, self.width, rng)
         # The unknown logit shapes training; predictions choose among the classes.
         probabilities = keras.ops.softmax(self.head(self.encoder.output)[:, :-1])
         described = self.trunk if space.pretrained else self.encoder
@@ -40,6 +41,12 @@ class Classifier:
             [probabilities, keras.ops.cast(described.output, "float32")], axis=1
         )
         self.network = keras.Model(self.encoder.input, outputs)
+
+    @property
+    def is_as_adopted(self) -> bool:
+        """Whether it is a user's own classifier that nothing has trained since."""
+        is_adopted = self.architecture.encoder in ADOPTED_ENCODERS
+        return is_adopted and not self.encoder.get_layer("correction").kernel.numpy().any()
 
     def logits(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
         """(N, classes + 1) logits of prepared images; the last is "unknown"."""
@@ -122,7 +129,7 @@ class Classifier:
 
     def _variables(self) -> dict[str, keras.Variable]:
         own = [v for v in self.network.weights if not hasattr(v, "pretrained")]
-        # The layers of a backbone or a foreign head may share their names.
+        # The layers of a backbone may share their names.
         pretrained = [v for v in self.network.weights if hasattr(v, "pretrained")]
         return {f"{v.path.split('/')[-2]}.{v.name}": v for v in own} | {
             f"backbone.{index}": variable for index, variable in enumerate(pretrained)

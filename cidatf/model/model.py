@@ -154,11 +154,15 @@ class Model:
         threshold = float(self.unknown.threshold)
         return Predictions(domain.ids.tolist(), self.class_names, probabilities, unknown, threshold)
 
-    def regrouped(self, changes: Mapping[str, str | None]) -> "Model":
-        """Gives classes other names. Those that then share one are merged, and None retires."""
+    def regrouping(self, changes: Mapping[str, str | None]) -> tuple[list[str], np.ndarray]:
+        """The names after these changes, and each present class's position among them, or -1."""
         names = [changes.get(name, name) for name in self.class_names]
         kept = [name for name in dict.fromkeys(names) if name is not None]
-        columns = np.array([-1 if name is None else kept.index(name) for name in names])
+        return kept, np.array([-1 if name is None else kept.index(name) for name in names])
+
+    def regrouped(self, changes: Mapping[str, str | None]) -> "Model":
+        """Gives classes other names. Those that then share one are merged, and None retires."""
+        kept, columns = self.regrouping(changes)
         model = Model.calibrated(
             self.classifier.regrouped(kept, columns),
             self.prototypes.regrouped(columns),
@@ -168,7 +172,7 @@ class Model:
         )
         profiles = tuple(profile.regrouped(columns) for profile in self.profiles)
         model = dataclasses.replace(model.succeeding(self), profiles=profiles)
-        firsts = [names.index(name) for name in kept]
+        firsts = [columns.tolist().index(column) for column in range(len(kept))]
         return model.with_texts(None if self.texts is None else self.texts[firsts])
 
     def with_texts(self, texts: np.ndarray | None) -> "Model":

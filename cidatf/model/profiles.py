@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.utils.extmath import randomized_svd
 
 from cidatf.recipes import DRIFT, REPLAY
 
@@ -22,14 +23,18 @@ class Profile:
         centres: (K, D) the means of its clusters. None is of so few images as to show one.
         distances: From images that the centres were not fitted to, to the nearest centre.
         counts: (classes,) how many of its images the model gave each class.
+        axes: (A, D) the main directions of a backbone's features, and none for pixels.
     """
 
     centres: np.ndarray
     distances: np.ndarray
     counts: np.ndarray
+    axes: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray, counts: np.ndarray, seed: int) -> "Profile | None":
+    def fit(
+        cls, points: np.ndarray, counts: np.ndarray, seed: int, with_axes: bool
+    ) -> "Profile | None":
         """Of (N, D) points in random order. None if they are too few."""
         if len(points) < DRIFT.fewest_profiled:
             return None
@@ -40,11 +45,18 @@ class Profile:
         )
         sizes = np.bincount(clusters.labels_, minlength=count)
         centres = clusters.cluster_centers_[sizes >= REPLAY.fewest_images].astype(np.float16)
-        profile = cls(centres, np.zeros(0), counts)
+        rank = min(DRIFT.usual_axes, len(points) // REPLAY.images_an_axis)
+        centred = points - points.mean(axis=0)
+        axes = randomized_svd(centred, rank, random_state=0)[2] if with_axes else centred[:0]
+        profile = cls(centres, np.zeros(0), counts, axes.astype(np.float16))
         return dataclasses.replace(profile, distances=np.sort(profile.distances_of(held_out)))
 
     def distances_of(self, points: np.ndarray) -> np.ndarray:
         return pairwise_distances_argmin_min(points, flat(self.centres))[1]
+
+    def off_axes(self, points: np.ndarray) -> np.ndarray:
+        axes = self.axes.astype(np.float32)
+        return points - points @ axes.T @ axes
 
     def strangeness(self, points: np.ndarray) -> np.ndarray:
         """(N,) distances, as multiples of the one that few of the domain's own images pass."""

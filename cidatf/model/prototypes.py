@@ -39,7 +39,10 @@ def _shrink(covariances: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Prototypes:
-    """Means (C, D) and covariances (C, D, D) of the classes, and those of all features."""
+    """Means (C, D) and covariances (C, D, D) of the classes, and those of all features.
+
+    Where those covariances would take too much room, the classes share one: (1, D, D).
+    """
 
     means: np.ndarray
     covariances: np.ndarray
@@ -53,20 +56,23 @@ class Prototypes:
         """Makes one pass over (features, labels) batches, keeping only their moments."""
         counts = np.zeros((num_classes, 1, 1))
         sums = np.zeros((num_classes, width))
-        products = np.zeros((num_classes, width, width))
+        is_shared = num_classes * width**2 > PROTOTYPES.most_covariances
+        products = np.zeros((1 if is_shared else num_classes, width, width))
         for features, labels in batches:
             for label in np.unique(labels):
                 members = features[labels == label].astype(np.float64)
                 counts[label] += len(members)
                 sums[label] += members.sum(axis=0)
-                products[label] += members.T @ members
+                products[0 if is_shared else label] += members.T @ members
         total = counts.sum()
         means = sums / np.maximum(counts[:, 0], 1)
-        scatters = products - counts * means[:, :, None] * means[:, None, :]
-        # A class of one or two images borrows its spread from the others.
-        pooled = scatters.sum(axis=0) / total
-        borrowed = PROTOTYPES.pooled_samples
-        covariances = (scatters + borrowed * pooled) / (counts + borrowed)
+        if is_shared:
+            covariances = (products - means.T @ sums) / total
+        else:
+            scatters = products - counts * means[:, :, None] * means[:, None, :]
+            # A class of one or two images borrows its spread from the others.
+            borrowed, pooled = PROTOTYPES.pooled_samples, scatters.sum(axis=0) / total
+            covariances = (scatters + borrowed * pooled) / (counts + borrowed)
         mean = sums.sum(axis=0) / total
         return cls(
             means.astype(np.float32),
@@ -86,10 +92,12 @@ class Prototypes:
         means, covariances = [], []
         for members in (columns == column for column in range(columns.max() + 1)):
             means.append(self.means[members].mean(axis=0))
-            offsets = self.means[members] - means[-1]
-            between = offsets.T @ offsets / len(offsets)
-            covariances.append(self.covariances[members].mean(axis=0) + between)
-        return dataclasses.replace(self, means=np.stack(means), covariances=np.stack(covariances))
+            if len(self.covariances) > 1:
+                offsets = self.means[members] - means[-1]
+                between = offsets.T @ offsets / len(offsets)
+                covariances.append(self.covariances[members].mean(axis=0) + between)
+        stacked = np.stack(covariances) if covariances else self.covariances
+        return dataclasses.replace(self, means=np.stack(means), covariances=stacked)
 
     @functools.cached_property
     def classes(self) -> Any:
@@ -118,7 +126,7 @@ class Prototypes:
         `radius` of their likeliest class after a bounded search, the farthest make up the rest.
         """
         peaks = self.classes.log_prob(self.means).numpy()
-        wanted, count = count, min(count, -(-_MOST_WORK // self.covariances.size))
+        wanted, count = count, min(count, -(-_MOST_WORK // (self.means.size * self.means.shape[1])))
         drawn, squares = [], []
         for _ in range(PROTOTYPES.rejection_rounds):
             drawn.append(self.overall.sample(count, seed=_stateless_seed(rng)).numpy())
@@ -153,7 +161,7 @@ class PrototypeScores:
     def follow(self, prototypes: Prototypes, features: np.ndarray) -> None:
         """The (N, D) features set the temperature: a saturated softmax would have no gradient."""
         self._means.assign(prototypes.means)
-        self._factors.assign(prototypes.classes.scale_tril)
+        self._factors.assign(tf.broadcast_to(prototypes.classes.scale_tril, self._factors.shape))
         sample = features[:: -(-len(features) // _BATCH)]
         ranked = np.sort(_log_densities(self._means, self._factors, sample), axis=1)
         lead = float(np.median(ranked[:, -1] - ranked[:, -2]))

@@ -94,7 +94,7 @@ class ReplayGaussians:
     @property
     def domain_means(self) -> np.ndarray:
         """Of those with a spread. A few shots do not show that a domain has been met."""
-        return self.means[self.axes.reshape(len(self), -1).any(axis=1)]
+        return self.means[self.axes.any(axis=tuple(range(1, self.axes.ndim)))]
 
     def updated(self, new: "ReplayGaussians") -> "ReplayGaussians":
         """Takes in a domain. What repeats an earlier one adds no Gaussian."""
@@ -149,6 +149,14 @@ class ReplayGaussians:
     def regrouped(self, columns: np.ndarray) -> "ReplayGaussians":
         kept = self.only(np.flatnonzero(columns >= 0))
         return dataclasses.replace(kept, labels=columns[kept.labels].astype(np.int32))
+
+    def refitted(
+        self, old: int, samples: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    ) -> "ReplayGaussians":
+        """With one class's Gaussians made anew, from its samples with these labels."""
+        parts = self.fit(samples, labels, rng, labeled=False)
+        was_labeled = (parts.labels == old) & self.only([old]).labeled.any()
+        return self._take(self.labels != old) + dataclasses.replace(parts, labeled=was_labeled)
 
     def class_means(self) -> np.ndarray:
         """(classes, features), over all domains."""

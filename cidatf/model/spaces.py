@@ -106,6 +106,19 @@ class ContrastSpace(InputSpace):
 
 
 @dataclasses.dataclass(frozen=True)
+class AdoptedPixelSpace(InputSpace):
+    """Pixels in memory, for a user's own small network, which is trained as one from scratch is."""
+
+    backbone: Backbone
+
+    def trained_backbone(self) -> keras.Model:
+        return self.backbone.unfrozen()
+
+    def describe(self, encoder: str) -> str:
+        return f"network {self.backbone.name!r}, adopted"
+
+
+@dataclasses.dataclass(frozen=True)
 class FeatureSpace(InputSpace):
     """The features of a frozen backbone, which sees each image once."""
 
@@ -125,12 +138,12 @@ class FeatureSpace(InputSpace):
         return dataclasses.replace(domain, images=features, originals=domain.images)
 
     def empty(self) -> np.ndarray:
-        return np.zeros((0, *self.shape), np.float16)
+        return np.zeros((0, *self.shape), self.backbone.dtype)
 
     def from_pixels(self, pixels: keras.KerasTensor) -> keras.KerasTensor:
         features = shared_copy(self.backbone)(pixels, training=False)
         # Rounded as the cache rounds them.
-        return keras.ops.cast(keras.ops.cast(features, "float16"), "float32")
+        return keras.ops.cast(keras.ops.cast(features, self.backbone.dtype), "float32")
 
     def augmentations(self, names: Sequence[str]) -> Sequence[str]:
         if list(names) not in (["auto"], ["none"]):
@@ -164,11 +177,7 @@ class PhotoSpace(InputSpace):
         return as_photos(stored)
 
     def trained_backbone(self) -> keras.Model:
-        network = self.backbone.load()
-        # It may have been saved frozen, and a loaded Sequential does not pass the switch on.
-        for layer in network._flatten_layers():
-            layer.trainable = True
-        return network
+        return self.backbone.unfrozen()
 
     def augmentations(self, names: Sequence[str]) -> Sequence[str]:
         return FOR_PHOTOS if list(names) == ["auto"] else names
@@ -178,8 +187,10 @@ class PhotoSpace(InputSpace):
 
 
 def space_of(
-    preprocessing: Preprocessing, backbone: Backbone | None, local_contrast: bool
+    preprocessing: Preprocessing, backbone: Backbone | None, local_contrast: bool, on_pixels: bool
 ) -> InputSpace:
     if backbone is None:
         return (ContrastSpace if local_contrast else InputSpace)(preprocessing)
+    if on_pixels:
+        return AdoptedPixelSpace(preprocessing, backbone)
     return (PhotoSpace if backbone.finetuned else FeatureSpace)(preprocessing, backbone)

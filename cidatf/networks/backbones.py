@@ -41,6 +41,7 @@ class Backbone:
         width: The length of its feature vectors.
         sha256: Of the file, which holds the weights and the scaling.
         finetuned: Whether it is trained. If not, its features take the place of the images.
+        dtype: Of its features in the cache. Those that hold logits must not be rounded.
         reads_text: Whether its features lie in one space with those of a text model.
         identities: Before it is part of a model: what a run's fingerprint may know it by. The
             first is that of its origin, since wrapping it again gives a file of another digest.
@@ -53,9 +54,17 @@ class Backbone:
     file: Path = dataclasses.field(compare=False)
     identities: tuple[str, ...] = dataclasses.field(default=(), compare=False)
     reads_text: bool = False
+    dtype: str = "float16"
 
     def load(self) -> keras.Model:
         return open_model(self.file)
+
+    def unfrozen(self) -> keras.Model:
+        network = self.load()
+        # It may have been saved frozen, and a loaded Sequential does not pass the switch on.
+        for layer in network._flatten_layers():
+            layer.trainable = True
+        return network
 
 
 @functools.lru_cache(maxsize=2)
@@ -71,7 +80,7 @@ def open_model(file: Path) -> keras.Model:
         with warnings.catch_warnings(action="ignore"), keras_defaults():
             return keras.saving.load_model(file, compile=False, safe_mode=True)
     except Exception as error:  # Keras's errors have no common base.
-        raise InputError(f"cannot load {str(file)!r} in safe mode: {_gist(error)}") from error
+        raise InputError(f"cannot load {str(file)!r} in safe mode: {gist(error)}") from error
 
 
 def reads_text(name: str) -> bool:
@@ -99,16 +108,21 @@ def wrapped(
         )
     if channels == 1 and scaling in ("imagenet", "caffe"):
         raise InputError(f"it takes grey images, and --scaling={scaling} is for colour")
-    multiplier, offset = (
-        np.asarray(v).tolist() for v in (_SCALINGS[scaling] if scaling else scale)
-    )
     pixels = keras.Input((size, size, channels), name="pixels")
-    ordered = keras.ops.flip(pixels, axis=3) if scaling == "caffe" else pixels
-    scaled = keras.layers.Rescaling(multiplier, offset, name="pixel_scale")(ordered)
-    features = keras.Model(network.inputs[0], _feature_output(network, layer))(scaled)
+    described = keras.Model(network.inputs[0], _feature_output(network, layer))
+    features = described(scaled(pixels, scaling, scale))
     if features.dtype != "float32":
         features = keras.ops.cast(features, "float32")
     return keras.Model(pixels, _pooled(features, pooling), name="backbone")
+
+
+def scaled(pixels: Any, scaling: str | None, usual: Any = None) -> Any:
+    """Of values in 0..255: by a scaling's name, or else by the `usual` factor and offset."""
+    multiplier, offset = (
+        np.asarray(v).tolist() for v in (_SCALINGS[scaling] if scaling else usual)
+    )
+    ordered = keras.ops.flip(pixels, axis=3) if scaling == "caffe" else pixels
+    return keras.layers.Rescaling(multiplier, offset, name="pixel_scale")(ordered)
 
 
 def _preset(preset: str, size: int | None) -> tuple[keras.Model, int, tuple[Any, Any]]:
@@ -129,7 +143,7 @@ def _preset(preset: str, size: int | None) -> tuple[keras.Model, int, tuple[Any,
                 "Connect it once, or copy the --cache_dir of a machine that has used the backbone"
             ) from error
         raise InputError(
-            f"cannot load {preset!r} as a keras-hub preset of an image model: {_gist(error)}"
+            f"cannot load {preset!r} as a keras-hub preset of an image model: {gist(error)}"
         ) from error
     if converter is None:
         return network, size, _stated_scaling(preset)
@@ -191,7 +205,6 @@ def _feature_output(network: keras.Model, layer: str | None) -> keras.KerasTenso
 
 
 def _pooled(features: keras.KerasTensor, pooling: str | None) -> keras.KerasTensor:
-    """One vector, whose entries have a mean square of 1."""
     rank, is_map = len(features.shape), len(features.shape) == 4
     if pooling and (rank == 2 or (is_map and pooling == "first")):
         raise InputError(f"--pooling={pooling} does not suit features shaped {features.shape[1:]}")
@@ -202,11 +215,16 @@ def _pooled(features: keras.KerasTensor, pooling: str | None) -> keras.KerasTens
     elif rank > 2:
         reduce = keras.ops.max if pooling == "max" else keras.ops.mean
         features = reduce(features, axis=tuple(range(1, rank - 1)))
-    if is_map:
+    return normalised(features, roots=is_map)
+
+
+def normalised(features: Any, roots: bool) -> Any:
+    """(N, D) vectors whose entries have a mean square of 1."""
+    if roots:
         # A square root keeps a few strong channels from ruling all distances.
         features = features / keras.ops.sqrt(keras.ops.abs(features) + 1e-4)
     return keras.layers.UnitNormalization()(features) * features.shape[1] ** 0.5
 
 
-def _gist(error: Exception) -> str:
+def gist(error: Exception) -> str:
     return " ".join(str(error).split())[:300]

@@ -7,8 +7,11 @@ import keras
 import numpy as np
 
 from cidatf.networks.layers import apply, batch_norm, dense, glorot
+from cidatf.recipes import ADOPTION, BACKBONE_RATE, SMALL_BACKBONE_RATE
 
 _TRUNK = "trunk"
+# Around a user's own classifier, which is their backbone. The second is trained on pixels.
+ADOPTED, ADOPTED_SMALL = ADOPTED_ENCODERS = "adopted", "adopted_small"
 
 
 def build_encoder(
@@ -17,8 +20,9 @@ def build_encoder(
     rng: np.random.Generator,
     backbone: keras.Model | None,
     precision: str,
+    first_classes: int = 0,
 ) -> keras.Model:
-    """`backbone` is given only where it is to be trained.
+    """`backbone` is given only where it is to be trained. `first_classes` are the first model's.
 
     Whatever the precision inside, the features are float32, as heads, losses and prototypes are.
     """
@@ -26,8 +30,11 @@ def build_encoder(
     if backbone is None and len(shape) == 3:
         x = keras.layers.Rescaling(1 / 255, name="scale")(inputs)
     else:
-        x = _Trunk(backbone, name=_TRUNK)(inputs)
-    features = ENCODERS[name](x, rng)
+        x = _Trunk(backbone, SMALL_BACKBONE_RATE if name == ADOPTED_SMALL else BACKBONE_RATE)(
+            inputs
+        )
+    is_adopted = name in ADOPTED_ENCODERS
+    features = _adopted(x, rng, first_classes) if is_adopted else ENCODERS[name](x, rng)
     if precision != "float32":
         for layer in keras.Model(inputs, features)._flatten_layers():
             layer.dtype_policy = precision
@@ -38,14 +45,18 @@ def build_encoder(
 class _Trunk(keras.Layer):
     """A backbone whose BatchNorm keeps its pretrained statistics, as small batches need."""
 
-    def __init__(self, backbone: keras.Model | None, name: str) -> None:
-        super().__init__(name=name)
+    def __init__(self, backbone: keras.Model | None, most_rate: float) -> None:
+        super().__init__(name=_TRUNK)
         self.backbone = backbone
         for variable in self.weights:
-            variable.pretrained = True
+            variable.pretrained, variable.most_rate = True, most_rate
 
     def call(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         return inputs if self.backbone is None else self.backbone(inputs, training=False)
+
+    def as_plain(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        """Its outputs, by layers that load without cidatf."""
+        return self.call(inputs)
 
 
 def _convolve(
@@ -119,6 +130,14 @@ def _adapter(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTenso
     return _normalised(x, 128, "features", rng)
 
 
+def _adopted(x: keras.KerasTensor, rng: np.random.Generator, classes: int) -> keras.KerasTensor:
+    """The backbone's last outputs are its logits. An adapter adds a correction, at first none."""
+    adapted = _adapter(x[:, :-classes], rng)
+    correction = dense(classes, "correction", rng, kernel_initializer="zeros")(adapted)
+    logits = x[:, -classes:] * (1 / ADOPTION.stored_logits) + correction
+    return keras.ops.concatenate([logits * ADOPTION.encoded_logits, adapted], axis=1)
+
+
 def _projection(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
     """F2L's appendix A.6, with BatchNorm."""
     return _normalised(x, 256, "features", rng)
@@ -145,8 +164,6 @@ ENCODERS: dict[str, Callable[[keras.KerasTensor, np.random.Generator], keras.Ker
     "adapter": _adapter,
     "projection": _projection,
     "centred": _centred,
-    # For a foreign head, which takes a backbone's features as they are.
-    "identity": lambda features, rng: features,
     "cida_photos": _cida_photos,
 }
 
@@ -154,6 +171,11 @@ ENCODERS: dict[str, Callable[[keras.KerasTensor, np.random.Generator], keras.Ker
 def trunk_of(encoder: keras.Model) -> keras.Model:
     """The convolutions or the backbone. They keep more of what tells unseen classes apart."""
     return keras.Model(encoder.input, encoder.get_layer(_TRUNK).output)
+
+
+def after_trunk(encoder: keras.Model) -> keras.Model:
+    """From the trunk's outputs to the features."""
+    return keras.Model(encoder.get_layer(_TRUNK).output, encoder.output)
 
 
 def switch_off_dropout(encoder: keras.Model) -> None:
@@ -166,7 +188,11 @@ def reestimate_batch_norm(encoder: keras.Model, images: np.ndarray) -> None:
     """Sets each BatchNorm layer's statistics to those of `images`, first layer first."""
     for layer in encoder.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
-            inputs = apply(keras.Model(encoder.input, layer.input), images, batch_size=64)
+            inputs = apply(
+                keras.Model(encoder.input, layer._inbound_nodes[-1].input_tensors[0]),
+                images,
+                batch_size=64,
+            )
             inputs = inputs.reshape(-1, inputs.shape[-1])
             layer.moving_mean.assign(inputs.mean(axis=0, dtype=np.float64))
             layer.moving_variance.assign(inputs.var(axis=0))

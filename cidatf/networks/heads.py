@@ -2,13 +2,11 @@
 
 import dataclasses
 import math
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from cidatf.networks.backbones import open_model
 from cidatf.networks.discriminator import discriminator
 from cidatf.networks.layers import dense
 
@@ -33,29 +31,13 @@ class Level:
     columns: tuple[int, ...] = ()
 
 
-@dataclasses.dataclass(frozen=True)
-class ForeignHead:
-    """Another program's Keras model from features to logits, in a .keras file."""
-
-    sha256: str
-    file: Path = dataclasses.field(compare=False)
-
-
-def build_head(
-    levels: tuple[Level, ...],
-    width: int,
-    rng: np.random.Generator,
-    foreign: ForeignHead | None = None,
-) -> keras.Model:
+def build_head(levels: tuple[Level, ...], width: int, rng: np.random.Generator) -> keras.Model:
     """The source head (g_s), wrapped once for each upgrade: [parent(f_d(v)) ‖ g_t(v)]."""
     depth = len(levels) - 1
     features = keras.Input((width,))
-    if foreign and not depth:
-        logits = _foreign_logits(foreign, features)
-    else:
-        logits = _own_logits(levels[-1], width, f"level{depth}", rng)(features)
+    logits = _own_logits(levels[-1], width, f"level{depth}", rng)(features)
     if depth:
-        parent = build_head(levels[:-1], width, rng, foreign)
+        parent = build_head(levels[:-1], width, rng)
         inherited = parent(projection(width, f"level{depth}_to_parent", rng)(features))
         if levels[-1].gated:
             is_new = _gate(features, inherited, f"level{depth}", rng)
@@ -64,15 +46,6 @@ def build_head(
     if levels[-1].columns:
         logits = _regrouped(logits, np.array(levels[-1].columns))
     return keras.Model(features, logits, name=f"head{depth}")
-
-
-def _foreign_logits(head: ForeignHead, features: Any) -> Any:
-    """Its own logits, and one for "unknown" that never wins."""
-    network = open_model(head.file)
-    for variable in network.weights:
-        variable.pretrained = True
-    logits = network(features)
-    return keras.ops.concatenate([logits, keras.ops.min(logits, 1, keepdims=True) - _SHUT], axis=1)
 
 
 def _regrouped(logits: Any, columns: np.ndarray) -> Any:

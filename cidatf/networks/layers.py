@@ -41,6 +41,13 @@ class _BatchNorm(keras.layers.BatchNormalization):
             variable.assign(self.momentum * variable + (1 - self.momentum) * moment)
         return outputs
 
+    def as_plain(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        """Its outputs in inference, by a layer that loads without cidatf."""
+        plain = keras.layers.BatchNormalization(epsilon=self.epsilon, name=self.name)
+        outputs = plain(inputs)
+        plain.set_weights(self.get_weights())
+        return outputs
+
 
 def _normalise_rows(
     maps: tf.Tensor,

@@ -1,17 +1,19 @@
 """What is worth keeping between runs: wrapped backbones, and the features of images."""
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 import os
 import re
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
+import keras
 import numpy as np
 
 from cidatf.config import PRETRAINED, PathLike, RunConfig
@@ -42,35 +44,55 @@ def cache_folder(cache_dir: PathLike | None) -> Path:
     return folder
 
 
-def fetch_backbone(name: str, config: RunConfig) -> tuple[Backbone, Preprocessing]:
-    """Wraps a backbone once. A hub is asked only the first time."""
+def origin_of(name: str) -> list[str] | str:
+    """What a network is known by: its files' digests, or else its name on a hub."""
     local = None if name in PRETRAINED or not Path(name).exists() else Path(name)
     files = sorted(local.rglob("*")) if local and local.is_dir() else [local]
-    origin = [file_digest(f) for f in files if f and f.is_file()] or PRETRAINED.get(name, name)
+    return [file_digest(f) for f in files if f and f.is_file()] or PRETRAINED.get(name, name)
+
+
+def fetch_backbone(name: str, config: RunConfig) -> tuple[Backbone, Preprocessing]:
+    """Wraps a backbone once. A hub is asked only the first time."""
+    origin = origin_of(name)
     options: list[Any] = [config.feature_layer, config.image_size, config.scaling]
     options += [config.pooling] if config.pooling else []
-    key = hashlib.sha256(json.dumps([origin, options]).encode()).hexdigest()[:16]
-    file = cache_folder(config.cache_dir) / f"backbone-{key}{_revision(name)}.keras"
+
+    def build() -> keras.Model:
+        try:
+            return wrapped(name, *options)
+        except InputError as error:
+            raise InputError(f"--backbone={name}: {error}") from error
+
+    backbone, shape = kept_backbone(name, [origin, options], config.cache_dir, build)
+    backbone = dataclasses.replace(
+        backbone,
+        name=name if isinstance(origin, str) else Path(name).name,
+        finetuned=config.finetune,
+        reads_text=reads_text(name) and config.feature_layer is None,
+    )
+    return backbone, Preprocessing(shape[0], shape[1])
+
+
+def kept_backbone(
+    name: str, identity: Any, cache_dir: PathLike | None, build: Callable[[], keras.Model]
+) -> tuple[Backbone, list[int]]:
+    """The frozen backbone that `identity` stands for, and the width and channels of its images."""
+    key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+    file = cache_folder(cache_dir) / f"backbone-{key}{_revision(name)}.keras"
     record = file.with_suffix(".json")
     with filelock.FileLock(file.with_suffix(".lock")):
         facts = read_record(record)
         if not file.is_file() or facts.get("sha256") != file_digest(file):
-            try:
-                network = wrapped(name, *options)
-            except InputError as error:
-                raise InputError(f"--backbone={name}: {error}") from error
+            network = build()
             with replacing(file) as draft:
                 network.save(draft)
             shapes = {"input": network.input.shape[2:], "width": network.output.shape[1]}
             write_json(record, facts := {**shapes, "sha256": file_digest(file)})
     _touch(file)
     former = read_record(file.with_name(f"backbone-{key}.json")).get("sha256", facts["sha256"])
-    label = local.name if local else name
-    has_text = reads_text(name) and config.feature_layer is None
-    backbone = Backbone(
-        label, facts["width"], facts["sha256"], config.finetune, file, (key, former), has_text
-    )
-    return backbone, Preprocessing(*facts["input"])
+    return Backbone(name, facts["width"], facts["sha256"], False, file, (key, former)), facts[
+        "input"
+    ]
 
 
 def _touch(file: Path) -> None:
@@ -86,7 +108,7 @@ class FeatureCache:
         name = f"features-{backbone.sha256[:16]}{_revision(backbone.name)}.sqlite"
         self.path = cache_folder(cache_dir) / name
         _touch(self.path)
-        self.width = backbone.width
+        self.width, self.dtype = backbone.width, backbone.dtype
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -105,19 +127,19 @@ class FeatureCache:
             return {key for key in digests if not database.execute(query, [key]).fetchone()}
 
     def add(self, digests: Sequence[bytes], features: np.ndarray) -> None:
-        rows = zip(digests, map(bytes, features.astype(np.float16)), strict=True)
+        rows = zip(digests, map(bytes, features.astype(self.dtype)), strict=True)
         with self._transaction() as database:
             database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", rows)
 
     def read(self, digests: Sequence[bytes]) -> np.ndarray | None:
         """None if another run has trimmed some of them away."""
-        features = np.empty((len(digests), self.width), np.float16)
+        features = np.empty((len(digests), self.width), self.dtype)
         query = "SELECT vector FROM features WHERE image = ?"
         with self._transaction() as database:
             for row, key in enumerate(digests):
                 if (found := database.execute(query, [key]).fetchone()) is None:
                     return None
-                features[row] = np.frombuffer(found[0], "f2")
+                features[row] = np.frombuffer(found[0], self.dtype)
         return features
 
     def trim(self, gigabytes: float, needed: Collection[bytes]) -> None:

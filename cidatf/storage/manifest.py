@@ -3,9 +3,9 @@
 from typing import Any
 
 from cidatf import limits
-from cidatf.config import LARGEST_IMAGE, SMALLEST_IMAGE
+from cidatf.config import LARGEST_IMAGE, RESIZES, SMALLEST_IMAGE
 from cidatf.model.architecture import Architecture
-from cidatf.networks.encoders import ENCODERS
+from cidatf.networks.encoders import ADOPTED_ENCODERS, ENCODERS
 
 _PARTS = {"weights", "prototypes", "sketches"}
 _F2L_PARTS = {"specialist", "memory", "source", "discriminator"}
@@ -24,13 +24,16 @@ def check_architecture(architecture: Architecture) -> None:
     names, preprocessing = architecture.class_names, architecture.preprocessing
     are_texts = all(isinstance(name, str) and name for name in names)
     _require(are_texts and len(set(names)) == len(names), "class_names")
-    _require(_is_count(preprocessing.size, SMALLEST_IMAGE // 2, 4 * LARGEST_IMAGE), "size")
+    sides = preprocessing.shape[:2]
+    _require(all(_is_count(side, SMALLEST_IMAGE // 2, 4 * LARGEST_IMAGE) for side in sides), "size")
+    _require(preprocessing.resize in RESIZES, "resize")
     _require(_is_count(preprocessing.channels, 1, 3) and preprocessing.channels != 2, "channels")
     if span := preprocessing.pixel_range:
         _require(span.high - span.low > 0, "pixel_range")
-    _require(architecture.encoder in ENCODERS, "encoder")
+    _require(architecture.encoder in (*ENCODERS, *ADOPTED_ENCODERS), "encoder")
     if backbone := architecture.backbone:
         _require(_is_count(backbone.width, 1, limits.MOST_PIXELS), "backbone")
+        _require(backbone.dtype in ("float16", "float32"), "dtype")
     outputs = 0
     for level in architecture.levels:
         sizes = level.classes, level.hidden
@@ -47,7 +50,7 @@ def check_record(manifest: dict[str, Any]) -> None:
     last = lineage["runs"][-1]
     _require(isinstance(lineage["name"], str) and isinstance(lineage["id"], str), "lineage")
     _require(isinstance(last["verdict"], str), "verdict")
-    is_sequence = last["method"] == "f2l"
+    is_sequence = last["method"] == "f2l" or "domains" in last
     if is_sequence:
         _require(last["domains"] and all(isinstance(d, dict) for d in last["domains"]), "domains")
     _require(manifest["sha256"].keys() >= _PARTS | (_F2L_PARTS if is_sequence else set()), "sha256")

@@ -20,12 +20,12 @@ _MODEL_FILES = {
     *(f"{part}.npz" for part in ("weights", "prototypes", "sketches", "parent", "texts")),
     *(f"{part}.npz" for part in ("specialist", "memory", "source", "discriminator")),
     *(f"{part}.npz" for part in ("domains", "shots")),
-    *(MANIFEST, "backbone.keras", "head.keras", ".DS_Store"),
+    *(MANIFEST, "backbone.keras", ".DS_Store"),
 }
 # What each of a run's own files holds.
 _MARKS = {
     "metrics.json": ['"fingerprint": '],
-    "flags.cfg": ["--skip_bad_images=", "--precision="],
+    "flags.cfg": ["--output_dir=", "--export=", "--force="],
     REPORT: ['<section id="verdict"'],
 }
 _MARKS_OF_A_SEARCH = {"best.cfg": ["# The best λ by the"], "trade_off.png": ["Matplotlib"]}

@@ -6,11 +6,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from cidatf.recipes import BACKBONE_RATE, QUICK_HEAD_FACTOR
+from cidatf.recipes import QUICK_HEAD_FACTOR
 
 
 class Adam(keras.optimizers.Adam):
-    """A backbone's weights follow the same schedule, scaled to peak at `BACKBONE_RATE` at most.
+    """A backbone's weights follow the same schedule, scaled to peak at their own rate at most.
 
     The networks in `quick` learn `QUICK_HEAD_FACTOR` times as fast as the rest.
     """
@@ -24,7 +24,7 @@ class Adam(keras.optimizers.Adam):
         **options: Any,
     ) -> None:
         super().__init__(schedule, **options)
-        self._backbone_factor = min(1.0, BACKBONE_RATE / peak)
+        self._peak = peak
         self._quick = {id(variable) for network in quick for variable in network.variables}
         self._only_kernels_decay = only_kernels_decay
 
@@ -36,7 +36,7 @@ class Adam(keras.optimizers.Adam):
 
     def _factor(self, variable: keras.Variable) -> float:
         if hasattr(variable, "pretrained"):
-            return self._backbone_factor
+            return min(1.0, variable.most_rate / self._peak)
         return QUICK_HEAD_FACTOR if id(variable) in self._quick else 1.0
 
     def _decays(self, variable: keras.Variable) -> bool:

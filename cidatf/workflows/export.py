@@ -1,22 +1,27 @@
-"""The export job: a finished run's next SavedModel versions, without training."""
+"""The export job: a finished run's next exports, without training."""
 
 from pathlib import Path
 
-from cidatf.config import ExportConfig
+from cidatf.config import FORMATS, ExportConfig
+from cidatf.exporting import portable
 from cidatf.exporting.folder import GENERALIST, SPECIALIST, ExportFolder
 from cidatf.storage.model_folder import ModelFolder
 from cidatf.workflows import sequence_state
 
 
 def run_export(config: ExportConfig) -> list[Path]:
+    portable.require_extra(config.format)
     model = ModelFolder(config.model)
     model.require_sound(config.force)
-    return list(export_roles(model, ExportFolder(config.export_dir, model.lineage)).values())
+    folder = ExportFolder(config.export_dir, model.lineage)
+    return list(export_roles(model, folder, kind=config.format).values())
 
 
-def export_roles(model: ModelFolder, folder: ExportFolder) -> dict[str, Path]:
+def export_roles(
+    model: ModelFolder, folder: ExportFolder, require: str = "doubtful", kind: str = FORMATS[0]
+) -> dict[str, Path]:
     """The new versions by role, which for a CIDA model is ""."""
-    if not sequence_state.is_sequence(model):
-        return {"": folder.add(model.model())}
-    models = {GENERALIST: model.model(), SPECIALIST: sequence_state.specialist_of(model)}
-    return {role: folder.add(each, role) for role, each in models.items()}
+    models = {"": model.model()}
+    if sequence_state.is_sequence(model):
+        models = {GENERALIST: models[""], SPECIALIST: sequence_state.specialist_of(model)}
+    return {r: folder.add(each, model.lineage, r, require, kind) for r, each in models.items()}

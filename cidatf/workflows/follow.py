@@ -17,7 +17,6 @@ from cidatf.exporting.folder import ROLES
 from cidatf.f2l.follow import Follower
 from cidatf.f2l.state import State
 from cidatf.model.classifier import Classifier
-from cidatf.model.model import Model
 from cidatf.reports.report import Subject
 from cidatf.results import Run
 from cidatf.workflows import sequence_state
@@ -25,7 +24,7 @@ from cidatf.workflows.finishing import finished
 from cidatf.workflows.first_model import first_model
 from cidatf.workflows.follow_inputs import SequenceData
 from cidatf.workflows.inputs import Source
-from cidatf.workflows.job import Job, closing_lines
+from cidatf.workflows.job import Job, closing_lines, image_counts
 from cidatf.workflows.methods import alignment_of
 
 
@@ -56,6 +55,7 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job) -> dict[str, Any
     else:
         state = follower.from_model(origin.model(config.precision))
     domains.append(_merge(domains.pop() if domains else {}, _accuracies(state, data.tests)))
+    job.facts["images"] = image_counts(origin, targets=data.targets, shots=data.shots)
     exports = [] if data.targets else [_export(job, state)]
     parent = state.model if data.targets else None
     if isinstance(origin, Source):
@@ -102,7 +102,7 @@ def _step(
     tests: list[Domain | None],
 ) -> State:
     """Takes in one domain, and judges the result."""
-    supervised = job.config.extra_labels
+    supervised = follower.recipe.adapt.alignment == "supervised"
     oracle = target.positions(state.model.class_names) if supervised else None
     seen_by_training = Target.unlabeled(target.images)
     if shots:
@@ -131,12 +131,10 @@ def _step(
     return moved
 
 
-def _models(state: State) -> dict[str, Model]:
-    return dict(zip(ROLES, (state.model, state.specialist), strict=True))
-
-
 def _export(job: Job, state: State) -> dict[str, str]:
-    paths = {r: job.export(m, r, str(state.domains)) for r, m in _models(state).items()}
+    paths = {
+        r: job.export(m, r, str(state.domains)) for r, m in sequence_state.models_of(state).items()
+    }
     return {role: path for role, path in paths.items() if path}
 
 
@@ -151,8 +149,8 @@ def _accuracies(state: State, tests: list[Domain | None]) -> dict[str, list[floa
             for test in tests
         ]
 
-    rows = {model: row(model.classifier) for model in set(_models(state).values())}
-    return {role: rows[model] for role, model in _models(state).items()}
+    rows = {model: row(model.classifier) for model in set(sequence_state.models_of(state).values())}
+    return {role: rows[model] for role, model in sequence_state.models_of(state).items()}
 
 
 def _merge(stored: dict[str, Any], rows: dict[str, list[float | None]]) -> dict[str, Any]:

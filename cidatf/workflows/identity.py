@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cidatf import plugins
-from cidatf.config import DATA_FLAGS, SET_BY_SEARCH, RunConfig, TuneConfig, is_path
+from cidatf.config import DATA_FLAGS, SET_BY_SEARCH, JobConfig, TuneConfig, is_path
 from cidatf.data.domain import Domain
 from cidatf.data.photos import content
 
@@ -20,23 +20,24 @@ def short_hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def settings_of(config: RunConfig) -> dict[str, Any]:
+def settings_of(config: JobConfig) -> dict[str, Any]:
     """What bears on the result and is not at its default, so that a new flag changes no hash."""
     defaults = {field.name: field.default for field in dataclasses.fields(config)}
     given = {name: value for name, value in vars(config).items() if name not in _PLACES + _MANNERS}
     return {
         name: value
         for name, value in given.items()
-        if value is not None and (name in DATA_FLAGS or value != defaults[name])
+        if value is not None and (name in (*DATA_FLAGS, "predictions") or value != defaults[name])
     }
 
 
 def fingerprints(
-    config: RunConfig, starts: Iterable[Any], data: Iterable[Domain | None]
+    config: JobConfig, starts: Iterable[Any], data: Iterable[Domain | None]
 ) -> list[str]:
     """One for each way to describe where the run starts."""
     # The start and the data say what these came to.
-    settled = ("model", "contrast", "all_images", "descriptions", *DATA_FLAGS)
+    settled = ["model", "contrast", "all_images", "descriptions", *DATA_FLAGS]
+    settled += ["classifier", "predictions"]
     settings = {n: v for n, v in settings_of(config).items() if n not in settled}
     contents = [_content(domain) if domain else None for domain in data]
     return [short_hash([settings, plugins.digests(settings), start, contents]) for start in starts]
@@ -47,7 +48,7 @@ def _content(domain: Domain) -> Any:
     return [hashlib.sha256(content(domain.images).data).hexdigest(), labels]
 
 
-def flagfile(config: RunConfig) -> str:
+def flagfile(config: JobConfig) -> str:
     """The flags that repeat a run."""
     lines = []
     searched = SET_BY_SEARCH if isinstance(config, TuneConfig) else ()
@@ -57,7 +58,7 @@ def flagfile(config: RunConfig) -> str:
             continue
         several = isinstance(value, Sequence) and not isinstance(value, str)
         items = list(value) if several else [value]
-        if name in (*DATA_FLAGS, "descriptions") and not all(map(is_path, items)):
+        if name in (*DATA_FLAGS, "descriptions", "predictions") and not all(map(is_path, items)):
             lines.append(f"# {name} was passed in memory")
         elif items:
             lines.append(f"--{name}={','.join(map(_quoted, items)) if several else value}")

@@ -32,7 +32,7 @@ _LARGEST_FROM_SCRATCH = 128
 def open_folder(model: PathLike, pixel_range: str | None, flag: str = "model") -> ModelFolder:
     """`pixel_range` is the flag's value."""
     try:
-        return ModelFolder(model).with_range(_stated(pixel_range))
+        return ModelFolder(model).with_range(stated_range(pixel_range))
     except InputError as error:
         raise InputError(str(error).replace("--model", f"--{flag}", 1)) from error
 
@@ -54,7 +54,7 @@ def distinct_sample(
     return images
 
 
-def _stated(pixel_range: str | None) -> PixelRange | None:
+def stated_range(pixel_range: str | None) -> PixelRange | None:
     return PixelRange.parse(pixel_range) if pixel_range else None
 
 
@@ -67,7 +67,7 @@ def read(
     labeled: bool,
 ) -> Domain:
     """`architecture` is that of the model that the images are for, once there is one."""
-    settled = architecture.preprocessing.pixel_range if architecture else None
+    own = architecture.preprocessing.pixel_range if architecture else None
     return readers.read(
         flag,
         data,
@@ -77,11 +77,11 @@ def read(
         renames=config.renames,
         label_column=config.label_column,
         known=architecture.class_names if architecture else (),
-        pixel_range=settled or _stated(config.pixel_range),
+        pixel_range=own or stated_range(config.pixel_range),
     )
 
 
-def _settled(architecture: Architecture, domain: Domain) -> Architecture:
+def settled(architecture: Architecture, domain: Domain) -> Architecture:
     """With the range of a domain to train on, unless the model has one that holds for it."""
     if domain.pixel_range or architecture.preprocessing.pixel_range:
         return architecture.with_range(domain.pixel_range or architecture.preprocessing.pixel_range)
@@ -118,17 +118,29 @@ class Start:
             names = source.class_names()
             require_classes("shared_classes", config.shared_classes, names, source.origin)
             source = source.only(config.shared_classes or set(names) - set(new_classes))
-        if parent:
-            parent.require_sound(config.force)
-            architecture = parent.architecture
-            if source:
-                require_known(source, architecture)
-        else:
+        if not parent:
             assert source is not None
-            architecture = _first_architecture(config, method, source, is_released)
-            architecture = _settled(architecture.with_range(_stated(config.pixel_range)), source)
+            return cls.of_source(config, method, source, source.class_names(), is_released)
+        parent.require_sound(config.force)
+        if source:
+            require_known(source, parent.architecture)
+        parent.architecture.space.augmentations(config.augment)
+        return cls(config, parent.architecture, parent, source)
+
+    @classmethod
+    def of_source(
+        cls,
+        config: RunConfig,
+        method: str,
+        source: Domain,
+        names: Sequence[str],
+        is_released: bool = False,
+    ) -> "Start":
+        """For a first model of these classes."""
+        architecture = _first_architecture(config, method, source, tuple(names), is_released)
+        architecture = settled(architecture.with_range(stated_range(config.pixel_range)), source)
         architecture.space.augmentations(config.augment)
-        return cls(config, architecture, parent, source)
+        return cls(config, architecture, None, source)
 
     @classmethod
     def of_names(cls, config: RunConfig, names: Sequence[str]) -> "Start":
@@ -139,7 +151,7 @@ class Start:
             raise InputError(f"--descriptions needs --backbone=siglip, not {config.backbone}")
         name = "siglip" if config.backbone == "auto" else config.backbone
         architecture = _on_backbone(config, recipes.NETWORKS["cida", config.recipe], name, names)
-        return cls(config, architecture.with_range(_stated(config.pixel_range)), None, None)
+        return cls(config, architecture.with_range(stated_range(config.pixel_range)), None, None)
 
     def is_large(self, domain: Domain | None) -> bool:
         return len(domain or ()) > self._most_images
@@ -172,7 +184,7 @@ class Start:
         """The start of a run that also trains on this domain."""
         if domain is None:
             return self
-        architecture = _settled(self.architecture, domain)
+        architecture = settled(self.architecture, domain)
         parent = self.parent and self.parent.with_range(architecture.preprocessing.pixel_range)
         return dataclasses.replace(self, architecture=architecture, parent=parent)
 
@@ -196,10 +208,9 @@ class Start:
 
 
 def _first_architecture(
-    config: RunConfig, method: str, source: Domain, is_released: bool
+    config: RunConfig, method: str, source: Domain, names: tuple[str, ...], is_released: bool
 ) -> Architecture:
     """Settles what the flags leave open from the source's images."""
-    names = tuple(source.class_names())
     if len(names) < 2:
         raise InputError(f"{source.origin} needs two classes or more, and has {some(names)}")
     networks = recipes.NETWORKS[method, config.recipe]

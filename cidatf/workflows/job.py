@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from cidatf.checks.check import Check, Observations
 from cidatf.checks.verdict import judge, worst
-from cidatf.config import RunConfig
+from cidatf.config import JobConfig
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, TrainingError
 from cidatf.exporting.folder import ExportFolder
@@ -23,6 +23,7 @@ from cidatf.reports.report import Subject, report
 from cidatf.results import Run
 from cidatf.storage.atomic import write_text
 from cidatf.storage.model_folder import Arrays, Lineage, ModelFolder, save_model
+from cidatf.storage.record import now
 from cidatf.storage.run_folder import REPORT, RunFolder
 from cidatf.training.stages import Session
 from cidatf.training.strategy import choose_strategy, is_chief, on_chief, plainly
@@ -33,11 +34,15 @@ from cidatf.workflows.monitor import RunMonitor
 
 
 class Job:
-    """One run, with what its workflow needs to train and to save."""
+    """One run, with what its workflow needs to train and to save.
+
+    Attributes:
+        facts: Of its step in the lineage. Exports carry them too.
+    """
 
     def __init__(
         self,
-        config: RunConfig,
+        config: JobConfig,
         method: str,
         recipe: Recipe[Any],
         origin: ModelFolder | Source,
@@ -58,7 +63,13 @@ class Job:
         self._ancestry = lineage
         last = lineage.runs[-1] if lineage.runs else {}
         self._parent_passed = bool(last.get("passed", last.get("verdict") != "failed"))
-        self._step = {"method": method, "recipe": config.recipe, "run": path.resolve().name}
+        self.facts: dict[str, Any] = {
+            "method": method,
+            "recipe": config.recipe,
+            "run": path.resolve().name,
+            "date": now(),
+            **({"forced": True} if config.force else {}),
+        }
         self.exports = ExportFolder(config.export_dir, lineage) if config.export else None
         monitor = RunMonitor(self.folder, config.quiet or not is_chief(), writes=is_chief())
         self.say = monitor.say
@@ -114,7 +125,10 @@ class Job:
             return {}
         # The run may have been moved since, and its lineage keeps the first path.
         folder = ExportFolder(self.exports.path, model.lineage)
-        paths = {role: str(path) for role, path in export_roles(model, folder).items()}
+        paths = {
+            role: str(path)
+            for role, path in export_roles(model, folder, self.config.require).items()
+        }
         changes = {"export": paths[""]} if "" in paths else {"exports": [*steps, paths]}
         self.folder.record(metrics | changes)
         return changes
@@ -125,13 +139,14 @@ class Job:
         if metrics["method"] != "tune":
             metrics["verdict"] = self.verdict
         if self._subject and self.config.report:
-            title = f"{self._step['run']} ({metrics['method']})"
+            title = f"{self.facts['run']} ({metrics['method']})"
             write_text(self.folder.report, report(title, metrics, self._subject))
         return self.folder.finish(flagfile(self.config), metrics)
 
-    def announce(self, class_names: Sequence[str]) -> None:
-        """Is told, before training, the classes that the model will have."""
+    def announce(self, class_names: Sequence[str], on_purpose: Iterable[str] = ()) -> None:
+        """Is told, before training, the model's classes, and those that the user took out."""
         if self.exports and is_chief():
+            self.exports.known_losses.update(on_purpose)
             self.exports.warn_of_dropped_classes(class_names)
 
     def show(self, subject: Subject) -> None:
@@ -163,7 +178,7 @@ class Job:
 
         `facts` go into this run's step of the lineage.
         """
-        step = {**self._step, "recipe_values": self.recipe.values(), **facts}
+        step = {**self.facts, "recipe_values": self.recipe.values(), **facts}
         lineage = self._ancestry.extended(step)
         on_chief(self.folder.retract)
         on_chief(lambda: save_model(self.folder.model, model, lineage, parent, extras))
@@ -181,7 +196,8 @@ class Job:
                 classifier = Classifier(model.classifier.architecture)
                 classifier.assign(model.classifier.weights())
                 plain = dataclasses.replace(model, classifier=classifier)
-                write_text(receipt, str(exports.add(plain, role)))
+                lineage = self._ancestry.extended(self.facts | self.standing)
+                write_text(receipt, str(exports.add(plain, lineage, role, self.config.require)))
             return receipt.read_text(encoding="utf-8")
 
         return on_chief(export_once)
@@ -194,6 +210,19 @@ def _starts(architecture: Architecture) -> list[dict[str, Any]]:
         for fields, identity in zip(described, backbone.identities, strict=True):
             fields["backbone"]["sha256"] = identity
     return list(described)
+
+
+def image_counts(origin: ModelFolder | Source, **domains: Any) -> dict[str, Any]:
+    """For the lineage. Each of the `domains` is a domain, a list of them, or None."""
+    counts: dict[str, Any] = {}
+    if isinstance(origin, Source) and not origin.is_imagined:
+        counts["source"] = len(origin.train) + len(origin.held_out)
+    for name, given in domains.items():
+        if isinstance(given, list) and any(given):
+            counts[name] = [len(domain or ()) for domain in given]
+        elif isinstance(given, Domain):
+            counts[name] = len(given)
+    return counts
 
 
 def closing_lines(run: Run) -> list[str]:

@@ -2,6 +2,7 @@
 
 from cidatf.data.photos import loaded
 from cidatf.errors import InputError
+from cidatf.exporting.folder import ROLES
 from cidatf.f2l.memory import Memory
 from cidatf.f2l.state import State
 from cidatf.model.model import Model
@@ -18,7 +19,12 @@ def extras_of(state: State) -> dict[str, Arrays]:
 
 
 def is_sequence(folder: ModelFolder) -> bool:
-    return folder.lineage.runs[-1]["method"] == "f2l"
+    """Whether F2L made it, or made the model that it edits."""
+    return "domains" in folder.lineage.runs[-1]
+
+
+def models_of(state: State) -> dict[str, Model]:
+    return dict(zip(ROLES, (state.model, state.specialist), strict=True))
 
 
 def domains_seen(folder: ModelFolder) -> int:

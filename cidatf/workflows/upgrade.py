@@ -19,7 +19,7 @@ from cidatf.results import Run
 from cidatf.workflows.finishing import finished
 from cidatf.workflows.first_model import first_model
 from cidatf.workflows.inputs import Source
-from cidatf.workflows.job import Job, closing_lines
+from cidatf.workflows.job import Job, closing_lines, image_counts
 from cidatf.workflows.methods import UpgradeMethod, upgrade_method
 from cidatf.workflows.upgrade_inputs import UpgradeData
 
@@ -40,7 +40,9 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
         parent, metrics["source"] = first_model(job, origin, data.texts)
     else:
         parent = origin.model(config.precision)
-    result, facts = Upgraded(parent), {"upgrade": name, "settings": {"augment": config.augment}}
+    result, facts = Upgraded(parent), {"settings": {"augment": config.augment}}
+    counts = image_counts(origin, target=data.unlabeled, shots=data.shots, reject=data.rejects)
+    job.facts |= {"upgrade": name, "images": counts, "new_classes": list(data.new_classes)}
 
     def save() -> Model:
         whole = result.model.with_texts(data.texts)

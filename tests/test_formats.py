@@ -1,0 +1,91 @@
+"""Exports for Keras, LiteRT and ONNX Runtime, each called as its own README says."""
+
+import json
+import re
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import apps.export
+import cidatf
+from cidatf.exporting import portable
+from tests import classifiers
+from tests.support import FORMAT1, QUICK, python
+from tests.textures import textures, write_textures
+
+FORMATS = ["keras", "litert", "onnx"]
+_RUN = """
+import os, sys
+sys.modules.update(dict.fromkeys({blocked}))
+os.chdir({folder!r})
+{code}
+print(json.dumps({{name: np.asarray(values).tolist() for name, values in outputs.items()}}))
+"""
+
+
+def called_as_told(export, paths):
+    """In a process that can import no cidatf, and no TensorFlow unless the format is Keras."""
+    (code,) = re.findall(r"```python\n(.*?)```", (export / "README.md").read_text(), re.DOTALL)
+    files = [str(path.resolve()) for path in paths]
+    code = code.replace('[prepare("photo.jpg")]', f"[prepare(file) for file in {files}]")
+    blocked = ["cidatf", *([] if "keras" in code else ["tensorflow", "keras"])]
+    said = python("-c", _RUN.format(blocked=blocked, folder=str(export), code=code)).stdout
+    return json.loads(said.splitlines()[-1])
+
+
+def assert_agrees(run, kind, tolerance=0.01):
+    paths = write_textures("images", *textures(range(3), 2))
+    export, expected = cidatf.export(run, format=kind, force=True)[0], cidatf.predict(run, paths)
+    outputs = called_as_told(export, paths)
+    assert outputs.keys() == {"probabilities", "unknown"}
+    np.testing.assert_allclose(outputs["probabilities"], expected.probabilities, atol=tolerance)
+    np.testing.assert_allclose(outputs["unknown"], expected.unknown, atol=tolerance)
+    assert json.loads((export / "class_names.json").read_bytes()) == [*expected.class_names]
+    assert cidatf.inspect(export, quiet=True)["export"]["format"] == kind
+
+
+@pytest.fixture(scope="module")
+def intricate(tmp_path_factory):
+    """With local contrast, examples of no class, a second level of head and merged classes."""
+    folder, junk = tmp_path_factory.mktemp("runs"), textures([7], 3)[0]
+    data = {"target": textures(range(4), 8, 1), "new_classes": "3", "reject": junk, **QUICK}
+    run = cidatf.train(textures(range(3), 10), folder / "first", contrast="local", **data)
+    return cidatf.edit(run, folder / "edited", rename="1=0", force=True, export=False, quiet=True)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_small_network_runs_without_cidatf(intricate, kind):
+    assert_agrees(intricate, kind)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("name", ["twice", "frozen", "finetuned", "nested", "from_keras_hub"])
+def test_released_and_adopted_models_run_without_cidatf(name, kind):
+    run = FORMAT1 / name
+    if hasattr(classifiers, name):
+        keras.utils.set_random_seed(0)
+        getattr(classifiers, name)().save("theirs.keras")
+        run = cidatf.adopt("theirs.keras", "run", **QUICK)
+    assert_agrees(run, kind)
+
+
+def test_each_format_has_its_own_numbers_and_names_its_extra(base, capsys, monkeypatch):
+    flags = [f"--model={base}", "--export_dir=out"]
+    for kind in ("keras", "savedmodel", "Keras"):
+        assert apps.export.main([*flags, f"--format={kind}"]) == 0
+    assert capsys.readouterr().out.split() == ["out/keras/1", "out/1", "out/keras/2"]
+    assert apps.export.main([*flags, "--format=coreml"]) == 2
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    assert apps.export.main([*flags, "--format=onnx"]) == 2
+    assert "pip install 'cidatf[onnx]'" in capsys.readouterr().err
+
+
+def test_a_conversion_that_answers_otherwise_is_not_published(base, monkeypatch):
+    wrong = {"probabilities": np.zeros((3, 3)), "unknown": np.zeros(3)}
+    monkeypatch.setitem(portable._WRITERS, "keras", lambda *_: wrong)
+    with pytest.raises(OSError, match="other values for 'probabilities'"):
+        cidatf.export(base, export_dir="out", format="keras")
+    assert not Path("out/keras").exists()
