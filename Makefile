@@ -2,10 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo demo-photos test test-slow lint
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m apps.cida --flagfile configs/demo.cfg
+
+# PHOTOS and NAMES reach the shell as variables, so they may hold any character.
+demo-photos: $(VENV)/.demo
+	@test -n "$$PHOTOS" -a -n "$$NAMES" || { echo "usage: make $@ PHOTOS=FOLDER NAMES='cup,plate'"; exit 2; }
+	@mkdir -p runs/demo_photos && printf '%s\n' "$$NAMES" | tr , '\n' > runs/demo_photos/classes.txt
+	$(BIN)/cidatf cida --descriptions=runs/demo_photos/classes.txt --target="$$PHOTOS" \
+		--output_dir=runs/demo_photos --overwrite --noexport --force
+	$(BIN)/cidatf predict --model=runs/demo_photos --images="$$PHOTOS" --output=runs/demo_photos/labels.csv
+	@echo "Open runs/demo_photos/report.html. Each photo's class is in runs/demo_photos/labels.csv."
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m 'not slow'

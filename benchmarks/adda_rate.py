@@ -30,6 +30,7 @@ def main(package: str) -> None:
     from cidatf.model.classifier import Classifier
     from cidatf.networks.heads import Level
     from cidatf.networks.layers import apply
+    from cidatf.recipes import changed
     from cidatf.training.stages import Monitor, Schedule, Session
     from cidatf.workflows.methods import follow_recipe
 
@@ -51,6 +52,7 @@ def main(package: str) -> None:
         session, unused = Fixed(monitor=Clocked()), Any
         state = State(unused, unused, unused, features, unused, [], 1)  # type: ignore[arg-type]
         recipe = follow_recipe(FollowConfig(source="", output_dir="x", recipe="paper"), False)
+        recipe = changed(recipe, {"adapt.training.batch_size": _BATCH})
         job = Adaptation(
             "adda", state, classifier, Target.unlabeled(target), Augmentation(()), recipe, session
         )

@@ -683,10 +683,9 @@ class Drift:
     Attributes:
         far_share: An image is far if only this share of a domain's own images lie farther.
         false_alarm_rate: Of each check that has an exact allowance for chance.
-        chance_factor: The share of a mean's sampling error that no mixture of classes absorbs.
         least_shift, least_far, least_shares: What is too small to matter, beyond chance.
             Images come in series, so real batches differ by more than chance.
-        assumed_images: Behind the means of a model that has no profile.
+        assumed_images: At most so many are behind the means of a model that has no profile.
         still_usual: With a larger share of images nearer than the median, it is no shift.
         usual_axes, group_deviations: A mean that leaves so many main directions of a domain, by so
             many deviations of chance, shows a group of new images.
@@ -704,8 +703,7 @@ class Drift:
     far_share: float = 0.1
     false_alarm_rate: float = 0.01
     chance_draws: int = 1000
-    chance_factor: float = 0.6
-    least_shift: float = 0.012
+    least_shift: float = 0.009
     least_far: float = 0.03
     least_shares: float = 0.1
     assumed_images: int = 100

@@ -1,5 +1,6 @@
 """Each kind of change gets its own finding, and no change gets none."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 import apps.drift
 import cidatf
+from cidatf.checks.drift import NEW_GROUP, Batch
 from cidatf.model.profiles import Profile
 from tests.support import FORMAT1, QUICK, ROOT, digits, user_environment, write_folder
 
@@ -86,5 +88,21 @@ def test_too_few_images_are_refused(model):
 def test_a_profile_shows_no_image():
     points = np.random.default_rng(0).normal(0, 1, (200, 50)).astype("f4")
     points[-1] += 100
-    profile = Profile.fit(points, np.ones(2), seed=0)
+    profile = Profile.fit(points, np.ones(2), seed=0, with_axes=False)
     assert profile.distances_of(points).min() > 3
+
+
+def test_a_group_of_new_photos_is_found_though_none_is_far(photo_base):
+    rng = np.random.default_rng(0)
+    spreads = np.where(np.arange(96) < 10, 3, 1)
+
+    def drawn(count):
+        return (spreads * rng.normal(size=(count, 96))).astype("f4")
+
+    profile = Profile.fit(drawn(300), np.full(4, 75), seed=0, with_axes=True)
+    model = dataclasses.replace(cidatf.load(photo_base), profiles=(profile,))
+    model = dataclasses.replace(model, replay=model.replay.only([]))
+    usual, mixed = drawn(100), drawn(100)
+    mixed[:25] = 0.9 * mixed[:25] + 0.7 * (np.arange(96) >= 50)
+    found = [NEW_GROUP.measure(Batch(model, b, np.arange(100) % 4)) for b in (usual, mixed)]
+    assert [NEW_GROUP.rank(finding) for finding in found] == [0, 1]

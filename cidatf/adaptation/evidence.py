@@ -10,7 +10,7 @@ from cidatf.data.augmentation import Augmentation
 from cidatf.labeling.evidence import Evidence
 from cidatf.labeling.graph import neighbour_count
 from cidatf.labeling.shift import novelty
-from cidatf.labeling.splits import familiar_as
+from cidatf.labeling.splits import UNFAMILIAR, familiar_as
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
 from cidatf.networks.layers import apply
@@ -20,10 +20,14 @@ from cidatf.training.supervised import supervised_stage
 
 
 def familiar_to(model: Model, target: Target) -> np.ndarray:
-    """Its class of each image that it finds familiar.
+    """Its class of each image that it finds familiar, for telling whether a class is split.
 
-    To a network from scratch, little of a far domain is, so half of its images must do.
+    To a network from scratch, little of a far domain is, so half of its images must do. On a
+    backbone, where classes overlap, a lone shot among an old class is more likely an odd one.
     """
+    new = target.shot_labels[target.shot_labels >= len(model.class_names)]
+    if model.space.pretrained and len(new) == len(set(new)):
+        return np.full(len(target.images), UNFAMILIAR)
     probabilities, unknown = model.judge(target.images)
     # A model that has seen no images has no threshold.
     threshold = float(model.unknown.threshold) if model.unknown.threshold < 1 else 0.0

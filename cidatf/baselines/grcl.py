@@ -49,7 +49,9 @@ class Grcl(RoundRobin):
             losses = update.losses(data)
 
         def flat_gradient(name: str) -> tf.Tensor:
-            parts = tape.gradient(losses[name], update.variables, unconnected_gradients="zero")
+            # The constraints do not reach the projection head.
+            variables = [variable.value for variable in update.variables]
+            parts = tape.gradient(losses[name], variables, unconnected_gradients="zero")
             flat = tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
             return tf.reduce_mean(whole_batch(flat[None]), axis=0)
 

@@ -64,10 +64,9 @@ class Batch:
     @property
     def excess_shift(self) -> float:
         """The size of the shift, less what chance adds to this mean and to the known ones."""
-        known = max((p.counts.sum() for p in self.model.profiles), default=DRIFT.assumed_images)
-        return self.relative_size(self.shift) - DRIFT.chance_factor * (
-            1 / len(self.points) + 1 / known
-        )
+        unprofiled = np.clip(self.model.replay.fewest_fitted, 1, DRIFT.assumed_images)
+        known = max((p.counts.sum() for p in self.model.profiles), default=unprofiled)
+        return self.relative_size(self.shift) - 1 / len(self.points) - 1 / known
 
     def relative_size(self, shift: np.ndarray) -> float:
         """Its square, in units of the batch's variance."""

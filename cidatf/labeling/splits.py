@@ -45,27 +45,24 @@ def with_splits(pseudo: PseudoLabels, evidence: Evidence) -> PseudoLabels:
     labels, confidence = pseudo.labels.copy(), pseudo.confidence.copy()
     known, parents = evidence.probabilities.shape[1], evidence.probabilities.argmax(axis=1)
     points, shots = embed(evidence.features.astype(np.float32)), evidence.shot_rows
-    is_tentative = pseudo.is_tentative
-    for new in np.setdiff1d(
-        evidence.shot_labels[evidence.shot_labels >= known], evidence.described
-    ):
+    count, is_tentative = neighbour_count(len(points), evidence.num_classes), pseudo.is_tentative
+    taught = evidence.shot_labels[evidence.shot_labels >= known]
+    for new in np.setdiff1d(taught, evidence.described):
         own = shots[evidence.shot_labels == new]
-        count = neighbour_count(len(points), evidence.num_classes)
-        around = np.argsort(-points[own] @ points.T, axis=1)[:, : count + 1]
-        if (old := former_class(evidence.familiar[around.ravel()])) is None:
+        around = np.argsort(-points[own] @ points.T, axis=1)[:, : count + 1].ravel()
+        old = former_class(evidence.familiar[around])
+        # An odd shot of a truly new class has such neighbours too, but draws other images.
+        if old is None or old != former_class(evidence.familiar[labels == new]):
             continue
         rows = np.union1d(own, np.flatnonzero((parents == old) & np.isin(labels, (old, new))))
-        features, is_own, is_shot = (
-            evidence.features[rows],
-            np.isin(rows, own),
-            np.isin(rows, shots),
-        )
-        inside = _cluster(features, is_own, is_shot)
-        if inside is None and is_split(is_nearer := shared_out(features, [features[is_own]]) == 0):
-            inside = (labels[rows] == new) | (is_nearer & ~is_shot)
-        if inside is not None:
-            labels[rows], is_tentative = np.where(inside, new, old), False
-            confidence[rows] = np.median(confidence[rows])
+        features, is_shot = evidence.features[rows], np.isin(rows, shots)
+        inside = _cluster(features, np.isin(rows, own), is_shot)
+        if inside is None:
+            is_nearer = shared_out(features, [evidence.features[own]]) == 0
+            inside = is_nearer & ~is_shot & is_split(is_nearer)
+        if len(moved := rows[inside]):
+            labels[moved], is_tentative = new, False
+            confidence[moved] = np.maximum(confidence[moved], np.median(confidence))
     return PseudoLabels(labels, confidence, is_tentative, pseudo.shift)
 
 

@@ -96,6 +96,13 @@ class ReplayGaussians:
         """Of those with a spread. A few shots do not show that a domain has been met."""
         return self.means[self.axes.any(axis=tuple(range(1, self.axes.ndim)))]
 
+    @property
+    def fewest_fitted(self) -> int:
+        """How many images it took, at least, to give them their axes."""
+        return REPLAY.images_an_axis * int(
+            self.axes.any(axis=tuple(range(2, self.axes.ndim))).sum()
+        )
+
     def updated(self, new: "ReplayGaussians") -> "ReplayGaussians":
         """Takes in a domain. What repeats an earlier one adds no Gaussian."""
         whole = self + new

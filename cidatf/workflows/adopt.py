@@ -1,6 +1,7 @@
 """The adoption job: a first model from a user's own classifier, or from any model's answers."""
 
 import dataclasses
+import shlex
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ def run_adopt(config: AdoptConfig) -> Run:
     lines = ["", *closing_lines(run)]
     if run.metrics["export"]:
         lines.append(f"Export   {run.metrics['export']}")
+    model = shlex.quote(str(run.output_dir))
+    lines.append(f"Next     cidatf cida --model={model} --target=NEW_IMAGES --output_dir=NEW_RUN")
     job.say("\n".join(lines))
     return run
 
