@@ -53,7 +53,7 @@ def from_keras_hub():
 
     stacks = {"stackwise_num_filters": [64], "stackwise_num_blocks": [1]}
     backbone = models.ResNetBackbone(
-        [8], [3], **stacks, stackwise_num_strides=[2], block_type="basic_block"
+        [64], [3], **stacks, stackwise_num_strides=[1], block_type="basic_block"
     )
     converter = ResNetImageConverter(image_size=(72, 72), scale=1 / 50, offset=-2.2)
     return models.ResNetImageClassifier(

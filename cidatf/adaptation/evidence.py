@@ -14,7 +14,7 @@ from cidatf.labeling.splits import UNFAMILIAR, familiar_as
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
 from cidatf.networks.layers import apply
-from cidatf.recipes import GraphLabeler, Labeler
+from cidatf.recipes import SPLITS, GraphLabeler, Labeler
 from cidatf.training.stages import Session
 from cidatf.training.supervised import supervised_stage
 
@@ -22,11 +22,13 @@ from cidatf.training.supervised import supervised_stage
 def familiar_to(model: Model, target: Target) -> np.ndarray:
     """Its class of each image that it finds familiar, for telling whether a class is split.
 
-    To a network from scratch, little of a far domain is, so half of its images must do. On a
-    backbone, where classes overlap, a lone shot among an old class is more likely an odd one.
+    To a network from scratch, little of a far domain is, so half of its images must do. A lone
+    shot among an old class is more likely an odd one, unless clear clusters can tell: on a
+    backbone they overlap, and a few images form none.
     """
     new = target.shot_labels[target.shot_labels >= len(model.class_names)]
-    if model.space.pretrained and len(new) == len(set(new)):
+    is_sparse = len(target.images) < SPLITS.fewest_images * len(model.class_names)
+    if len(new) == len(set(new)) and (model.space.pretrained or is_sparse):
         return np.full(len(target.images), UNFAMILIAR)
     probabilities, unknown = model.judge(target.images)
     # A model that has seen no images has no threshold.

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib
 import json
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -227,4 +228,4 @@ def normalised(features: Any, roots: bool) -> Any:
 
 
 def gist(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
+    return " ".join(re.sub(r"\x1b\[\d+m", "", str(error)).split())[:300]
