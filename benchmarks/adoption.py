@@ -56,18 +56,21 @@ def _office(records: harness.Records, seed: int, folder: Path) -> Scores:
     """ALL and PRIV, as the mean of the six tasks. The seeds share their classifiers."""
     from benchmarks.plain_keras import linear_on_resnet
 
-    names, runs = office_runs.SHARED, {}
+    names = office_runs.SHARED
+    runs: dict[str, list[list[float]]] = {}
     for source, target in office_runs.TASKS:
         home, photos = records.folder / source, _labeled(records, f"office31/{source}").only(names)
         if not (file := home / "theirs.keras").is_file():
             home.mkdir(exist_ok=True)
             linear_on_resnet(photos, names, office_runs.SOURCE_SEED).save(file)
         theirs: dict[str, Any] = {"class_names": names, "scaling": "imagenet", **records.options}
-        labeled, ours = ([*photos.images], photos.labels), {"backbone": "resnet50"}
+        labeled = [*photos.images], photos.labels
         bases = {
             "adopted": cidatf.adopt(file, home / "with", images=[*photos.images], **theirs),
             "adopted without images": cidatf.adopt(file, home / "without", **theirs),
-            "trained by cidatf": cidatf.train(labeled, home / "ours", **ours | records.options),
+            "trained by cidatf": cidatf.train(
+                labeled, home / "ours", backbone="resnet50", **records.options
+            ),
         }
         data = {"target": f"office31/{target}", "new_classes": office_runs.NEW, "overwrite": True}
         for name, base in bases.items():
@@ -82,7 +85,8 @@ def _office(records: harness.Records, seed: int, folder: Path) -> Scores:
 
 def _students(records: harness.Records, seed: int, folder: Path) -> Scores:
     """The accuracy on a held-out 30% of each set, by what the other 70% were labeled with."""
-    rng, scores = np.random.default_rng(seed), {}
+    rng = np.random.default_rng(seed)
+    scores: Scores = {}
     for name, place in _TAUGHT.items():
         domain = _labeled(records, place)
         pool, test = map(

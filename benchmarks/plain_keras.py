@@ -1,7 +1,6 @@
 """Classifiers that plain Keras code trains, as a user would before meeting cidatf."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -31,7 +30,7 @@ def linear_on_resnet(source: Domain, names: Sequence[str], seed: int) -> keras.M
     """A frozen ResNet-50 and a linear head, on pixels with ImageNet's scaling."""
     from keras_hub.models import Backbone
 
-    def loaded(paths: Sequence[Path]) -> np.ndarray:
+    def loaded(paths: np.ndarray) -> np.ndarray:
         photos = (np.asarray(keras.utils.load_img(path), np.float32) for path in paths)
         resized = np.stack([keras.ops.image.resize(photo, (224, 224)) for photo in photos])
         return (resized / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]

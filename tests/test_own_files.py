@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import cidatf
 from cidatf import InputError
-from cidatf.exporting import folder as export_folder
+from cidatf.exporting import package
 from cidatf.exporting.folder import ExportFolder
 from cidatf.storage import atomic
 from cidatf.storage.cache import FeatureCache
@@ -41,9 +41,9 @@ def light_exports(monkeypatch):
     """An export of the class names alone, since these tests are of the folders."""
 
     def write(model, folder):
-        atomic.write_json(folder / "assets" / "class_names.json", model.class_names)
+        atomic.write_text(folder / "saved_model.pb", "")
 
-    monkeypatch.setattr(export_folder, "write_saved_model", write)
+    monkeypatch.setattr(package, "write_saved_model", write)
 
 
 def served(folder):
@@ -226,7 +226,7 @@ def test_a_full_disk_in_an_export_is_named_and_leaves_no_draft(monkeypatch):
         put(folder / "half")
         raise tf.errors.ResourceExhaustedError(None, None, "No space left on device")
 
-    monkeypatch.setattr(export_folder, "write_saved_model", write)
+    monkeypatch.setattr(package, "write_saved_model", write)
     with pytest.raises(OSError, match="cannot export to 'served': No space left"):
         cidatf.export(FROZEN, export_dir="served")
     assert contents("served") == {}

@@ -92,7 +92,7 @@ def test_the_papers_five_losses_train_what_algorithm_4_says(base):
 
 def test_the_fused_adam_is_keras_adam_and_slower_on_a_backbone():
     networks = [scalar_network() for _ in range(3)]
-    networks[2].weights[0].pretrained = True
+    networks[2].weights[0].pretrained, networks[2].weights[0].most_rate = True, 1e-5
     constant = Training(1, (3, 3), 1, 0.1, decays=False), Schedule(1, 3)
     optimizers = [keras.optimizers.Adam(0.1), Session().adam(*constant), Session().adam(*constant)]
     for network, optimizer in zip(networks, optimizers, strict=True):

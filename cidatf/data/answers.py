@@ -22,8 +22,9 @@ from cidatf.data.text import read_lines
 from cidatf.errors import InputError, some, warn
 
 _NAME_FILES = (*lists.SUFFIXES, ".json", ".names")
+_TITLES, _ROUNDING = 5, 0.05
 _PREFIX = re.compile(r"(p|probs?|probability|score|logit)[_ :.-]", re.IGNORECASE)
-_NUMBERED = re.compile(r"(\d+)\s*[,;:\t|]?\s*(?<=\D)(.+)")
+_NUMBERED = re.compile(r'"?(\d+)"?(?:\s*[,;:|]\s*|\s+)(.+)')
 
 
 def read_class_names(given: Sequence[Any], data_dir: PathLike | None) -> tuple[str, ...]:
@@ -31,11 +32,11 @@ def read_class_names(given: Sequence[Any], data_dir: PathLike | None) -> tuple[s
     file = Path(data_dir or "", str(given[0])).expanduser() if len(given) == 1 else None
     try:
         if file and (file.is_file() or file.suffix.lower() in _NAME_FILES):
-            given = _listed_names(read_lines(file))
+            given = _listed_names(_lines(file)) or [""]
         names = tuple(class_name(str(name)) for name in given)
         limits.require_within("it", len(names), limits.MOST_CLASSES, "classes")
         if not all(names) or JUNK in names:
-            raise InputError(f"a name is blank, or is {JUNK!r}")
+            raise InputError(f"it has no names, a blank one, or {JUNK!r}")
         if twice := sorted({name for name in names if names.count(name) > 1}):
             raise InputError(f"{some(twice)} is there twice; each output needs its own name")
         check_spellings(names)
@@ -44,24 +45,32 @@ def read_class_names(given: Sequence[Any], data_dir: PathLike | None) -> tuple[s
     return names
 
 
+def _lines(path: Path) -> list[str]:
+    return ["" if line.startswith("```") else line for line in read_lines(path)]
+
+
 def _listed_names(lines: list[str]) -> list[str]:
-    """JSON, one row of names, or a name on each line, after its number or not."""
+    """JSON, a table, one row of names, or a name on each line, after its number or not."""
     if (text := "\n".join(lines).strip()).startswith(("[", "{")):
         return _in_order(json.loads(text))
-    blank = f' "{lists.SEPARATORS}'
-    lines = [line.strip(f" {lists.SEPARATORS}") for line in lines if line.strip(blank)]
-    lines = [line for line in lines if not line.startswith("#")]
+    lines = [line for line in lines if line.strip(f' "{lists.SEPARATORS}') and line[0] != "#"]
+    for start, separator in itertools.product(range(len(lines[:_TITLES])), lists.SEPARATORS):
+        name, number = columns.name_and_number(header := lists.cells_of(lines[start], separator))
+        if name is not None and (len(header) > 1 or start == 0):
+            rows = [
+                lists.cells_of(line, separator) + [""] * len(header) for line in lines[start + 1 :]
+            ]
+            if number is not None:
+                rows.sort(key=lambda cells: _number(cells[number]))
+            return [cells[name] for cells in rows]
+    lines = [line.strip(f" {lists.SEPARATORS}") for line in lines]
     if len(lines) == 1:
         return lists.cells_of(lines[0], max(lists.SEPARATORS, key=lines[0].count))
-    for start, line in enumerate(lines[:3]):
-        if any(columns.heads_names(lists.cells_of(line, s)) for s in lists.SEPARATORS):
-            lines = lines[start + 1 :]
-            break
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     numbers = sorted(int(match[1]) for match in numbered)
-    if lines and numbers in ([*range(len(lines))], [*range(1, len(lines) + 1)]):
+    if numbers in ([*range(len(lines))], [*range(1, len(lines) + 1)]):
         lines = [match[2] for match in sorted(numbered, key=lambda match: int(match[1]))]
-    return [lists.cells_of(line, "\0")[0] for line in lines]
+    return [lists.from_cell(line.strip('"')) for line in lines]
 
 
 def _in_order(stored: Any) -> list[str]:
@@ -88,7 +97,7 @@ def with_answers(
     try:
         if is_path(given):
             path = Path(data_dir or "", given).expanduser()
-            entries, answers, header = _table(read_lines(path), label_column)
+            entries, answers, header = _table(_lines(path), label_column)
             rows = _matched(entries, images, path.parent)
         else:
             answers, header, rows = np.asarray(given), [], np.arange(len(images))
@@ -112,19 +121,13 @@ def with_answers(
 def _table(lines: list[str], label_column: str | None) -> tuple[list[str], np.ndarray, list[str]]:
     """Its images, their labels or (N, columns) numbers, and the names of those columns."""
     table, rows = lists.headed_table(lines)
-    if table and table.header and not label_column:
-        scores = table.score_columns()
-        numbers = np.array([[_number(cells[c]) for c in scores] for _, cells in rows])
-        adds_up = len(scores) > 1 and np.allclose(numbers.sum(axis=-1), 1, atol=0.05)
-        has_labels = columns.names_labels(table.header)
-        if rows and (adds_up or (not has_labels and _are_scores(numbers))):
-            if np.isnan(numbers).any():
-                row, column = np.argwhere(np.isnan(numbers))[0]
-                raise InputError(
-                    f"line {rows[row][0]}: {table.header[scores[column]]!r} is no number"
-                )
-            images = [cells[table.image] for _, cells in rows]
-            return images, numbers, [table.header[column] for column in scores]
+    if table and table.header and rows and not label_column:
+        cells = np.array([[*map(_number, row[: table.width])] for _, row in rows])
+        if scores := _score_columns(table, cells):
+            numbers, header = cells[:, scores], [table.header[column] for column in scores]
+            for row, column in np.argwhere(np.isnan(numbers))[:1]:
+                raise InputError(f"line {rows[row][0]}: {header[column]!r} is no number")
+            return [row[table.image] for _, row in rows], numbers, header
     found = list(lists.entries_of(lines, label_column))
     if blank := next((line for line, _, label in found if not label), None):
         raise InputError(f"line {blank} has no label")
@@ -133,10 +136,17 @@ def _table(lines: list[str], label_column: str | None) -> tuple[list[str], np.nd
     return [entry for _, entry, _ in found], objects([label for *_, label in found]), []
 
 
-def _are_scores(numbers: np.ndarray) -> bool:
-    """A lone column of whole numbers holds labels."""
-    is_lone = numbers.shape[1] < 2
-    return np.isfinite(numbers).sum() > numbers.size / 2 and (not is_lone or (numbers % 1).any())
+def _score_columns(table: columns.Table, numbers: np.ndarray) -> list[int]:
+    """None where the table holds labels. A class may be named as a column of notes is."""
+    numeric = np.flatnonzero(np.isfinite(numbers).any(axis=0)).tolist()
+    likely = [column for column in table.score_columns() if column in numeric]
+    has_labels = columns.names_labels(table.header or ())
+    for chosen in (likely, [] if has_labels else numeric):
+        if len(chosen) > 1 and np.allclose(numbers[:, chosen].sum(axis=1), 1, atol=_ROUNDING):
+            return chosen
+    # A lone column of whole numbers holds labels.
+    are_scores = len(likely) > 1 or (numbers[:, likely] % 1).any()
+    return likely if are_scores and not has_labels else []
 
 
 def _number(cell: str) -> float:
@@ -207,7 +217,9 @@ def _probabilities(scores: np.ndarray, header: Sequence[str], names: Sequence[st
         return softmax(scores, axis=1)
     if not scores.any(axis=1).all():
         raise InputError("a row gives every class 0")
-    return scores / scores.sum(axis=1, keepdims=True)
+    if (totals := scores.sum(axis=1, keepdims=True)).min() < 1 - _ROUNDING:
+        warn(f"--predictions: a row adds up to {totals.min():.2f}; is a class's column missing?")
+    return scores / totals
 
 
 def _one_hot(

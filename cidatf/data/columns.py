@@ -48,9 +48,11 @@ def names_labels(header: Sequence[str], wanted: str | None = None) -> bool:
     return _find(header, [_key(wanted), *_LABELS] if wanted else _LABELS) is not None
 
 
-def heads_names(header: Sequence[str]) -> bool:
-    """Whether this is the header of a list of class names, with or without their numbers."""
-    return set(map(_key, header)) <= {*_LABELS, "name", "names", "classnames", "index", "id", ""}
+def name_and_number(header: Sequence[str]) -> tuple[int | None, int | None]:
+    """The columns of a table of class names."""
+    numbers = ("index", "id", "classid", "labelid", "number")
+    names = ("name", "names", "classname", "classnames", *(n for n in _LABELS if n not in numbers))
+    return _find(header, names), _find(header, numbers)
 
 
 @dataclasses.dataclass(frozen=True)

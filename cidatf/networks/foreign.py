@@ -70,7 +70,8 @@ class Dissection:
         named: dict[str, Tensor] = {}
 
         def call(operation: keras.Operation, *args: Any, **options: Any) -> Any:
-            named[operation.name] = output = operation(*args, **options)
+            if keras.backend.is_keras_tensor(output := operation(*args, **options)):
+                named[operation.name] = output
             return output
 
         try:
@@ -80,9 +81,9 @@ class Dissection:
             shape = "x".join(map(str, preprocessing.shape))
             raise InputError(f"it cannot take {shape} pixels: {backbones.gist(error)}") from error
         logits, ending = _logits(output)
-        if feature_layer is not None and not isinstance(named.get(feature_layer), Tensor):
-            layers = (name for name in reversed(named) if isinstance(named[name], Tensor))
-            raise InputError(f"it has no --feature_layer {feature_layer!r}, only {some(layers)}")
+        if feature_layer is not None and feature_layer not in named:
+            layers = some(reversed(named))
+            raise InputError(f"it has no --feature_layer {feature_layer!r}; its last are {layers}")
         features = named[feature_layer] if feature_layer else _features(logits)
         stated = converter and (converter.scale or 1.0, converter.offset or 0.0)
         return cls(preprocessing, inputs, features, logits, ending, stated)

@@ -58,7 +58,7 @@ def weights_of(model: Model) -> Arrays:
         # A reader of format 1 knows no temperature, and gets the same from these output layers.
         for name in list(filter(_OUTPUT_LAYER.match, weights)):
             weights |= {_UNTEMPERED + name: weights[name], name: weights[name] / model.temperature}
-        weights[_TEMPERATURE] = np.array(model.temperature)
+        weights[_TEMPERATURE] = np.array(model.temperature, np.float32)
     return weights | unknown
 
 
@@ -181,7 +181,7 @@ class ModelFolder:
             ReplayGaussians(**gaussians, labeled=labeled),
             UnknownScore(**unknown),
             self.texts,
-            float(arrays.get(_TEMPERATURE, 1)),
+            round(float(arrays.get(_TEMPERATURE, 1)), 3),
             profiles_of_arrays(self.arrays("domains") if "domains" in self.digests else {}),
             self.shot_marks,
         )
