@@ -89,7 +89,7 @@ def _measure(
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, DATA_SETS, range(401, 404))
+    options = harness.arguments(__doc__, DATA_SETS, range(404, 407))
     start_tensorflow()
     records, found = harness.Records(options, "drift"), {}
     for name in options.tasks:

@@ -683,6 +683,8 @@ class Drift:
     Attributes:
         far_share: An image is far if only this share of a domain's own images lie farther.
         false_alarm_rate: Of each check that has an exact allowance for chance.
+        shift_deviations: How far above its mean the sampling error of a shift is allowed for.
+        same_domain: A profile that a new one explains so well gives way to it.
         least_shift, least_far, least_shares: What is too small to matter, beyond chance.
             Images come in series, so real batches differ by more than chance.
         assumed_images: At most so many are behind the means of a model that has no profile.
@@ -703,8 +705,10 @@ class Drift:
     far_share: float = 0.1
     false_alarm_rate: float = 0.01
     chance_draws: int = 1000
-    least_shift: float = 0.009
-    least_far: float = 0.03
+    shift_deviations: float = 1.5
+    same_domain: float = 0.012
+    least_shift: float = 0.005
+    least_far: float = 0.06
     least_shares: float = 0.1
     assumed_images: int = 100
     still_usual: float = 0.22

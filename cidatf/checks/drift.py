@@ -66,7 +66,12 @@ class Batch:
         """The size of the shift, less what chance adds to this mean and to the known ones."""
         unprofiled = np.clip(self.model.replay.fewest_fitted, 1, DRIFT.assumed_images)
         known = max((p.counts.sum() for p in self.model.profiles), default=unprofiled)
-        return self.relative_size(self.shift) - 1 / len(self.points) - 1 / known
+        # The fewer directions the images vary in, the more that varies itself.
+        centred = self.points - self.points.mean(axis=0)
+        products = centred @ centred.T
+        spread = 2**0.5 * np.linalg.norm(products) / (products.trace() + 1e-9)
+        chance = (1 / len(centred) + 1 / known) * (1 + DRIFT.shift_deviations * spread)
+        return float(self.relative_size(self.shift) - chance)
 
     def relative_size(self, shift: np.ndarray) -> float:
         """Its square, in units of the batch's variance."""
@@ -197,7 +202,7 @@ def profiled(model: Model, inputs: np.ndarray, rng: np.random.Generator) -> Mode
     def is_covered(earlier: Profile) -> bool:
         gap = unexplained(flat(earlier.centres).mean(axis=0), flat(profile.centres))
         return (
-            batch.relative_size(gap) < DRIFT.least_shift
+            batch.relative_size(gap) < DRIFT.same_domain
             and earlier.counts.sum() <= 2 * counts.sum()
         )
 
