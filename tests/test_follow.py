@@ -110,12 +110,10 @@ def test_a_discrepancy_falls_and_the_head_stays_frozen(source, alignment):
     options = {"method": "specialist", "alignment": alignment, "effort": 0.3}
     (history,) = follow(source, "run", targets=TARGETS[1:2], **options)["losses"].values()
     assert history[-1][alignment] < history[0][alignment]
-    before, after = weights(source), weights("run")
-    assert {
-        n
-        for n in before
-        if not n.startswith(("novelty", "sketches")) and (before[n] == after[n]).all()
-    } == {n for n in before if "level" in n}
+    before, after = (cidatf.load(run).classifier.weights() for run in (source, "run"))
+    assert {n for n in before if (before[n] == after[n]).all()} == {
+        n for n in before if "level" in n
+    }
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import apps.tune
 import cidatf
 from cidatf import Run
 from cidatf.workflows import tune
-from tests.support import same_arrays, weights, write_folder
+from tests.support import write_folder
 from tests.test_follow import turned
 
 
@@ -40,7 +40,12 @@ def test_an_interrupted_search_resumes_and_its_flagfile_repeats_the_best_trial(m
     assert Image.open("search/trade_off.png").width > 300
     assert not apps.f2l.main(["--flagfile=search/best.cfg", "--noexport"])
     (best,) = (t for t in metrics["trials"] if t["lambda"] == metrics["best_lambda"])
-    assert same_arrays(weights("search/best"), weights(best["run"]))
+    again, trial = (
+        json.loads(Path(run, "metrics.json").read_text())["recipe_values"]["adapt"]
+        for run in ("search/best", best["run"])
+    )
+    # A trial alone holds a part of its memory out.
+    assert trial["holds_out"] and again == trial | {"holds_out": False}
     assert not apps.tune.main(["--flagfile=search/flags.cfg"])
 
 

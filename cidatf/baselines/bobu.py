@@ -5,5 +5,8 @@ from cidatf.training.stages import Stage
 
 
 def with_replay(stage: Stage, job: Adaptation, weight: float) -> Stage:
+    if not weight:
+        # Even unweighted, replayed images would move BatchNorm's statistics.
+        return stage
     replayed = job.replayed.images, job.replayed.labels
     return with_labeled(stage, job, "replay", replayed, weight, are_few=False)
