@@ -50,6 +50,10 @@ class Browser:
         self.send("Page.navigate", url=page.absolute().as_uri())
         self._until(lambda message: message.get("method") == "Page.loadEventFired")
 
+    def reload(self):
+        self.send("Page.reload")
+        self._until(lambda message: message.get("method") == "Page.loadEventFired")
+
     def value(self, expression):
         answer = self.send("Runtime.evaluate", expression=expression, returnByValue=True)
         return answer["result"].get("value")

@@ -161,7 +161,7 @@ def test_from_the_first_key_to_a_trained_model(photo_base, store, tmp_path, requ
     wanted = [""]
     for number, row in enumerate(rows[1:]):
         if number == 8:
-            browser.open(page)
+            browser.reload()
         wanted.append({"4": HOSTILE, "5": "(junk)"}.get(true_label(row), true_label(row)))
         shown = browser.value("[...document.querySelectorAll('.name')].map(n => n.textContent)")
         if wanted[-1] == row["guess"]:

@@ -6,7 +6,7 @@ const storageKey = "cidatf " + document.querySelector("meta[name=cidatf-sheet]")
 const MOST_CHOICES = 9;
 const positions = new Map(classes.map((name, position) => [name, position]));
 
-let state = { at: 0, labels: items.map(() => ""), history: [] };
+let state = { at: 0, labels: items.map(() => ""), history: [], time: 0 };
 let offered = [];
 let makesNew = false;
 
@@ -18,13 +18,25 @@ function withStorage(work) {
   }
 }
 
+function adopt(kept) {
+  if (kept?.key === storageKey && kept.time > state.time) state = kept;
+}
+
 function restore() {
-  withStorage((storage) => (state = JSON.parse(storage.getItem(storageKey)) || state));
+  adopt(history.state);
+  withStorage((storage) => adopt(JSON.parse(storage.getItem(storageKey))));
   draw();
 }
 
 function changed(message, isDoubt = false) {
+  Object.assign(state, { key: storageKey, time: Math.max(Date.now(), state.time + 1) });
   withStorage((storage) => storage.setItem(storageKey, JSON.stringify(state)));
+  try {
+    // On a reload, Chromium now and then hands a local file an empty storage.
+    history.replaceState(state, "");
+  } catch {
+    // Safari limits how often this is done, and the next key makes up for it.
+  }
   part("status").textContent = message;
   part("status").className = isDoubt ? "doubt" : "note";
   closeSearch();
