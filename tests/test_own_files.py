@@ -209,9 +209,9 @@ def test_a_finished_run_is_exported_when_first_asked_and_only_then(light_exports
 def test_an_export_folder_has_one_owner_and_a_path_that_loads(light_exports):
     first, second = (ExportFolder("served", Lineage(name, name, [])) for name in "ab")
     model = cidatf.load(FROZEN)
-    first.add(model)
+    first.add(model, ModelFolder(FROZEN).lineage, "", "doubtful")
     with pytest.raises(InputError, match="unrelated model"):
-        second.add(model)
+        second.add(model, ModelFolder(FROZEN).lineage, "", "doubtful")
     assert sorted(path.name for path in Path("served").glob("[!.]*")) == ["1", "lineage.json"]
     put("served/lineage.json", "")
     with pytest.raises(InputError, match=r"lineage\.json' is damaged"):
