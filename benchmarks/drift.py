@@ -14,7 +14,7 @@ import numpy as np
 
 import cidatf
 from benchmarks import harness
-from benchmarks.natural_runs import DATA_SETS, FROM_SCRATCH
+from benchmarks.natural_runs import DATA_SETS, FROM_SCRATCH, first_part
 from cidatf.config import PredictConfig
 from cidatf.data.domain import Domain
 from cidatf.data.readers import read
@@ -22,16 +22,6 @@ from cidatf.runtime import start_tensorflow
 
 _BATCH, _BATCHES, _HARM, _KNOWN_SHARE = 100, 10, 0.1, 0.7
 _KINDS = ("fresh", "other domain", "half from another", "a quarter new")
-
-
-def _halves(domain: Domain, data_set: str, rng: np.random.Generator) -> tuple[Domain, Domain]:
-    """The frames of one traffic sign stay together."""
-    keys = domain.ids
-    if data_set == "signs":
-        keys = np.array([path.rpartition("_")[0] for path in domain.ids])
-    scenes = rng.permutation(np.unique(keys))
-    is_first = np.isin(keys, scenes[: len(scenes) // 2])
-    return domain.take(is_first), domain.take(~is_first)
 
 
 def _batches(
@@ -66,7 +56,9 @@ def _measure(
         read("images", place, labeled=True, data_dir=records.data_dir)
         for place in np.roll(places, seed).tolist()
     )
-    first, fresh = _halves(home, data_set, rng)
+    home = home.take(rng.permutation(len(home)))
+    is_first = first_part(home.ids, data_set, 0.5)
+    first, fresh = home.take(is_first), home.take(~is_first)
     names = rng.permutation(first.class_names()).tolist()
     first = first.only(names[: round(_KNOWN_SHARE * len(names))])
     backbone = "small" if data_set in FROM_SCRATCH else "dinov2"

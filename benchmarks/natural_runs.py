@@ -21,6 +21,13 @@ DATA_SETS = {
 FROM_SCRATCH = ("signs", "digits")
 
 
+def first_part(paths: np.ndarray, data_set: str, share: float) -> np.ndarray:
+    """Which images show the first `share` of the scenes. A traffic sign's frames are one scene."""
+    keys = [path.rpartition("_")[0] if data_set == "signs" else path for path in paths]
+    scenes = list(dict.fromkeys(keys))
+    return np.isin(keys, scenes[: int(share * len(scenes))])
+
+
 @dataclasses.dataclass(frozen=True)
 class NaturalRun:
     """`method` is "cida" or "f2l". A fifth of the source is kept to score what is forgotten."""

@@ -16,6 +16,7 @@ import numpy as np
 
 import cidatf
 from benchmarks import harness
+from benchmarks.natural_runs import first_part
 from benchmarks.real_tasks import SMALL_TASKS, TASKS, RealTask
 from cidatf.data.domain import Domain
 from cidatf.data.readers import read
@@ -46,7 +47,9 @@ def _rounds(
     """For each model: its accuracy and answers on a held-out 30%, and its answers on all images."""
     domain, rng = _as_files(records, task), np.random.default_rng(seed)
     truth = dict(zip(domain.ids.tolist(), domain.required_labels(), strict=True))
-    pool, held_out = np.split(rng.permutation(list(truth)), [int(0.7 * len(truth))])
+    paths = rng.permutation(list(truth))
+    is_pool = first_part(paths, task.name, 0.7)
+    pool, held_out = paths[is_pool], paths[~is_pool]
     source = task.source_model(records, backbone if task.name in TASKS else "small")
     budget, results = _A_CLASS * len(domain.class_names()), {}
 

@@ -660,13 +660,14 @@ class Calibration:
     """How a model's confidence is set.
 
     Attributes:
-        errors_a_dissent: Its error rate, as a multiple of how often neighbours get another class.
+        errors_a_dissent: Its error rate, as a multiple of how often neighbours get another class:
+            from scratch, where more neighbours rightly differ, and on a backbone.
         prior_worth: How much dissent the labels need, to have half the say on that multiple.
         errors_a_miss: The model errs less than the pseudo-labeller does while shots are hidden.
         fewest_witnesses, most_dissent: The neighbours that it takes to dispute a label.
     """
 
-    errors_a_dissent: float = 1.5
+    errors_a_dissent: tuple[float, float] = (1, 1.5)
     prior_worth: float = 2
     errors_a_miss: float = 0.8
     temperatures: tuple[float, float] = (0.1, 20)
@@ -683,14 +684,13 @@ class Drift:
     Attributes:
         far_share: An image is far if only this share of a domain's own images lie farther.
         false_alarm_rate: Of each check that has an exact allowance for chance.
+        group_alarm_rate: Of the probes' check, whose allowance errs on the safe side.
         shift_deviations: How far above its mean the sampling error of a shift is allowed for.
         same_domain: A profile that a new one explains so well gives way to it.
         least_shift, least_far, least_shares: What is too small to matter, beyond chance.
             Images come in series, so real batches differ by more than chance.
         assumed_images: At most so many are behind the means of a model that has no profile.
         still_usual: With a larger share of images nearer than the median, it is no shift.
-        usual_axes, group_deviations: A mean that leaves so many main directions of a domain, by so
-            many deviations of chance, shows a group of new images.
         unprofiled_shift: A batch that the profiles explain so much worse is of another domain.
     """
 
@@ -704,6 +704,7 @@ class Drift:
     most_centres: int = 48
     far_share: float = 0.1
     false_alarm_rate: float = 0.01
+    group_alarm_rate: float = 0.05
     chance_draws: int = 1000
     shift_deviations: float = 1.5
     same_domain: float = 0.012
@@ -712,9 +713,23 @@ class Drift:
     least_shares: float = 0.1
     assumed_images: int = 100
     still_usual: float = 0.22
-    usual_axes: int = 24
-    group_deviations: float = 1.5
     unprofiled_shift: float = 0.05
+
+
+@dataclasses.dataclass(frozen=True)
+class DriftProbe:
+    """The linear classifier of a profile.
+
+    Attributes:
+        doubted_share: Of a domain's own unseen images.
+        copy_distance, unrelated_neighbour: An image is a near copy of another, as in a series, if
+            it lies within this share of the distance to that one's neighbour of this rank.
+    """
+
+    penalty: float = 1
+    doubted_share: float = 0.15
+    copy_distance: float = 0.8
+    unrelated_neighbour: int = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -783,3 +798,4 @@ DISCOVERY = Discovery()
 REVIEW = Review()
 CALIBRATION = Calibration()
 DRIFT = Drift()
+PROBE = DriftProbe()

@@ -1,5 +1,6 @@
 """Intervals, audits, comparisons and calibrated confidence."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from cidatf.checks.confidence import Neighbourhoods, calibrated
 from cidatf.checks.estimates import Sample, ranking
 from cidatf.labeling import picks
 from cidatf.storage.model_folder import ModelFolder
-from tests.support import QUICK, weights
+from tests.support import QUICK, digits, weights
 from tests.test_review import filled, rows_of, true_label
 from tests.textures import textures, write_textures
 
@@ -91,13 +92,21 @@ def test_the_temperature_makes_mean_confidence_fit_the_error_rate(photo_base, er
 
 def test_labels_that_were_often_missed_raise_the_estimated_error():
     labels, rows = np.arange(200) % 2, np.arange(40)
-    seen = Neighbourhoods(
-        np.eye(2)[labels], labels, (np.arange(200)[:, None] + [1, *range(2, 20, 2)]) % 200
-    )
+    near = (np.arange(200)[:, None] + [1, *range(2, 20, 2)]) % 200
+    seen = Neighbourhoods(np.eye(2)[labels], labels, near, np.eye(2)[labels])
     all_right, half_wrong = (
-        seen.error((rows, truth, labels[rows])) for truth in (labels[rows], 0 * rows)
+        seen.error((rows, truth, labels[rows]), True) for truth in (labels[rows], 0 * rows)
     )
-    assert all_right < seen.error(None) < half_wrong
+    assert all_right < seen.error(None, True) < half_wrong
+
+
+def test_mirrored_features_give_the_probabilities_of_the_whole_network(base):
+    classifier, images = cidatf.load(base).classifier, digits("012", each=20)[0]
+    seen = Neighbourhoods.of(classifier, images)
+    assert np.abs(seen.as_if_unseen(classifier) - seen.probabilities).max() > 0.01
+    # An image that is its own neighbour is its own mirror image.
+    alone = dataclasses.replace(seen, near=np.arange(len(images))[:, None])
+    np.testing.assert_allclose(alone.as_if_unseen(classifier), seen.probabilities, atol=1e-4)
 
 
 def test_a_reader_that_knows_no_temperature_gets_the_same_probabilities(base):

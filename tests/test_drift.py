@@ -1,6 +1,5 @@
 """Each kind of change gets its own finding, and no change gets none."""
 
-import dataclasses
 import json
 import subprocess
 import sys
@@ -8,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
 import apps.drift
 import cidatf
-from cidatf.checks.drift import NEW_GROUP, Batch
+from cidatf.model.probes import Probe, independent_count, left_out_ridge, near_copies
 from cidatf.model.profiles import Profile
 from tests.support import FORMAT1, QUICK, ROOT, digits, user_environment, write_folder
 
@@ -88,21 +88,45 @@ def test_too_few_images_are_refused(model):
 def test_a_profile_shows_no_image():
     points = np.random.default_rng(0).normal(0, 1, (200, 50)).astype("f4")
     points[-1] += 100
-    profile = Profile.fit(points, np.ones(2), seed=0, with_axes=False)
+    profile = Profile.fit(points, np.ones(2), seed=0)
     assert profile.distances_of(points).min() > 3
 
 
-def test_a_group_of_new_photos_is_found_though_none_is_far(photo_base):
+def test_a_new_class_that_lies_among_the_known_ones_is_found(model):
+    batch = np.concatenate([fresh("01234", 24), digits("89", name="mnist", each=30)[0]])
+    (found,) = cidatf.drift(model, batch, quiet=True)["batches"]
+    assert found["finding"] == "unknown_images" and found["checks"]["new_group"] < 0.01
+    assert np.mean([int(name.partition("#")[2]) >= 120 for name in found["most_changed"]]) > 0.6
+
+
+def test_a_probe_is_dropped_when_training_moves_its_features(model):
+    shots = digits("5", name="mnist", each=2)
+    run = cidatf.upgrade(model, shots=shots, output_dir="run", **QUICK)
+    probes = [[p.probe is not None for p in cidatf.load(m).profiles] for m in (model, run)]
+    assert probes == [[True], [False]]
+
+
+def test_left_out_outputs_are_those_of_a_ridge_that_is_fitted_again():
     rng = np.random.default_rng(0)
-    spreads = np.where(np.arange(96) < 10, 3, 1)
+    design, wanted, penalties = rng.normal(size=(30, 8)), rng.normal(size=(30, 3)), rng.random(30)
+    hidden = (rng.random((30, 30)) < 0.1) | np.eye(30, dtype=bool)
 
-    def drawn(count):
-        return (spreads * rng.normal(size=(count, 96))).astype("f4")
+    def fitted(rows):
+        return Ridge(1, fit_intercept=False).fit(design[rows], wanted[rows], 1 / penalties[rows])
 
-    profile = Profile.fit(drawn(300), np.full(4, 75), seed=0, with_axes=True)
-    model = dataclasses.replace(cidatf.load(photo_base), profiles=(profile,))
-    model = dataclasses.replace(model, replay=model.replay.only([]))
-    usual, mixed = drawn(100), drawn(100)
-    mixed[:25] = 0.9 * mixed[:25] + 0.7 * (np.arange(96) >= 50)
-    found = [NEW_GROUP.measure(Batch(model, b, np.arange(100) % 4)) for b in (usual, mixed)]
-    assert [NEW_GROUP.rank(finding) for finding in found] == [0, 1]
+    weights, outputs = left_out_ridge(design, wanted, penalties, hidden)
+    np.testing.assert_allclose(weights.T, fitted(slice(None)).coef_, atol=1e-8)
+    again = [fitted(~rows).predict(design)[row] for row, rows in enumerate(hidden)]
+    np.testing.assert_allclose(outputs, again, atol=1e-8)
+
+
+@pytest.mark.parametrize("frames", [1, 4])
+def test_a_probe_knows_how_often_it_doubts_fresh_images_though_its_own_came_in_series(frames):
+    rng = np.random.default_rng(0)
+    means = 0.4 * rng.normal(size=(3, 200))
+    labels = np.arange(2000) % 3
+    scenes = means[labels] + rng.normal(size=(2000, 200))
+    seen = scenes[:150].repeat(frames, axis=0) + 0.1 * rng.normal(size=(150 * frames, 200))
+    assert independent_count(near_copies(seen)) == pytest.approx(150, rel=0.05)
+    margins, rates = Probe.fit(seen, labels[:150].repeat(frames)).judge(scenes[150:])
+    assert np.mean(margins < 0) == pytest.approx(rates.mean(), abs=0.07)

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import keras
 import numpy as np
 import scipy.optimize
 from scipy.special import softmax
@@ -10,24 +11,30 @@ from cidatf.data.domain import Labeled
 from cidatf.labeling.graph import embed, nearest, neighbour_count
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
+from cidatf.networks.encoders import after_trunk
 from cidatf.networks.layers import apply
 from cidatf.recipes import CALIBRATION
 
 
 @dataclasses.dataclass(frozen=True)
 class Neighbourhoods:
-    """A model's (N, classes) probabilities, the (N,) classes given, and (N, K) neighbours."""
+    """A model's (N, classes) probabilities, the (N,) classes given, and (N, K) neighbours.
+
+    Neighbours are those of the (N, D) features of its trunk.
+    """
 
     probabilities: np.ndarray
     labels: np.ndarray
     near: np.ndarray
+    features: np.ndarray
 
     @classmethod
     def of(cls, classifier: Classifier, images: np.ndarray) -> "Neighbourhoods":
         probabilities = classifier.probabilities(images)
         count = neighbour_count(len(images), len(classifier.class_names))
-        near, _ = nearest(embed(apply(classifier.trunk, images)), count)
-        return cls(probabilities, probabilities.argmax(axis=1), near)
+        features = apply(classifier.trunk, images)
+        near, _ = nearest(embed(features), count)
+        return cls(probabilities, probabilities.argmax(axis=1), near, features)
 
     def relabeled(self, labels: np.ndarray) -> "Neighbourhoods":
         return dataclasses.replace(self, labels=labels)
@@ -36,22 +43,25 @@ class Neighbourhoods:
         """The share of each image's neighbours that have another class than this one."""
         return np.mean(self.labels[self.near[rows]] != labels[:, None], axis=1)
 
-    def as_if_unseen(self, classifier: Classifier, images: np.ndarray) -> np.ndarray:
-        """Probabilities as new images would get. A head learns a frozen backbone's rows by heart.
+    def as_if_unseen(self, classifier: Classifier) -> np.ndarray:
+        """Probabilities as new images would get. A network is surer of those it was trained on.
 
         So each row is mirrored at its neighbours' mean, where it is as typical and was never seen.
         """
-        if not classifier.space.cached_backbone:
-            return self.probabilities
-        return classifier.probabilities(2 * images[self.near].mean(axis=1, dtype="f4") - images)
+        mirrored = 2 * self.features[self.near].mean(axis=1) - self.features
+        rest = after_trunk(classifier.encoder)
+        logits = apply(keras.Model(rest.input, classifier.head(rest.output)), mirrored)
+        return softmax(logits[:, :-1], axis=1)
 
-    def error(self, left_out: tuple[np.ndarray, np.ndarray, np.ndarray] | None) -> float:
+    def error(
+        self, left_out: tuple[np.ndarray, np.ndarray, np.ndarray] | None, pretrained: bool
+    ) -> float:
         """The model's likely error rate, which grows with its neighbours' dissent.
 
         By how much is learnt from `left_out`: the rows of shots, their labels, and the classes
         that they got while those were hidden. So it holds even if the hardest were labeled.
         """
-        factor, worth = CALIBRATION.errors_a_dissent, CALIBRATION.prior_worth
+        factor, worth = CALIBRATION.errors_a_dissent[pretrained], CALIBRATION.prior_worth
         if left_out:
             rows, labels, given = left_out
             expected = self.dissent(rows, given).sum()

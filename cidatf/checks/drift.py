@@ -2,15 +2,17 @@
 
 import dataclasses
 import functools
+from collections.abc import Container
 
 import numpy as np
 import scipy.stats
 
 from cidatf.checks.check import Check, Finding, Unmeasured, heaviest
-from cidatf.labeling.graph import embed, nearest
 from cidatf.labeling.shift import unexplained
 from cidatf.model.model import Model
+from cidatf.model.probes import Probe, independent_count, near_copies
 from cidatf.model.profiles import Profile, flat
+from cidatf.networks.layers import apply
 from cidatf.recipes import DRIFT
 
 _NO_PROFILE = Unmeasured(
@@ -21,15 +23,19 @@ _NO_PROFILE = Unmeasured(
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """(N, D) pixels or backbone features, and the classes that a model gives them."""
+    """(N, D) pixels or backbone features, their classes by a model, and its trunk's features."""
 
     model: Model
     points: np.ndarray
     labels: np.ndarray
+    features: np.ndarray
 
     @classmethod
     def of(cls, model: Model, inputs: np.ndarray) -> "Batch":
-        return cls(model, flat(model.classifier.embed(inputs)), model.classifier.labels(inputs))
+        classifier = model.classifier
+        points = flat(classifier.embed(inputs))
+        features = points if model.space.pretrained else flat(apply(classifier.trunk, inputs))
+        return cls(model, points, classifier.labels(inputs), features)
 
     @functools.cached_property
     def centres(self) -> np.ndarray:
@@ -77,9 +83,17 @@ class Batch:
         """Its square, in units of the batch's variance."""
         return float(shift @ shift / (self.points.var(axis=0).sum() + 1e-9))
 
-    def most_changed(self) -> np.ndarray:
+    @functools.cached_property
+    def doubts(self) -> np.ndarray:
+        """(2, N) `Probe.judge`, for each image by the probe that is surest of it."""
+        judged = np.array([p.probe.judge(self.features) for p in self.model.profiles if p.probe])
+        return np.take_along_axis(judged, judged[:, :1].argmax(axis=0)[None], axis=0)[0]
+
+    def most_changed(self, alarms: Container["Check[Batch]"]) -> np.ndarray:
         """Its rows, the most changed first."""
         moved = self.strangeness.min(axis=0) if self.home else self.points @ self.shift
+        if NEW_GROUP in alarms and UNKNOWN_IMAGES not in alarms:
+            moved = -self.doubts[0]
         return np.argsort(-moved, kind="stable")
 
 
@@ -100,23 +114,24 @@ def _familiar(batch: Batch) -> Finding | Unmeasured:
     )
 
 
-def _no_group(batch: Batch) -> Finding | None:
-    """Images of one new class pull the mean one way, in directions where chance moves it little.
-
-    Chance allows for each image having a near copy, as in a series.
-    """
-    if (home := batch.home) is None or not len(home.axes):
+def _classifiable(batch: Batch) -> Finding | None:
+    """A new class that resembles the known ones is not far from them, but between them."""
+    profiles = batch.model.profiles
+    is_probed = np.array([profile.probe is not None for profile in profiles])
+    if batch.home is None or not is_probed.any():
         return None
-    points, count = home.off_axes(batch.points), len(batch.points)
-    gap = unexplained(points.mean(axis=0), home.off_axes(batch.centres))
-    centred = points - points.mean(axis=0)
-    products, twins = centred @ centred.T, nearest(embed(batch.points), 1)[0][:, 0]
-    usual = (products.trace() + products[np.arange(count), twins].sum()) / count
-    spread = (2 * np.mean(products[~np.eye(count, dtype=bool)] ** 2)) ** 0.5
-    excess = gap @ gap / (1 / count + 1 / home.counts.sum()) - usual
-    pull = np.maximum(centred @ gap, 0) ** 2
-    chance = float(scipy.stats.norm.sf(excess / (spread + 1e-9)))
-    return Finding(chance, heaviest(batch.model.class_names, batch.labels, pull))
+    # A probe would doubt the images of a known domain that has none.
+    is_far = batch.strangeness.min(axis=0) > 1
+    rows = np.flatnonzero(is_probed[batch.strangeness.argmin(axis=0)] | is_far)
+    if len(rows) < max(DRIFT.fewest_images, len(batch.points) / 2):
+        return None
+    margins, rates = batch.doubts[:, rows]
+    is_doubted, usual = margins < 0, rates.mean()
+    then = max(float(profile.probe.count) for profile in profiles if profile.probe)
+    now = independent_count(near_copies(batch.features[rows]))
+    deviation = (usual * (1 - usual) * (1 / now + 1 / then)) ** 0.5
+    chance = float(scipy.stats.norm.sf((is_doubted.mean() - usual) / deviation))
+    return Finding(chance, heaviest(batch.model.class_names, batch.labels[rows[is_doubted]]))
 
 
 def _shares(batch: Batch) -> Finding | Unmeasured:
@@ -158,9 +173,9 @@ UNKNOWN_IMAGES = Check(
 NEW_GROUP = dataclasses.replace(
     UNKNOWN_IMAGES,
     name="new_group",
-    title="Chance of the batch's pull away from the usual directions",
-    measure=_no_group,
-    doubtful=round(float(scipy.stats.norm.sf(DRIFT.group_deviations)), 3),
+    title="Chance of so many images that lie between the classes",
+    measure=_classifiable,
+    doubtful=DRIFT.group_alarm_rate,
 )
 CLASS_SHARES = Check(
     "class_shares",
@@ -175,10 +190,14 @@ DRIFT_CHECKS = (SHIFTED, UNKNOWN_IMAGES, NEW_GROUP, CLASS_SHARES)
 Measured = dict[Check[Batch], Finding | Unmeasured | None]
 
 
+def alarms_of(measured: Measured) -> list[Check[Batch]]:
+    return [c for c, found in measured.items() if isinstance(found, Finding) and c.rank(found)]
+
+
 def examine(batch: Batch) -> tuple[Check[Batch] | None, Measured]:
     """The one check that best explains what changed, if anything did, and all measurements."""
     measured = {check: check.measure(batch) for check in DRIFT_CHECKS}
-    alarms = [c for c, found in measured.items() if isinstance(found, Finding) and c.rank(found)]
+    alarms = alarms_of(measured)
     if alarms[:1] == [NEW_GROUP]:
         return UNKNOWN_IMAGES, measured
     if UNKNOWN_IMAGES in alarms:
@@ -195,9 +214,9 @@ def profiled(model: Model, inputs: np.ndarray, rng: np.random.Generator) -> Mode
     sample = inputs[rng.permutation(len(inputs))[: DRIFT.most_profiled]]
     batch = Batch.of(model, sample)
     counts = np.bincount(batch.labels, minlength=len(model.class_names))
-    seed, is_frozen = int(rng.integers(2**31)), model.space.cached_backbone is not None
-    if (profile := Profile.fit(batch.points, counts, seed, with_axes=is_frozen)) is None:
+    if (profile := Profile.fit(batch.points, counts, int(rng.integers(2**31)))) is None:
         return model
+    profile = profile.probed_by(Probe.fit(batch.features, batch.labels))
 
     def is_covered(earlier: Profile) -> bool:
         gap = unexplained(flat(earlier.centres).mean(axis=0), flat(profile.centres))

@@ -141,10 +141,11 @@ class Model:
 
     def succeeding(self, parent: "Model") -> "Model":
         """With what the parent has learnt of its domains, until it learns more."""
+        is_frozen = self.space.cached_backbone is not None
         return dataclasses.replace(
             self,
             temperature=parent.temperature,
-            profiles=parent.profiles,
+            profiles=tuple(p if is_frozen else p.probed_by(None) for p in parent.profiles),
             shot_marks=parent.shot_marks,
         )
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin_min
-from sklearn.utils.extmath import randomized_svd
 
+from cidatf.model.probes import Probe
 from cidatf.recipes import DRIFT, REPLAY
 
 
@@ -23,18 +23,16 @@ class Profile:
         centres: (K, D) the means of its clusters. None is of so few images as to show one.
         distances: From images that the centres were not fitted to, to the nearest centre.
         counts: (classes,) how many of its images the model gave each class.
-        axes: (A, D) the main directions of a backbone's features, and none for pixels.
+        probe: On the trunk's features, and so only until training changes those.
     """
 
     centres: np.ndarray
     distances: np.ndarray
     counts: np.ndarray
-    axes: np.ndarray
+    probe: Probe | None = None
 
     @classmethod
-    def fit(
-        cls, points: np.ndarray, counts: np.ndarray, seed: int, with_axes: bool
-    ) -> "Profile | None":
+    def fit(cls, points: np.ndarray, counts: np.ndarray, seed: int) -> "Profile | None":
         """Of (N, D) points in random order. None if they are too few."""
         if len(points) < DRIFT.fewest_profiled:
             return None
@@ -45,18 +43,14 @@ class Profile:
         )
         sizes = np.bincount(clusters.labels_, minlength=count)
         centres = clusters.cluster_centers_[sizes >= REPLAY.fewest_images].astype(np.float16)
-        rank = min(DRIFT.usual_axes, len(points) // REPLAY.images_an_axis)
-        centred = points - points.mean(axis=0)
-        axes = randomized_svd(centred, rank, random_state=0)[2] if with_axes else centred[:0]
-        profile = cls(centres, np.zeros(0), counts, axes.astype(np.float16))
+        profile = cls(centres, np.zeros(0), counts)
         return dataclasses.replace(profile, distances=np.sort(profile.distances_of(held_out)))
 
     def distances_of(self, points: np.ndarray) -> np.ndarray:
         return pairwise_distances_argmin_min(points, flat(self.centres))[1]
 
-    def off_axes(self, points: np.ndarray) -> np.ndarray:
-        axes = self.axes.astype(np.float32)
-        return points - points @ axes.T @ axes
+    def probed_by(self, probe: Probe | None) -> "Profile":
+        return dataclasses.replace(self, probe=probe)
 
     def strangeness(self, points: np.ndarray) -> np.ndarray:
         """(N,) distances, as multiples of the one that few of the domain's own images pass."""
@@ -73,10 +67,20 @@ class Profile:
 
 
 def arrays_of_profiles(profiles: Sequence[Profile]) -> dict[str, np.ndarray]:
-    return {f"{n}.{name}": v for n, each in enumerate(profiles) for name, v in vars(each).items()}
+    arrays: dict[str, np.ndarray] = {}
+    for number, profile in enumerate(profiles):
+        parts = vars(profile) | (vars(profile.probe) if profile.probe else {})
+        arrays |= {f"{number}.{name}": part for name, part in parts.items() if name != "probe"}
+    return arrays
 
 
 def profiles_of_arrays(arrays: Mapping[str, np.ndarray]) -> tuple[Profile, ...]:
-    names = [field.name for field in dataclasses.fields(Profile)]
-    count = len(arrays) // len(names)
-    return tuple(Profile(*(arrays[f"{n}.{name}"] for name in names)) for n in range(count))
+    def stored(number: int, kind: type) -> list[np.ndarray]:
+        names = (f"{number}.{field.name}" for field in dataclasses.fields(kind))
+        return [arrays[name] for name in names if name in arrays]
+
+    def profile(number: int) -> Profile:
+        (centres, distances, counts), probe = stored(number, Profile), stored(number, Probe)
+        return Profile(centres, distances, counts, Probe(*probe) if probe else None)
+
+    return tuple(map(profile, range(sum(name.endswith(".centres") for name in arrays))))

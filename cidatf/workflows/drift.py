@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cidatf.checks.check import Finding, Unmeasured
-from cidatf.checks.drift import CLASS_SHARES, DRIFT_CHECKS, SHIFTED, Batch, examine
+from cidatf.checks.drift import CLASS_SHARES, DRIFT_CHECKS, SHIFTED, Batch, alarms_of, examine
 from cidatf.config import Data, DriftConfig, is_path
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, some
@@ -68,7 +68,7 @@ def _findings(
         paths = {"model": config.model, "images": place}
         command = cause.remedy.format(**{n: shlex.quote(os.fspath(p)) for n, p in paths.items()})
     shares = np.bincount(batch.labels, minlength=len(model.class_names)) / len(images)
-    ranked = batch.most_changed()
+    ranked = batch.most_changed(alarms_of(measured))
     return {
         "images": len(images),
         "finding": cause.name if cause else "unchanged",

@@ -41,8 +41,8 @@ def finished(
         if left_out:
             picks, given = left_out
             hidden = target.shot_rows[picks], target.shot_labels[picks], given
-        unseen = seen.as_if_unseen(model.classifier, target.images)
-        model = calibrated(model, unseen, seen.error(hidden))
+        error = seen.error(hidden, model.space.pretrained)
+        model = calibrated(model, seen.as_if_unseen(model.classifier), error)
         model = profiled(model, np.delete(target.images, target.imagined_rows, axis=0), rng)
     return model, disputed_labels(seen, parent, target, shots) if shots else []
 
