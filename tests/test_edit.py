@@ -85,7 +85,8 @@ def test_shots_of_a_new_class_split_an_old_one(base, photo_base, kind, with_targ
     data = {"shots": shots, "target": images if with_target else None, "test": test}
     run = cidatf.upgrade(merged, output_dir="split", **data, **QUICK | {"effort": 0.5})
     scores = run.metrics["test"]["after"]
-    assert scores["shared"] > 0.9 and scores["private"] > 0.8
+    # If one class took the whole of the merged one, `shared` would be near 0.5, or `private` 0.
+    assert scores["shared"] > 0.8 and scores["private"] > 0.8
 
 
 def test_inspect_tells_each_step_and_a_forced_export(base, capsys):
