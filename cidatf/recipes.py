@@ -684,7 +684,7 @@ class Drift:
     Attributes:
         far_share: An image is far if only this share of a domain's own images lie farther.
         false_alarm_rate: Of each check that has an exact allowance for chance.
-        group_alarm_rate: Of the probes' check, whose allowance errs on the safe side.
+        group_alarm_rate: Of the probes' check. The true rate is mostly lower, but higher on series.
         shift_deviations: How far above its mean the sampling error of a shift is allowed for.
         same_domain: A profile that a new one explains so well gives way to it.
         least_shift, least_far, least_shares: What is too small to matter, beyond chance.
