@@ -12,7 +12,7 @@ from PIL import Image
 from cidatf.data.datasets import read_demo
 
 ROOT = Path(__file__).parent.parent
-FORMAT1 = ROOT / "tests" / "fixtures" / "format1"
+FORMAT1, FORMAT2 = (ROOT / "tests" / "fixtures" / f"format{n}" for n in (1, 2))
 QUICK = {"effort": 0.02, "export": False, "quiet": True, "report": False, "force": True}
 
 _read_demo = functools.cache(read_demo)

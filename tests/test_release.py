@@ -18,9 +18,9 @@ SOURCE, NEAR, FAR, PROBE = (f"{FORMAT1}/images.npz@{s}" for s in ("source", "nea
 MODELS = ["twice", "f2l", "frozen", "finetuned", "gated"]
 
 
-def assert_predicts_as_stored(model, name, tolerance=1e-3):
+def assert_predicts_as_stored(model, name, tolerance=1e-3, release=None):
     answer = cidatf.predict(model, PROBE, specialist=name == "specialist")
-    with np.load(FORMAT1 / "predictions.npz") as stored:
+    with np.load((release or model.parent) / "predictions.npz") as stored:
         assert answer.class_names == tuple(stored[f"{name}.class_names"])
         assert answer.unknown_threshold == pytest.approx(stored[f"{name}.threshold"], abs=tolerance)
         for part in ("probabilities", "unknown"):
@@ -88,7 +88,7 @@ def test_a_released_unfinished_run_resumes(capsys):
     assert run.metrics["losses"]["source"][:2] == done
     assert run.metrics["source"].keys() >= {"images", "held_out_images", "held_out_accuracy"}
     # Rounding differs between processors, and training carries that on.
-    assert_predicts_as_stored("run", "resumed", tolerance=0.05)
+    assert_predicts_as_stored("run", "resumed", 0.05, FORMAT1)
 
 
 def test_the_released_functions_and_flags_remain():
