@@ -19,20 +19,20 @@ def main(package: str) -> None:
         start_tensorflow()
     import keras
 
-    from cidatf.adaptation.target import Target
     from cidatf.config import FollowConfig
     from cidatf.data.augmentation import Augmentation
     from cidatf.data.preprocessing import Preprocessing
-    from cidatf.f2l.adversarial import build_discriminator
-    from cidatf.f2l.alignment import ALIGNMENTS, Adaptation
-    from cidatf.f2l.state import State
+    from cidatf.features.forward import apply
+    from cidatf.learn.adaptation.target import Target
+    from cidatf.learn.f2l.adversarial import build_discriminator
+    from cidatf.learn.f2l.alignment import ALIGNMENTS, Adaptation
+    from cidatf.learn.f2l.state import State
+    from cidatf.learn.training.stages import Monitor, Schedule, Session
     from cidatf.model.architecture import Architecture
     from cidatf.model.classifier import Classifier
-    from cidatf.networks.heads import Level
-    from cidatf.networks.layers import apply
+    from cidatf.model.networks.heads import Level
     from cidatf.recipes import changed
-    from cidatf.training.stages import Monitor, Schedule, Session
-    from cidatf.workflows.methods import follow_recipe
+    from cidatf.research.methods import follow_recipe
 
     rng, ends = np.random.default_rng(0), []
     source, target = rng.integers(256, size=(2, _STEPS * _BATCH, 28, 28, 1), dtype=np.uint8)

@@ -25,8 +25,8 @@ _TURNS, _SKIPPED, _TIMED = 3, 12, 36
 
 def _rate(name: str, size: int | None, photos: list[Path]) -> float:
     """With decoding and resizing, and after the batches that compile the network."""
-    from cidatf.networks.extraction import extract
-    from cidatf.storage.cache import fetch_backbone
+    from cidatf.features.cache import fetch_backbone
+    from cidatf.features.extraction import extract
 
     config = CidaConfig(output_dir="unused", source="unused", image_size=size)
     batches = extract(*fetch_backbone(name, config), objects(photos[: _SKIPPED + 2 * _TIMED]))

@@ -12,19 +12,19 @@ import numpy as np
 from benchmarks import harness
 from benchmarks.real_tasks import TASKS, RealTask
 from cidatf import recipes
-from cidatf.adaptation.target import Target
-from cidatf.cida import tuned
 from cidatf.config import CidaConfig
 from cidatf.data.domain import Labeled
 from cidatf.data.readers import read
+from cidatf.features.preparation import Preparer
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.cida import tuned
+from cidatf.learn.first_model import train_source
+from cidatf.learn.inputs.class_texts import class_texts
+from cidatf.learn.inputs.start import Start
+from cidatf.learn.training.stages import Session
 from cidatf.model.architecture import Architecture
 from cidatf.model.classifier import Classifier
 from cidatf.runtime import start_tensorflow
-from cidatf.training.stages import Session
-from cidatf.workflows.class_texts import class_texts
-from cidatf.workflows.first_model import train_source
-from cidatf.workflows.inputs import Start
-from cidatf.workflows.preparation import Preparer
 
 _CHOICES: dict[str, list[tuple[str, int | None]]] = {
     "SigLIP": [("siglip", None)],

@@ -49,7 +49,7 @@ def _measure(
 ) -> list[list[object]]:
     """For each batch: its kind, whether the accuracy fell by ten points, and the finding."""
     from cidatf.checks.drift import Batch, examine
-    from cidatf.workflows.preparation import Preparer
+    from cidatf.features.preparation import Preparer
 
     rng, places = np.random.default_rng(seed), DATA_SETS[data_set]
     home, *others = (

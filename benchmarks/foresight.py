@@ -42,8 +42,8 @@ _COLUMNS = (
 
 
 def _measure(records: harness.Records, task: str, seed: int, folder: Path) -> list[float]:
-    from cidatf.networks.layers import apply
-    from cidatf.workflows.upgrade_inputs import UpgradeData
+    from cidatf.features.forward import apply
+    from cidatf.learn.inputs.upgrade import UpgradeData
 
     source, target = _TASKS[task]
     start = records.folder / f"source_{task[0]}"

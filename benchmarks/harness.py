@@ -11,8 +11,8 @@ import filelock
 import numpy as np
 
 import cidatf
-from cidatf.benchmarking import tables
 from cidatf.config import PathLike
+from cidatf.research.benchmarking import tables
 
 MANNERS: dict[str, Any] = {"export": False, "report": False, "quiet": True, "force": True}
 

@@ -16,10 +16,10 @@ from benchmarks import harness
 from benchmarks.office_runs import SHARED
 from cidatf.config import ReadingConfig
 from cidatf.data.readers import read
-from cidatf.networks.layers import apply
+from cidatf.features.forward import apply
+from cidatf.features.preparation import Preparer
 from cidatf.recipes import Foresight
 from cidatf.runtime import start_tensorflow
-from cidatf.workflows.preparation import Preparer
 
 _SIGNS = "danger,limit100,limit120,limit30,limit50,limit80,priority_road,yield"
 # The source, its known classes, the network, and the images that are scored.

@@ -31,7 +31,7 @@ _ALL = TASKS | SMALL_TASKS
 
 def _as_files(records: harness.Records, task: RealTask) -> Domain:
     """A sheet names files, so arrays are written out once."""
-    from cidatf.storage.sheet_folder import SheetFolder
+    from cidatf.commands.sheet_folder import SheetFolder
 
     domain = read("target", task.target, labeled=True, data_dir=records.data_dir)
     domain = domain.only([*task.shared_classes, *task.new_classes])
@@ -86,7 +86,7 @@ def _rounds(
 
 def _audits(runs: list[dict[str, Any]]) -> None:
     from cidatf.checks.estimates import Sample, ranking
-    from cidatf.labeling import picks
+    from cidatf.learn.labeling import picks
 
     rng, held, told = np.random.default_rng(0), [], []
     for run in runs:

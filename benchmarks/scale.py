@@ -32,7 +32,7 @@ def _made_up(folder: Path, known: int, new: int, sizes: tuple[int, int]) -> list
 
     from cidatf.config import CidaConfig
     from cidatf.data.photos import digest
-    from cidatf.storage.cache import FeatureCache, fetch_backbone
+    from cidatf.features.cache import FeatureCache, fetch_backbone
 
     folder.mkdir(parents=True, exist_ok=True)
     wide = keras.Sequential([keras.Input((16, 16, 3)), keras.layers.Conv2D(_WIDTH, 1)])
@@ -74,9 +74,9 @@ def _features(options: argparse.Namespace, name: str, *shape: Any) -> None:
 
 def _ten_times(options: argparse.Namespace) -> None:
     """With the bounds on steps and images lifted, so that both make the same few passes."""
-    from cidatf.cida import tuned
+    from cidatf.learn.cida import tuned
+    from cidatf.learn.training.stages import Schedule, Session
     from cidatf.recipes import Training
-    from cidatf.training.stages import Schedule, Session
 
     def unbounded(session: Session, training: Training, size: int) -> Schedule:
         rounds = max(training.passes * size / training.batch_size, 1)

@@ -64,13 +64,13 @@ def _stage(options: argparse.Namespace) -> None:
     from cidatf.data.augmentation import Augmentation
     from cidatf.data.preprocessing import Preprocessing
     from cidatf.data.readers import read
+    from cidatf.learn.training.losses import cross_entropy
+    from cidatf.learn.training.stages import Session
+    from cidatf.learn.training.supervised import supervised_stage
     from cidatf.model.architecture import Architecture
     from cidatf.model.classifier import Classifier
-    from cidatf.networks.heads import Level
+    from cidatf.model.networks.heads import Level
     from cidatf.recipes import TUNED_SOURCE
-    from cidatf.training.losses import cross_entropy
-    from cidatf.training.stages import Session
-    from cidatf.training.supervised import supervised_stage
 
     digits = read("source", options.data_dir / "mnist.npz", labeled=True)
     names = tuple("0123456789")
@@ -102,8 +102,8 @@ def _inference(options: argparse.Namespace) -> None:
     """ResNet-18 on Caltech's JPEG files. The seconds of opening the model are left out."""
     import tensorflow as tf
 
-    from cidatf.networks.backbones import shared_copy
-    from cidatf.storage.model_folder import ModelFolder
+    from cidatf.features.backbones import shared_copy
+    from cidatf.model.folder import ModelFolder
 
     photos, folder = options.data_dir / "caltech10", options.output_dir / "inference"
     settings: dict[str, Any] = {

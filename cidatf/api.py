@@ -11,7 +11,6 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 from cidatf import plugins
-from cidatf.benchmarking.plan import Plan
 from cidatf.config import (
     CACHE_GIGABYTES,
     DRIFT_FOLDER,
@@ -38,10 +37,11 @@ from cidatf.config import (
 from cidatf.data.location import locate_all
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
+from cidatf.model.manifest import stored_settings
 from cidatf.options import suggesting
+from cidatf.research.benchmarking.plan import Plan
 from cidatf.results import Predictions, Run
 from cidatf.runtime import keras_defaults, start_tensorflow
-from cidatf.storage.run_folder import stored_settings
 
 if TYPE_CHECKING:
     from keras.callbacks import Callback
@@ -249,7 +249,7 @@ def upgrade(
     """
     config = CidaConfig(**_with_inherited(locals(), ["augment"]))
     _start(config)
-    from cidatf.workflows.upgrade import run_cida
+    from cidatf.commands.cida import run_cida
 
     with keras_defaults():
         return run_cida(config)
@@ -362,7 +362,7 @@ def follow(
     """
     config = FollowConfig(**_with_inherited(locals()))
     _start(config)
-    from cidatf.workflows.follow import run_follow
+    from cidatf.commands.f2l import run_follow
 
     with keras_defaults():
         return run_follow(config)
@@ -440,7 +440,7 @@ def tune(
     """
     config = TuneConfig(**_with_inherited(locals()))
     _start(config)
-    from cidatf.workflows.tune import run_tune
+    from cidatf.research.tune import run_tune
 
     with keras_defaults():
         return run_tune(config)
@@ -469,7 +469,7 @@ def load(
     """
     _require_folder(model)
     start_tensorflow()
-    from cidatf.workflows.predict import open_model
+    from cidatf.commands.predict import open_model
 
     with keras_defaults():
         return open_model(model, specialist, pixel_range)
@@ -519,7 +519,7 @@ def predict(
     """
     config = PredictConfig(**locals())
     _start(config)
-    from cidatf.workflows.predict import run_predict
+    from cidatf.commands.predict import run_predict
 
     with keras_defaults():
         return run_predict(config)
@@ -567,7 +567,7 @@ def evaluate(
     """
     config = EvaluateConfig(**locals())
     _start(config)
-    from cidatf.workflows.evaluate import run_evaluate
+    from cidatf.commands.evaluate import run_evaluate
 
     with keras_defaults():
         return run_evaluate(config)
@@ -623,7 +623,7 @@ def discover(
     """
     config = DiscoverConfig(**locals())
     _start(config)
-    from cidatf.workflows.discover import run_discover
+    from cidatf.commands.discover import run_discover
 
     with keras_defaults():
         return run_discover(config)
@@ -683,7 +683,7 @@ def review(
     """
     config = ReviewConfig(**locals())
     _start(config)
-    from cidatf.workflows.review import run_review
+    from cidatf.commands.review import run_review
 
     with keras_defaults():
         return run_review(config)
@@ -729,7 +729,7 @@ def drift(
     """
     config = DriftConfig(**locals())
     _start(config)
-    from cidatf.workflows.drift import run_drift
+    from cidatf.commands.drift import run_drift
 
     with keras_defaults():
         return run_drift(config)
@@ -759,7 +759,7 @@ def export(
     """
     config = ExportConfig(**locals())
     _start(config)
-    from cidatf.workflows.export import run_export
+    from cidatf.commands.export import run_export
 
     with keras_defaults():
         return run_export(config)
@@ -825,7 +825,7 @@ def adopt(
     """
     config = AdoptConfig(**locals())
     _start(config)
-    from cidatf.workflows.adopt import run_adopt
+    from cidatf.commands.adopt import run_adopt
 
     with keras_defaults():
         return run_adopt(config)
@@ -863,7 +863,7 @@ def edit(
     """
     config = EditConfig(**locals())
     _start(config)
-    from cidatf.workflows.edit import run_edit
+    from cidatf.commands.edit import run_edit
 
     with keras_defaults():
         return run_edit(config)
@@ -886,7 +886,7 @@ def inspect(model: PathLike, *, json: bool = False, quiet: bool = False) -> dict
     """
     config = InspectConfig(**locals())
     start_tensorflow()
-    from cidatf.workflows.inspection import run_inspect
+    from cidatf.commands.inspection import run_inspect
 
     return run_inspect(config)
 
@@ -942,7 +942,7 @@ def benchmark(
     common, published = common or {}, published or {}
     plan = Plan(BenchmarkConfig(**locals()))
     start_tensorflow()
-    from cidatf.benchmarking.runner import run_benchmark
+    from cidatf.research.benchmarking.runner import run_benchmark
 
     with keras_defaults():
         return run_benchmark(plan)
@@ -972,7 +972,7 @@ def _start(config: Any) -> None:
     locate_all(config)
     start_tensorflow()
     if isinstance(config, JobConfig):
-        from cidatf.training.strategy import choose_strategy
+        from cidatf.learn.training.strategy import choose_strategy
 
         # Workers can be joined only before TensorFlow has run anything.
         choose_strategy()

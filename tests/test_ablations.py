@@ -7,17 +7,17 @@ import pytest
 
 import cidatf
 from cidatf import recipes
-from cidatf.adaptation.evidence import Observer
-from cidatf.adaptation.target import Target
-from cidatf.cida.paper import PaperUpgrade
-from cidatf.cida.tuned import TunedUpgrade
 from cidatf.data.augmentation import Augmentation
-from cidatf.labeling.labelers import pseudo_label
+from cidatf.features.forward import apply
+from cidatf.learn.adaptation.evidence import Observer
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.cida.paper import PaperUpgrade
+from cidatf.learn.cida.tuned import TunedUpgrade
+from cidatf.learn.first_model import train_source
+from cidatf.learn.labeling.labelers import pseudo_label
+from cidatf.learn.training.stages import Session
 from cidatf.model.classifier import Classifier
-from cidatf.networks.layers import apply
-from cidatf.storage.model_folder import ModelFolder
-from cidatf.training.stages import Session
-from cidatf.workflows.first_model import train_source
+from cidatf.model.folder import ModelFolder
 from tests.support import QUICK, digits
 from tests.textures import textures
 

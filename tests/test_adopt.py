@@ -15,8 +15,8 @@ import cidatf
 from cidatf import recipes
 from cidatf.data.answers import read_class_names, with_answers
 from cidatf.data.readers import read
-from cidatf.labeling.graph import unit
-from cidatf.labeling.noisy import left_out_scores, mended
+from cidatf.learn.labeling.graph import unit
+from cidatf.learn.labeling.noisy import left_out_scores, mended
 from cidatf.model.prototypes import Prototypes
 from tests import classifiers
 from tests.support import QUICK, digits, slanted

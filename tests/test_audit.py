@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import cidatf
-from cidatf.checks.confidence import Neighbourhoods, calibrated
 from cidatf.checks.estimates import Sample, ranking
-from cidatf.labeling import picks
-from cidatf.storage.model_folder import ModelFolder
+from cidatf.learn.confidence import Neighbourhoods, calibrated
+from cidatf.learn.labeling import picks
+from cidatf.model.folder import ModelFolder
 from tests.support import QUICK, digits, weights
 from tests.test_review import filled, rows_of, true_label
 from tests.textures import textures, write_textures

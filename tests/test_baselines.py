@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cidatf
-from cidatf.adaptation.target import Target
-from cidatf.baselines import dann, osbp, shot, sta, uan
-from cidatf.baselines.open_set import ask_oracle
-from cidatf.baselines.open_set_job import OpenSetJob
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.training.stages import Session
+from cidatf.model.folder import ModelFolder
 from cidatf.recipes import OpenSetRecipe
-from cidatf.storage.model_folder import ModelFolder
-from cidatf.training.stages import Session
+from cidatf.research.baselines import dann, osbp, shot, sta, uan
+from cidatf.research.baselines.open_set import ask_oracle
+from cidatf.research.baselines.open_set_job import OpenSetJob
 from tests.support import QUICK, same_arrays, weights
 from tests.textures import textures
 

@@ -10,7 +10,7 @@ import pytest
 import apps.benchmark
 import cidatf
 from benchmarks.natural_runs import DATA_SETS
-from cidatf.benchmarking import runner
+from cidatf.research.benchmarking import runner
 from tests.support import QUICK, ROOT, digits, slanted
 from tests.textures import backbone, textures
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import cidatf
-from cidatf.storage.model_folder import ModelFolder
+from cidatf.model.folder import ModelFolder
 from tests.support import QUICK, ROOT, digits, python, user_environment, weights, write_folder
 from tests.textures import backbone, textures, write_textures
 

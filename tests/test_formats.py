@@ -10,7 +10,7 @@ import pytest
 
 import apps.export
 import cidatf
-from cidatf.exporting import portable
+from cidatf.service.formats import portable
 from tests import classifiers
 from tests.support import FORMAT1, QUICK, python
 from tests.textures import textures, write_textures

@@ -5,10 +5,10 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from cidatf.labeling.evidence import ABSTAINS, Evidence, PseudoLabels
-from cidatf.labeling.graph import embed, nearest
-from cidatf.labeling.labelers import left_out_labels, pseudo_label
-from cidatf.labeling.shift import novelty
+from cidatf.learn.labeling.evidence import ABSTAINS, Evidence, PseudoLabels
+from cidatf.learn.labeling.graph import embed, nearest
+from cidatf.learn.labeling.labelers import left_out_labels, pseudo_label
+from cidatf.learn.labeling.shift import novelty
 from cidatf.recipes import GraphLabeler, MixtureLabeler, NearestGuideLabeler
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax, logsumexp
 
 from cidatf.checks.scores import accuracies
-from cidatf.training import losses, sampling
+from cidatf.learn.training import losses, sampling
 
 seeds = st.integers(0, 10_000)
 

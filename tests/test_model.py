@@ -7,8 +7,8 @@ import numpy as np
 
 import cidatf
 from cidatf.data.readers import read
+from cidatf.model.folder import ModelFolder, save_model
 from cidatf.model.prototypes import Prototypes
-from cidatf.storage.model_folder import ModelFolder, save_model
 from tests.support import FORMAT1, QUICK
 
 PROBE = f"{FORMAT1}/images.npz@probe"

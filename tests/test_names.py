@@ -12,7 +12,7 @@ import pytest
 import apps.cida
 import cidatf
 from cidatf.data.descriptions import read_descriptions
-from cidatf.networks import backbones, siglip
+from cidatf.features import backbones, siglip
 from tests.support import QUICK
 from tests.textures import backbone, textures, write_textures
 

@@ -10,8 +10,8 @@ from keras import layers
 
 import cidatf
 from cidatf import InputError
-from cidatf.networks import backbones
-from cidatf.storage.model_folder import ModelFolder
+from cidatf.features import backbones
+from cidatf.model.folder import ModelFolder
 from tests.support import FORMAT1, QUICK, python, same_arrays, weights
 from tests.textures import textures
 

@@ -13,11 +13,11 @@ import tensorflow as tf
 
 import cidatf
 from cidatf import InputError
-from cidatf.exporting import package
-from cidatf.exporting.folder import ExportFolder
+from cidatf.features.cache import FeatureCache
+from cidatf.model.folder import Lineage, ModelFolder
+from cidatf.service.folder import ExportFolder
+from cidatf.service.formats import package
 from cidatf.storage import atomic
-from cidatf.storage.cache import FeatureCache
-from cidatf.storage.model_folder import Lineage, ModelFolder
 from tests.support import FORMAT1, QUICK
 from tests.textures import backbone, textures, write_textures
 

@@ -7,18 +7,18 @@ from scipy.spatial.distance import cdist
 
 import cidatf
 from cidatf import recipes
-from cidatf.adaptation.target import Target
-from cidatf.baselines.bobu import with_replay
-from cidatf.baselines.grcl import grcl_stage
-from cidatf.cida.foresight import foresight_stages
-from cidatf.cida.paper import PaperUpgrade
 from cidatf.config import CidaConfig, FollowConfig, TrialConfig
 from cidatf.data.augmentation import Augmentation
-from cidatf.f2l.alignment import ALIGNMENTS
-from cidatf.networks.layers import apply
-from cidatf.storage.model_folder import ModelFolder
-from cidatf.training.stages import Schedule, Session
-from cidatf.workflows.methods import follow_recipe, upgrade_recipe
+from cidatf.features.forward import apply
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.cida.foresight import foresight_stages
+from cidatf.learn.cida.paper import PaperUpgrade
+from cidatf.learn.f2l.alignment import ALIGNMENTS
+from cidatf.learn.training.stages import Schedule, Session
+from cidatf.model.folder import ModelFolder
+from cidatf.research.baselines.bobu import with_replay
+from cidatf.research.baselines.grcl import grcl_stage
+from cidatf.research.methods import follow_recipe, upgrade_recipe
 from tests.support import QUICK, digits
 from tests.test_ablations import first_batch
 from tests.test_sequence_parts import adaptation

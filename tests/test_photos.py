@@ -15,9 +15,8 @@ import apps.cida
 import cidatf
 from cidatf import recipes
 from cidatf.config import CidaConfig
-from cidatf.networks import backbones
-from cidatf.storage.cache import fetch_backbone
-from cidatf.workflows import preparation
+from cidatf.features import backbones, preparation
+from cidatf.features.cache import fetch_backbone
 from tests.support import QUICK, ROOT, python, same_arrays, weights
 from tests.textures import backbone, textures, write_textures
 

@@ -21,7 +21,7 @@ from cidatf.data import files
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.data.ranges import PixelRange
 from cidatf.data.readers import read
-from cidatf.exporting.decoding import decode
+from cidatf.service.formats.decoding import decode
 from tests.support import FORMAT1, QUICK
 from tests.textures import textures, write_textures
 

@@ -17,7 +17,7 @@ from cidatf.data import files
 from cidatf.data.photos import distinct
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.data.readers import read
-from cidatf.workflows.inputs import Start
+from cidatf.learn.inputs.start import Start
 from tests.support import ROOT, digits, write_folder
 
 

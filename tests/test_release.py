@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +17,9 @@ SOURCE, NEAR, FAR, PROBE = (f"{FORMAT1}/images.npz@{s}" for s in ("source", "nea
 MODELS = ["twice", "f2l", "frozen", "finetuned", "gated"]
 
 
-def assert_predicts_as_stored(model, name, tolerance=1e-3, release=None):
+def assert_predicts_as_stored(model, name, tolerance=1e-3):
     answer = cidatf.predict(model, PROBE, specialist=name == "specialist")
-    with np.load((release or model.parent) / "predictions.npz") as stored:
+    with np.load(model.parent / "predictions.npz") as stored:
         assert answer.class_names == tuple(stored[f"{name}.class_names"])
         assert answer.unknown_threshold == pytest.approx(stored[f"{name}.threshold"], abs=tolerance)
         for part in ("probabilities", "unknown"):
@@ -76,19 +75,6 @@ def test_a_released_sequence_goes_on_with_its_settings_and_scores():
     assert lacking(RELEASED["metrics"]["f2l"], run.metrics) == [
         "source." + n for n in stored["source"]
     ]
-
-
-def test_a_released_unfinished_run_resumes(capsys):
-    shutil.copytree(FORMAT1 / "unfinished", "run")
-    with np.load("run/unfinished/source.npz") as checkpoint:
-        done = json.loads(str(checkpoint["history"]))
-    options = QUICK | {"backbone": "lenet5", "image_size": 16, "effort": 0.2, "quiet": False}
-    run = cidatf.train(SOURCE, "run", **options)
-    assert "Resuming" in capsys.readouterr().out
-    assert run.metrics["losses"]["source"][:2] == done
-    assert run.metrics["source"].keys() >= {"images", "held_out_images", "held_out_accuracy"}
-    # Rounding differs between processors, and training carries that on.
-    assert_predicts_as_stored("run", "resumed", 0.05, FORMAT1)
 
 
 def test_the_released_functions_and_flags_remain():

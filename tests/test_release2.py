@@ -31,7 +31,7 @@ def test_a_released_model_predicts_what_it_did(name):
 def test_a_released_model_can_be_upgraded(name):
     known = cidatf.load(FORMAT2 / name).class_names
     data = {"target": PROBE, "new_classes": ["4"]}
-    run = cidatf.upgrade(FORMAT2 / name, output_dir="run", **data, **QUICK | {"effort": 0.1})
+    run = cidatf.upgrade(FORMAT2 / name, output_dir="run", **data, **QUICK | {"effort": 0.4})
     assert cidatf.load(run).class_names == (*known, "4")
     assert run.metrics["test"]["after"]["private"] > 0
 

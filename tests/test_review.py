@@ -9,8 +9,8 @@ import pytest
 
 import apps.review
 import cidatf
-from cidatf.labeling import picks
-from cidatf.labeling.evidence import Evidence
+from cidatf.learn.labeling import picks
+from cidatf.learn.labeling.evidence import Evidence
 from tests.browser import Browser
 from tests.support import QUICK, digits
 from tests.textures import textures, write_textures

@@ -4,13 +4,13 @@ import pytest
 import tensorflow as tf
 
 from cidatf import TrainingError
-from cidatf.adaptation.target import Target
-from cidatf.cida.paper import PaperUpgrade
-from cidatf.networks.layers import batch_norm
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.cida.paper import PaperUpgrade
+from cidatf.learn.training.round_robin import RoundRobin, Update
+from cidatf.learn.training.stages import Schedule, Session, Stage
+from cidatf.model.folder import ModelFolder
+from cidatf.model.networks.layers import batch_norm
 from cidatf.recipes import Training, paper
-from cidatf.storage.model_folder import ModelFolder
-from cidatf.training.round_robin import RoundRobin, Update
-from cidatf.training.stages import Schedule, Session, Stage
 from tests.support import digits
 
 

@@ -10,19 +10,19 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit, softmax
 from scipy.stats import entropy
 
-from cidatf.adaptation.target import Target
-from cidatf.baselines.grcl import project
 from cidatf.checks.sequence import neighbour_agreement, summarise
 from cidatf.config import FollowConfig
 from cidatf.data.augmentation import Augmentation
-from cidatf.f2l import losses
-from cidatf.f2l.alignment import ALIGNMENTS, Adaptation
-from cidatf.f2l.follow import Follower
-from cidatf.f2l.memory import Memory
-from cidatf.storage.model_folder import ModelFolder
-from cidatf.training.losses import domain_loss
-from cidatf.training.stages import Session
-from cidatf.workflows.methods import follow_recipe
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.f2l import losses
+from cidatf.learn.f2l.alignment import ALIGNMENTS, Adaptation
+from cidatf.learn.f2l.follow import Follower
+from cidatf.learn.f2l.memory import Memory
+from cidatf.learn.training.losses import domain_loss
+from cidatf.learn.training.stages import Session
+from cidatf.model.folder import ModelFolder
+from cidatf.research.baselines.grcl import project
+from cidatf.research.methods import follow_recipe
 from tests.support import digits
 from tests.test_losses import normal, seeds
 

@@ -22,7 +22,7 @@ from tensorflow_serving.config import model_server_config_pb2
 import cidatf
 from cidatf import limits
 from cidatf.data import files
-from cidatf.exporting.decoding import checked, decode
+from cidatf.service.formats.decoding import checked, decode
 from tests.support import QUICK, ROOT, digits, python, slanted, write_folder
 
 EXPORTING = QUICK | {"export": True}

@@ -10,9 +10,9 @@ import pytest
 import apps.cida
 import cidatf
 from cidatf import InputError
+from cidatf.commands.monitor import RunMonitor
+from cidatf.model.folder import ModelFolder
 from cidatf.storage.atomic import replacing
-from cidatf.storage.model_folder import ModelFolder
-from cidatf.workflows.monitor import RunMonitor
 from tests.support import QUICK, digits, same_arrays, weights, write_folder
 
 

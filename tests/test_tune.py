@@ -9,7 +9,7 @@ import apps.f2l
 import apps.tune
 import cidatf
 from cidatf import Run
-from cidatf.workflows import tune
+from cidatf.research import tune
 from tests.support import write_folder
 from tests.test_follow import turned
 

@@ -12,20 +12,20 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf import recipes
-from cidatf.adaptation.target import Target
-from cidatf.cida import paper, tuned
 from cidatf.config import FollowConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.preprocessing import Preprocessing
-from cidatf.f2l.follow import Follower
+from cidatf.features.extraction import extract
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.cida import paper, tuned
+from cidatf.learn.f2l.follow import Follower
+from cidatf.learn.first_model import train_source
+from cidatf.learn.training.round_robin import Update
+from cidatf.learn.training.stages import Schedule, Session, Stage
 from cidatf.model.architecture import Architecture
 from cidatf.model.classifier import Classifier
-from cidatf.networks.extraction import extract
-from cidatf.networks.heads import Level
-from cidatf.training.round_robin import Update
-from cidatf.training.stages import Schedule, Session, Stage
-from cidatf.workflows.first_model import train_source
-from cidatf.workflows.methods import alignment_of, follow_recipe
+from cidatf.model.networks.heads import Level
+from cidatf.research.methods import alignment_of, follow_recipe
 from tests.textures import backbone, textures
 
 tf.config.set_logical_device_configuration(

@@ -9,7 +9,7 @@ import numpy as np
 
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Labeled
-from cidatf.labeling.graph import neighbour_pairs
+from cidatf.learn.labeling.graph import neighbour_pairs
 from cidatf.model.model import Model
 
 _SAMPLE, _SAMPLE_A_CLASS = 2000, 20

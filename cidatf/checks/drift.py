@@ -8,11 +8,11 @@ import numpy as np
 import scipy.stats
 
 from cidatf.checks.check import Check, Finding, Unmeasured, heaviest
-from cidatf.labeling.shift import unexplained
+from cidatf.features.forward import apply
+from cidatf.learn.labeling.shift import unexplained
 from cidatf.model.model import Model
 from cidatf.model.probes import Probe, independent_count, near_copies
 from cidatf.model.profiles import Profile, flat
-from cidatf.networks.layers import apply
 from cidatf.recipes import DRIFT
 
 _NO_PROFILE = Unmeasured(

@@ -8,7 +8,7 @@ import tensorflow as tf
 from cidatf.checks.check import Check, Finding, Observations, Unmeasured
 from cidatf.data.augmentation import polarity_differs
 from cidatf.data.photos import loaded
-from cidatf.labeling.graph import agreement, unit
+from cidatf.learn.labeling.graph import agreement, unit
 
 _VIEWS = 500
 # With fewer images a class, neighbours are of other classes even when all is well.

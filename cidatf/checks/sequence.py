@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import normalized_mutual_info_score
 
-from cidatf.labeling.graph import neighbour_pairs
+from cidatf.learn.labeling.graph import neighbour_pairs
 from cidatf.model.classifier import Classifier
 
 Matrix = Sequence[Sequence[float | None]]

@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import hashlib
 import io
 import re
 from collections.abc import Sequence
@@ -42,6 +43,11 @@ def sheet_cells(rows: Sequence[SheetRow]) -> list[list[str]]:
 def sheet_text(rows: Sequence[SheetRow]) -> str:
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(sheet_cells(rows))
     return text.getvalue()
+
+
+def sheet_id(text: str) -> str:
+    """The page holds it, and so tells whether the sheet beside it is still as it was written."""
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def is_listable(image: Path | np.ndarray) -> bool:

@@ -1,1 +1,1 @@
-"""What a run leaves behind: a classifier, its Gaussians and its unknown score."""
+"""A model, its folder, and the readers of earlier formats."""

@@ -7,10 +7,10 @@ from typing import Any
 
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.data.ranges import WORDS, PixelRange
-from cidatf.model.spaces import InputSpace, space_of
-from cidatf.networks.backbones import Backbone
-from cidatf.networks.encoders import ADOPTED_ENCODERS, ADOPTED_SMALL
-from cidatf.networks.heads import Level
+from cidatf.features.backbones import Backbone
+from cidatf.features.spaces import InputSpace, space_of
+from cidatf.model.networks.encoders import ADOPTED_ENCODERS, ADOPTED_SMALL
+from cidatf.model.networks.heads import Level
 
 BACKBONE_FILE = "backbone.keras"
 _LATER_ENCODERS = ("projection", "centred", *ADOPTED_ENCODERS)
@@ -58,7 +58,7 @@ class Architecture:
         usual = {"width": None, "resize": Preprocessing.resize, "crops": False}
         later += [(fields["preprocessing"], *pair) for pair in usual.items()]
         if backbone := fields["backbone"]:
-            del backbone["file"], backbone["identities"]
+            del backbone["file"], backbone["origin"]
             later += [(backbone, "reads_text", False), (backbone, "dtype", Backbone.dtype)]
         for part, name, unused in later:
             if part[name] == unused:

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from cidatf.features.forward import apply
 from cidatf.model.architecture import Architecture
-from cidatf.networks.encoders import ADOPTED_ENCODERS, build_encoder, trunk_of
-from cidatf.networks.heads import Level, build_head
-from cidatf.networks.layers import apply
+from cidatf.model.networks.encoders import ADOPTED_ENCODERS, build_encoder, trunk_of
+from cidatf.model.networks.heads import Level, build_head
 
 
 class Classifier:

@@ -12,13 +12,13 @@ import tensorflow as tf
 from cidatf.config import Data
 from cidatf.data import readers
 from cidatf.data.domain import Domain
+from cidatf.features.forward import never_alone
+from cidatf.features.spaces import InputSpace
 from cidatf.model.classifier import Classifier
 from cidatf.model.profiles import Profile
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
-from cidatf.model.spaces import InputSpace
 from cidatf.model.unknown import UnknownScore
-from cidatf.networks.layers import never_alone
 from cidatf.recipes import UNKNOWN
 from cidatf.results import Predictions
 from cidatf.runtime import keras_defaults

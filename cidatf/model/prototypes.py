@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from cidatf.features.forward import apply
 from cidatf.model.classifier import Classifier
-from cidatf.networks.layers import apply
 from cidatf.recipes import PROTOTYPES
 
 _BATCH = 256

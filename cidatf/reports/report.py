@@ -12,10 +12,10 @@ from sklearn.metrics import confusion_matrix
 from cidatf.checks.verdict import CHECKS
 from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct
-from cidatf.labeling.evidence import PseudoLabels
-from cidatf.labeling.graph import embed
+from cidatf.features.forward import apply
+from cidatf.learn.labeling.evidence import PseudoLabels
+from cidatf.learn.labeling.graph import embed
 from cidatf.model.classifier import Classifier
-from cidatf.networks.layers import apply
 from cidatf.reports.pages import grid_chart, line_chart, render, thumbnails
 
 _THUMBNAILS = 6

@@ -7,9 +7,8 @@ import numpy as np
 
 from cidatf.data.domain import Domain
 from cidatf.data.names import JUNK
-from cidatf.data.sheets import SheetRow, sheet_cells, sheet_text
+from cidatf.data.sheets import SheetRow, sheet_cells, sheet_id, sheet_text
 from cidatf.reports.pages import embedded, render
-from cidatf.storage.sheet_folder import sheet_id
 
 _SIDE, _EXAMPLE_SIDE, _EXAMPLES, _CHOICES = 512, 112, 3, 4
 

@@ -1,1 +1,1 @@
-"""Model folders, run folders and the cache."""
+"""Writes that are whole or absent, and that replace only what cidatf wrote."""

@@ -1,0 +1,1 @@
+"""One file for each command, which joins its steps: read, learn, compare, ship."""

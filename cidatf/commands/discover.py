@@ -1,0 +1,87 @@
+"""The discovery job: one typical image of each unknown group, ready to be named."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cidatf import recipes
+from cidatf.commands.monitor import Progress
+from cidatf.commands.picks_folder import PicksFolder
+from cidatf.commands.sampling import distinct_sample
+from cidatf.config import DiscoverConfig
+from cidatf.data.domain import Domain
+from cidatf.learn.adaptation.inversion import face_domain
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.inputs.class_texts import class_texts, given_descriptions, require_text
+from cidatf.learn.labeling.discovery import Group, find_groups
+from cidatf.learn.labeling.names import name_logits
+from cidatf.learn.training.stages import Session
+from cidatf.model import reading
+from cidatf.model.folder import ModelFolder
+from cidatf.model.model import Model
+from cidatf.reports.pages import render, thumbnails
+from cidatf.storage.atomic import write_json, write_text
+
+_FEWEST_IMAGES = 10
+_SHEET = 23
+
+
+def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
+    output = PicksFolder(Path(config.output_dir))
+    model = reading.open_folder(config.model, config.pixel_range)
+    listed = reading.read(config, "images", config.images, model.architecture, labeled=False)
+    described, texts = given_descriptions(config, model.architecture.class_names), None
+    if described:
+        require_text(model.architecture, "--descriptions")
+        texts = class_texts(config, model.architecture, list(described), described)
+    output.require_free(config.overwrite, listed.images)
+    session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
+    bounds = _FEWEST_IMAGES, recipes.DISCOVERY.most_images
+    images = distinct_sample(config, listed, model.architecture.space, *bounds)
+    found = _find(model.model(), images.images, config.groups, session)
+    groups = {f"group_{number:02}": group for number, group in enumerate(found, start=1)}
+    output.write({name: images.pictures[group.rows[0]] for name, group in groups.items()})
+    members = {name: images.ids[group.rows].tolist() for name, group in groups.items()}
+    write_json(output.members, members)
+    suggested = {}
+    if texts is not None:
+        logits = name_logits(images.images, texts)
+        for name, group in groups.items():
+            suggested[name] = list(described)[logits[group.rows].mean(axis=0).argmax()]
+            session.monitor.say(f"{name} may be {suggested[name]!r}.")
+    write_text(output.page, _page(groups, suggested, images, model, output.shots))
+    session.monitor.say(
+        f"{len(groups)} groups hold {sum(map(len, members.values())):,} of {len(images):,} images."
+        f"\nLook at {output.page}. Then rename the folders in {output.shots},"
+        "\ndelete those you do not want, and pass it to `cidatf cida` as --shots."
+    )
+    return members
+
+
+def _find(model: Model, images: np.ndarray, wanted: int | None, session: Session) -> list[Group]:
+    labeler = recipes.tuned(model.space.pretrained).labeler
+    observer = face_domain("learn inversion", model.classifier, model, images, session)
+    unseen = wanted or len(model.class_names)
+    evidence = observer.evidence(labeler, Target.unlabeled(images), unseen, "explore images")
+    return find_groups(labeler, evidence, wanted)
+
+
+def _page(
+    groups: dict[str, Group],
+    suggested: dict[str, str],
+    images: Domain,
+    model: ModelFolder,
+    shots: Path,
+) -> str:
+    sheets = [
+        {
+            "name": name,
+            "suggested": suggested.get(name),
+            "count": len(group.rows),
+            "nearest": model.architecture.class_names[group.nearest_class],
+            # From the most typical to the least, so that a mixed group shows.
+            "images": thumbnails(images, group.rows[:: -(-len(group.rows) // _SHEET)], 96),
+        }
+        for name, group in groups.items()
+    ]
+    return render("groups", title="Images of no known class", groups=sheets, shots=shots)

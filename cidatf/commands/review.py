@@ -1,0 +1,152 @@
+"""The review job: pick the images whose labels are worth a person's time, and ask for them."""
+
+import dataclasses
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cidatf import recipes
+from cidatf.commands.monitor import Progress
+from cidatf.commands.predict import classify
+from cidatf.commands.sampling import distinct_sample
+from cidatf.commands.sheet_folder import SheetFolder
+from cidatf.config import ReviewConfig, is_path
+from cidatf.data.domain import Domain
+from cidatf.data.names import check_spellings
+from cidatf.data.photos import distinct, is_among
+from cidatf.data.sheets import SheetRow, sheet_text, without_junk
+from cidatf.errors import InputError
+from cidatf.features.preparation import Preparer
+from cidatf.learn.adaptation.inversion import face_domain
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.confidence import Neighbourhoods
+from cidatf.learn.finishing import disputed_labels
+from cidatf.learn.inputs.shots import check_shots, warn_of_slips
+from cidatf.learn.labeling import picks
+from cidatf.learn.labeling.evidence import ABSTAINS
+from cidatf.learn.labeling.labelers import pseudo_label
+from cidatf.learn.training.stages import Session
+from cidatf.model import reading
+from cidatf.model.model import Model
+from cidatf.recipes import REVIEW
+from cidatf.reports.review import Questions, review_page
+from cidatf.storage.atomic import write_text
+
+
+def run_review(config: ReviewConfig) -> Path:
+    output = SheetFolder(Path(config.output_dir))
+    output.require_free(config.overwrite)
+    folder = reading.open_folder(config.model, config.pixel_range)
+    architecture = folder.architecture
+    listed = reading.read(config, "images", config.images, architecture, labeled=False)
+    earlier = None
+    if config.labels is not None:
+        earlier = reading.read(config, "labels", config.labels, architecture, labeled=True)
+    session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
+    if config.audit:
+        questions = _audit(config, folder.model(), listed, session)
+    else:
+        questions = _lessons(config, folder.model(), listed, earlier, session)
+    span = architecture.preprocessing.pixel_range
+    paths = [output.path_of(image, span) for image in questions.images.pictures[questions.picks]]
+    rows = list(map(SheetRow, paths, [""] * len(paths), questions.guesses, questions.strata))
+    if earlier:
+        carried = zip(earlier.images, earlier.required_labels(), strict=True)
+        rows += [SheetRow(output.path_of(image, span), label) for image, label in carried]
+    write_text(output.page, review_page(questions, rows))
+    write_text(output.sheet, sheet_text(rows))
+    session.monitor.say(
+        f"Picked {len(questions.picks):,} of {len(listed):,} images.\n"
+        f"Open {output.page}, or send it to someone: it needs no other file. Save gives a "
+        f"labels.csv.\nOr fill in the column `label` of {output.sheet}. Then:\n"
+        f"  {_next_command(config, output)}"
+    )
+    return output.sheet
+
+
+def _lessons(
+    config: ReviewConfig, model: Model, listed: Domain, earlier: Domain | None, session: Session
+) -> Questions:
+    """The labels that would help most, as seen by the pseudo-labeller of the next upgrade."""
+    images = distinct_sample(config, listed, model.space, 2, REVIEW.most_images)
+    (earlier,) = Preparer(model.space, config)(earlier)
+    shots, junk = without_junk(earlier) if earlier else (None, None)
+    new = tuple(n for n in (shots.class_names() if shots else ()) if n not in model.class_names)
+    names = (*model.class_names, *new)
+    check_spellings(names)
+    warn_of_slips(new, list(model.class_names))
+    if shots:
+        check_shots(shots, junk)
+    images = shots.joined(images) if shots else images
+    images = images.take(~is_among(images.images, junk.images)) if junk else images
+    # In the order that the target gives them.
+    images = images.take(distinct(images.images)[0])
+    given = shots.labeled_by(names) if shots else (model.space.empty(), np.zeros(0, int))
+    target = Target.of(images.images, *given, new)
+    target = dataclasses.replace(target, rejects=junk.images if junk else None)
+    if target.only_shots:
+        raise InputError(f"{listed.origin} has no image that --labels lacks")
+    labeler = recipes.tuned(model.space.pretrained).labeler
+    observer = face_domain("learn inversion", model.classifier, model, target.images, session)
+    evidence = observer.evidence(labeler, target, name="explore images")
+    # Its stored names are those of the known classes alone.
+    evidence = dataclasses.replace(evidence, texts=None) if new else evidence
+    pseudo = pseudo_label(labeler, evidence)
+    scores = picks.class_scores(evidence, pseudo)
+    budget = config.budget or REVIEW.labels_a_class * len(names)
+    rows = picks.informative(evidence, scores, budget, session.rng("picks"))
+    seen = Neighbourhoods.of(model.classifier, target.images)
+    labels = scores.argmax(axis=1)
+    if shots:
+        disputed_labels(seen.relabeled(labels), model, target, shots)
+    is_sure = (seen.probabilities.argmax(axis=1) == labels)[rows]
+    is_sure &= seen.relabeled(labels).dissent(rows, labels[rows]) == 0
+    scores[target.shot_rows] = evidence.given
+    is_junk = pseudo.labels[rows] == ABSTAINS
+    unweighed = [None] * len(rows)
+    return Questions(
+        images, names, rows, scores, is_sure & ~is_junk, is_junk, target.shot_rows, unweighed
+    )
+
+
+def _audit(config: ReviewConfig, model: Model, listed: Domain, session: Session) -> Questions:
+    """A random sample, from groups that make its estimates more precise."""
+    rng, names = session.rng("audit"), list(model.class_names)
+    other = config.against and reading.open_folder(config.against, config.pixel_range, "against")
+    sample = listed.take(np.sort(rng.permutation(len(listed))[: REVIEW.most_images]))
+    images, answers = classify(model, sample, config)
+    scores, count = answers.probabilities, min(config.budget or REVIEW.audited, len(images))
+    if other:
+        _, theirs = classify(other.model(), images, config)
+        differs = np.array(answers.labels) != np.array(theirs.labels)
+        rows, groups = picks.audit_of_disagreement(differs, count, rng)
+        session.monitor.say(f"The two models differ on {differs.mean():.1%} of the images.")
+        names = list(dict.fromkeys([*names, *theirs.class_names]))
+        scores = np.zeros((len(images), len(names)))
+        # A person tends to accept the guess, so each model gives it half of the time.
+        leads = rng.random(len(images)) < 0.5
+        for each, is_first in ((answers, leads), (theirs, ~leads)):
+            columns = [names.index(name) for name in each.class_names]
+            is_best = each.probabilities == each.confidences[:, None]
+            scores[:, columns] += each.probabilities + is_best * (3 + 3 * is_first[:, None])
+    else:
+        rows, groups = picks.audit_by_confidence(answers.confidences, count, rng)
+    sizes = np.round(np.bincount(groups) * len(listed) / len(sample)).astype(int)
+    strata = [(int(group) + 1, int(sizes[group])) for group in groups[rows]]
+    never = np.zeros(len(rows), bool)
+    return Questions(images, names, rows, scores, never, never, rows[:0], strata)
+
+
+def _next_command(config: ReviewConfig, output: SheetFolder) -> str:
+    place = Path(config.data_dir or "", config.images) if is_path(config.images) else "IMAGES"
+    flags: dict[str, Any]
+    command, flags = "cida", {"target": place, "shots": output.sheet, "output_dir": "NEW_RUN"}
+    if config.audit:
+        command, flags = "evaluate", {"test": output.sheet, "against": config.against}
+    given = {"model": config.model, **flags}.items()
+    return " ".join(
+        ["cidatf", command, *(f"--{n}={shlex.quote(os.fspath(v))}" for n, v in given if v)]
+    )

@@ -1,0 +1,126 @@
+"""A run's `--output_dir`: who may write there, and whether the work is already done."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from cidatf.errors import InputError
+from cidatf.model.manifest import MANIFEST
+from cidatf.storage.atomic import read_record, sweep, write_json, write_text
+from cidatf.storage.ownership import bears, is_taken, refuse_foreign
+
+REPORT = "report.html"
+_LOCK = ".lock"
+_MODEL_FILES = {
+    *(f"{part}.npz" for part in ("weights", "prototypes", "sketches", "parent", "texts")),
+    *(f"{part}.npz" for part in ("specialist", "memory", "source", "discriminator")),
+    *(f"{part}.npz" for part in ("domains", "shots")),
+    *(MANIFEST, "backbone.keras", ".DS_Store"),
+}
+# What each of a run's own files holds.
+_MARKS = {
+    "metrics.json": ['"fingerprint": '],
+    "flags.cfg": ["--output_dir=", "--export=", "--force="],
+    REPORT: ['<section id="verdict"'],
+}
+_MARKS_OF_A_SEARCH = {"best.cfg": ["# The best λ by the"], "trade_off.png": ["Matplotlib"]}
+
+
+class RunFolder:
+    """`metrics.json` marks a finished run, and `unfinished/` holds the checkpoints of another.
+
+    Both record a fingerprint of the flags and data. An earlier model stays in place until the
+    run that overwrites it has trained its own.
+    """
+
+    def __init__(self, path: Path, fingerprint: str, is_search: bool = False) -> None:
+        self.path, self.fingerprint = path, fingerprint
+        self._marks = _MARKS | (_MARKS_OF_A_SEARCH if is_search else {})
+        self.model = path / "model"
+        self.report = path / REPORT
+        self.logs = path / "logs"
+        self.checkpoints = path / "unfinished"
+        self._metrics = path / "metrics.json"
+        self._started = self.checkpoints / "fingerprint"
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Holds a lock that dies with the process."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.path / _LOCK, thread_local=False).acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"--output_dir: another run is using {str(self.path)!r}") from None
+        except OSError as error:
+            raise InputError(f"--output_dir: {error}") from error
+        with lock:
+            yield
+
+    def finished(self) -> dict[str, Any] | None:
+        """The metrics, if this very run has finished here."""
+        metrics = read_record(self._metrics)
+        is_whole = self.model.is_dir() or metrics.get("method") == "tune"
+        return metrics if metrics.get("fingerprint") == self.fingerprint and is_whole else None
+
+    def start(self, overwrite: bool) -> bool:
+        """Claims the folder, and returns whether it holds this run's own checkpoints."""
+        refuse_foreign(self._foreign())
+        sweep(self.path)
+        started = self._started.read_text(errors="replace") if self._started.is_file() else None
+        if started and started.strip() == self.fingerprint:
+            return True
+        has_progress = any(self.checkpoints.glob("*.npz"))
+        if not overwrite and (has_progress or is_taken(self.model) or self._metrics.exists()):
+            raise InputError(
+                f"--output_dir: {str(self.path)!r} holds a run with other flags or data; "
+                "choose another folder, or pass --overwrite"
+            )
+        self.discard_checkpoints()
+        write_text(self._started, f"{self.fingerprint}\n")
+        return False
+
+    def _foreign(self) -> Iterator[Path]:
+        """What this run would replace, and no run wrote."""
+        has_model = all((self.model / name).is_file() for name in (MANIFEST, "prototypes.npz"))
+        if has_model:
+            yield from (file for file in self.model.iterdir() if file.name not in _MODEL_FILES)
+        has_run = (
+            has_model or self._started.is_file() or "fingerprint" in read_record(self._metrics)
+        )
+        ours = {
+            self.model: has_model,
+            self.checkpoints: self._started.is_file(),
+            self.logs: self.logs.is_dir(),
+            **{self.path / n: has_run and bears(self.path / n, *m) for n, m in self._marks.items()},
+        }
+        yield from (path for path, is_ours in ours.items() if is_taken(path) and not is_ours)
+
+    def discard_checkpoints(self) -> None:
+        if not self._started.is_file():
+            return
+        sweep(self.checkpoints)
+        for file in (*self.checkpoints.glob("*.npz"), *self.checkpoints.glob("exported-*")):
+            file.unlink()
+        self._started.unlink()
+        # Anything else in it is the user's.
+        with contextlib.suppress(OSError):
+            self.checkpoints.rmdir()
+
+    def retract(self) -> None:
+        """Withdraws an earlier run's metrics, before its model is replaced."""
+        self._metrics.unlink(missing_ok=True)
+
+    def finish(self, flags: str, metrics: dict[str, Any]) -> dict[str, Any]:
+        # As a repeated run would read them, with lists for tuples.
+        metrics = json.loads(json.dumps({**metrics, "fingerprint": self.fingerprint}))
+        write_text(self.path / "flags.cfg", flags)
+        self.record(metrics)
+        self.discard_checkpoints()
+        return metrics
+
+    def record(self, metrics: dict[str, Any]) -> None:
+        write_json(self._metrics, metrics)

@@ -1,0 +1,42 @@
+"""The folder of `review`. Once a person has written in its sheet, the sheet is theirs."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cidatf.data.files import picture_of, pixels_of
+from cidatf.data.photos import digest
+from cidatf.data.ranges import PixelRange
+from cidatf.data.sheets import is_listable
+from cidatf.errors import InputError
+from cidatf.storage.atomic import file_digest, replacing
+from cidatf.storage.ownership import bears, is_taken, refuse_foreign
+
+_PAGE_MARK = '<meta name="cidatf-sheet"'
+
+
+class SheetFolder:
+    def __init__(self, path: Path) -> None:
+        self.sheet, self.page = path / "labels.csv", path / "review.html"
+        self._copies = path / "images"
+
+    def require_free(self, overwrite: bool) -> None:
+        is_blank = self.sheet.is_file() and bears(self.page, file_digest(self.sheet))
+        ours = {self.sheet: is_blank, self.page: bears(self.page, _PAGE_MARK)}
+        refuse_foreign(path for path, is_ours in ours.items() if is_taken(path) and not is_ours)
+        if is_taken(self.page) and not overwrite:
+            raise InputError(
+                f"--output_dir: {str(self.page)!r} exists, and someone may be working in it; "
+                "choose another folder, or pass --overwrite"
+            )
+
+    def path_of(self, image: Path | np.ndarray, pixel_range: PixelRange | None) -> str:
+        """Absolute, since a browser saves the sheet elsewhere. An array gets a file here."""
+        if not is_listable(image):
+            copy = self._copies / f"{digest(image).hex()[:16]}.png"
+            if not copy.exists():
+                with replacing(copy) as draft:
+                    picture_of(pixels_of(image, pixel_range)).save(draft)
+            image = copy
+        assert isinstance(image, Path)
+        return str(image.absolute())

@@ -1,0 +1,1 @@
+"""From images to what a classifier takes: backbones, pooling and the cache."""

@@ -1,0 +1,162 @@
+"""What is worth keeping between runs: wrapped backbones, and the features of images."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import keras
+import numpy as np
+
+from cidatf.config import PRETRAINED, PathLike, RunConfig
+from cidatf.data.preprocessing import Preprocessing
+from cidatf.errors import InputError, warn
+from cidatf.features.backbones import Backbone, reads_text, wrapped
+from cidatf.storage.atomic import file_digest, read_record, replacing, write_json
+
+# Raise it with any change to decoding, resizing or wrapping, so that old entries go unused.
+_VERSION = 1
+_ENTRY = re.compile(r"backbone-[0-9a-f]{16}(-2)?\.keras|features-[0-9a-f]{16}(-2)?\.sqlite")
+# A run that is still training may need what it used so lately.
+_SECONDS_IN_USE = 24 * 3600
+
+
+def _revision(name: str) -> str:
+    """Entries without it may hold a user's backbone with the wrong scaling, or augmenting."""
+    return "" if name in PRETRAINED else "-2"
+
+
+def cache_folder(cache_dir: PathLike | None) -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cidatf")
+    folder = Path(cache_dir or usual, f"v{_VERSION}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"--cache_dir: {error}") from error
+    return folder
+
+
+def origin_of(name: str) -> list[str] | str:
+    """What a network is known by: its files' digests, or else its name on a hub."""
+    local = None if name in PRETRAINED or not Path(name).exists() else Path(name)
+    files = sorted(local.rglob("*")) if local and local.is_dir() else [local]
+    return [file_digest(f) for f in files if f and f.is_file()] or PRETRAINED.get(name, name)
+
+
+def fetch_backbone(name: str, config: RunConfig) -> tuple[Backbone, Preprocessing]:
+    """Wraps a backbone once. A hub is asked only the first time."""
+    origin = origin_of(name)
+    options: list[Any] = [config.feature_layer, config.image_size, config.scaling]
+    options += [config.pooling] if config.pooling else []
+
+    def build() -> keras.Model:
+        try:
+            return wrapped(name, *options)
+        except InputError as error:
+            raise InputError(f"--backbone={name}: {error}") from error
+
+    backbone, shape = kept_backbone(name, [origin, options], config.cache_dir, build)
+    backbone = dataclasses.replace(
+        backbone,
+        name=name if isinstance(origin, str) else Path(name).name,
+        finetuned=config.finetune,
+        reads_text=reads_text(name) and config.feature_layer is None,
+    )
+    return backbone, Preprocessing(shape[0], shape[1])
+
+
+def kept_backbone(
+    name: str, identity: Any, cache_dir: PathLike | None, build: Callable[[], keras.Model]
+) -> tuple[Backbone, list[int]]:
+    """The frozen backbone that `identity` stands for, and the width and channels of its images."""
+    key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+    file = cache_folder(cache_dir) / f"backbone-{key}{_revision(name)}.keras"
+    record = file.with_suffix(".json")
+    with filelock.FileLock(file.with_suffix(".lock")):
+        facts = read_record(record)
+        if not file.is_file() or facts.get("sha256") != file_digest(file):
+            network = build()
+            with replacing(file) as draft:
+                network.save(draft)
+            shapes = {"input": network.input.shape[2:], "width": network.output.shape[1]}
+            write_json(record, facts := {**shapes, "sha256": file_digest(file)})
+    _touch(file)
+    return Backbone(name, facts["width"], facts["sha256"], False, file, key), facts["input"]
+
+
+def _touch(file: Path) -> None:
+    """Marks an entry as used. Another user's may not allow that."""
+    with contextlib.suppress(OSError):
+        os.utime(file)
+
+
+class FeatureCache:
+    """One backbone's features, by the digest of each image. Several runs may share it at once."""
+
+    def __init__(self, cache_dir: PathLike | None, backbone: Backbone) -> None:
+        name = f"features-{backbone.sha256[:16]}{_revision(backbone.name)}.sqlite"
+        self.path = cache_folder(cache_dir) / name
+        _touch(self.path)
+        self.width, self.dtype = backbone.width, backbone.dtype
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with contextlib.closing(sqlite3.connect(self.path, timeout=60)) as database, database:
+                database.execute("CREATE TABLE IF NOT EXISTS features (image BLOB UNIQUE, vector)")
+                yield database
+        except sqlite3.Error as error:
+            raise OSError(
+                f"the feature cache {str(self.path)!r}: {error}; it can be deleted at any time"
+            ) from error
+
+    def missing(self, digests: Sequence[bytes]) -> set[bytes]:
+        query = "SELECT 1 FROM features WHERE image = ?"
+        with self._transaction() as database:
+            return {key for key in digests if not database.execute(query, [key]).fetchone()}
+
+    def add(self, digests: Sequence[bytes], features: np.ndarray) -> None:
+        rows = zip(digests, map(bytes, features.astype(self.dtype)), strict=True)
+        with self._transaction() as database:
+            database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", rows)
+
+    def read(self, digests: Sequence[bytes]) -> np.ndarray | None:
+        """None if another run has trimmed some of them away."""
+        features = np.empty((len(digests), self.width), self.dtype)
+        query = "SELECT vector FROM features WHERE image = ?"
+        with self._transaction() as database:
+            for row, key in enumerate(digests):
+                if (found := database.execute(query, [key]).fetchone()) is None:
+                    return None
+                features[row] = np.frombuffer(found[0], self.dtype)
+        return features
+
+    def trim(self, gigabytes: float, needed: Collection[bytes]) -> None:
+        """Drops what other backbones left, the longest unused first, and then the oldest rows."""
+        entries = {p: p.stat() for p in self.path.parent.iterdir() if _ENTRY.fullmatch(p.name)}
+        excess = sum(entry.st_size for entry in entries.values()) - gigabytes * 1e9
+        for path, entry in sorted(entries.items(), key=lambda item: item[1].st_mtime):
+            if excess > 0 and path != self.path and time.time() - entry.st_mtime > _SECONDS_IN_USE:
+                path.unlink(missing_ok=True)
+                excess -= entry.st_size
+        if excess <= 0:
+            return
+        with self._transaction() as database:
+            keys = [key for (key,) in database.execute("SELECT image FROM features ORDER BY rowid")]
+            # A tenth more, since giving the room back rewrites the whole file.
+            count = int(len(keys) * (excess / entries[self.path].st_size + 0.1))
+            spare = [(key,) for key in keys if key not in needed][:count]
+            database.executemany("DELETE FROM features WHERE image = ?", spare)
+            database.commit()
+            if spare:
+                database.execute("VACUUM")
+        if entries[self.path].st_size - self.path.stat().st_size < excess:
+            warn(f"what is in use keeps {str(self.path.parent)!r} above --cache_limit")

@@ -1,0 +1,1 @@
+"""The ways to make a candidate. Nothing here judges or exports one."""

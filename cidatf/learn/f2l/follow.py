@@ -1,0 +1,152 @@
+"""Algorithm 1 after the source: for each domain, adaptation, memory update and distillation."""
+
+import dataclasses
+
+import numpy as np
+
+from cidatf.data.augmentation import Augmentation
+from cidatf.features.forward import apply
+from cidatf.learn.adaptation.inversion import face_domain
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.f2l.alignment import Adaptation, Align, with_labeled
+from cidatf.learn.f2l.memory import Memory
+from cidatf.learn.f2l.state import State
+from cidatf.learn.training.stages import Session
+from cidatf.learn.training.supervised import supervised_stage
+from cidatf.model.classifier import Classifier
+from cidatf.model.model import Model
+from cidatf.model.networks.encoders import switch_off_dropout
+from cidatf.model.prototypes import Prototypes
+from cidatf.model.replay import ReplayGaussians
+from cidatf.recipes import Recipe, SpecialistRecipe
+
+
+@dataclasses.dataclass(frozen=True)
+class Follower:
+    """Takes a `State` from domain to domain. `align` makes the specialist's stage, if it adapts."""
+
+    recipe: Recipe[SpecialistRecipe]
+    align: Align | None
+    session: Session
+
+    def from_source(self, model: Model, images: np.ndarray, labels: np.ndarray) -> State:
+        """Lines 1 to 4, for a model (E_0 and C_0) that was just trained on these images."""
+        rows = self.session.source_sample(len(images), self.recipe.adapt.summary_images)
+        features = apply(model.classifier.encoder, images[rows])
+        memory = self._remember(Memory.empty(model.space), images, labels, 0)
+        return State(model, model, memory, features, labels[rows], [], 1)
+
+    def from_model(self, model: Model) -> State:
+        """Starts from a CIDA model, whose Gaussians stand in for the source."""
+        rng, count = self.session.rng("source stand-ins"), self.recipe.adapt.summary_images
+        memory = Memory.empty(model.space)
+        if len(model.replayable):
+            memory = self._remember(memory, *model.replayable.sample(count, rng), 0)
+        return State(model, model, memory, *model.prototypes.sample(count, rng), [], 1)
+
+    def step(self, state: State, target: Target, oracle: np.ndarray | None = None) -> State:
+        """Lines 6 to 14. `oracle` holds true labels, for the supervised upper bounds only."""
+        domain, recipe, session = state.domains, self.recipe.adapt, self.session
+        if self.align is None:
+            return dataclasses.replace(state, domains=domain + 1)
+        start = state.model if recipe.starts_from == "generalist" else state.specialist
+        observer = face_domain(
+            f"domain {domain} inversion", start.classifier, state.model, target.images, session
+        )
+        specialist, augmentation = observer.classifier.copy(), observer.augmentation.mild()
+        before = specialist.probabilities(target.images)
+        name = f"domain {domain} specialist"
+        job = Adaptation(
+            name, state, specialist, target, augmentation, self.recipe, session, oracle
+        )
+        shots = target.shots, recipe.shot_weight
+        session.run(with_labeled(self.align(job), job, "shots", *shots, are_few=True))
+
+        images = target.images
+        labels = specialist.labels(images) if oracle is None else oracle
+        labels[target.shot_rows] = target.shot_labels
+        if job.outliers is not None:
+            images, labels, before = (v[~job.outliers] for v in (images, labels, before))
+        typical = images
+        if (sure := recipe.disputed_from) and not len(target.shot_rows):
+            # Where adaptation overturned a sure answer, either may be wrong, unless labels led it.
+            undisputed = (before.argmax(axis=1) == labels) | (before.max(axis=1) < sure)
+            if undisputed.any():
+                images, labels = images[undisputed], labels[undisputed]
+        memory = self._remember(state.memory, images, labels, domain)
+
+        newest = Memory(images, labels, np.full(len(labels), domain))
+        generalist = self._distil(job, memory, newest)
+        gaussians = self._summarise(state, generalist, images, labels)
+        rejects = state.model.rejects_with(generalist, None)
+        models = {
+            c: Model.calibrated(c, *gaussians, typical, rejects).with_texts(state.model.texts)
+            for c in {generalist, specialist}
+        }
+        critic = job.discriminator.get_weights() if job.discriminator else state.discriminator
+        return dataclasses.replace(
+            state,
+            model=models[generalist],
+            specialist=models[specialist],
+            memory=memory,
+            discriminator=critic,
+            domains=domain + 1,
+        )
+
+    def _remember(
+        self, memory: Memory, images: np.ndarray, labels: np.ndarray, domain: int
+    ) -> Memory:
+        recipe, rng = self.recipe.adapt, self.session.rng("memory", domain)
+        if recipe.memory_size == 0:
+            return memory
+        size = recipe.memory_size or len(images)
+        return memory.updated(images, labels, domain, size, recipe.memory_cap, rng)
+
+    def _distil(self, job: Adaptation, memory: Memory, newest: Memory) -> Classifier:
+        """Equation 8. Returns the generalist, which is the specialist where none is trained."""
+        if (recipe := self.recipe.distill) is None:
+            return job.classifier
+        domain, training, names = job.state.domains, recipe.training, job.augmentation.names
+        if recipe.accumulates:
+            # The whole domain is still at hand, and is the only one new to the generalist.
+            memory = memory.take(memory.domains < domain).joined(newest)
+        # Going on from the last generalist adds up the training of all steps, but only
+        # the specialist has learnt to read inverted images.
+        if recipe.accumulates and "invert" not in names:
+            generalist = job.state.model.classifier.copy()
+            error = np.mean(generalist.labels(newest.images) != newest.labels)
+            training = training.paced(float(error))
+        else:
+            generalist = job.classifier.copy()
+        if not recipe.drops_out:
+            switch_off_dropout(generalist.encoder)
+        share = min(recipe.augmented_a_class * len(generalist.class_names) / len(memory), 1)
+        # A class that one domain lacks is known there only through its augmented images.
+        partly = dataclasses.replace(job.augmentation, share=share)
+        augmentation = Augmentation(names) if memory.has_gaps() else partly
+        self.session.run(
+            supervised_stage(
+                f"domain {domain} generalist",
+                generalist,
+                (memory.images, memory.labels),
+                training,
+                augmentation,
+                self.session,
+                train_head=False,
+            )
+        )
+        return generalist
+
+    def _summarise(
+        self, state: State, generalist: Classifier, images: np.ndarray, labels: np.ndarray
+    ) -> tuple[Prototypes, ReplayGaussians]:
+        """Brings the Gaussians up to date, so that CIDA can upgrade the generalist."""
+        rng = self.session.rng("summary", state.domains)
+        rows = rng.permutation(len(images))[: self.recipe.adapt.summary_images]
+        images, labels = images[rows], labels[rows]
+        # The head is frozen, so the source's features still lie where their classes do.
+        batches = [(state.source_features, state.source_labels)]
+        batches.append((apply(generalist.encoder, images), labels))
+        prototypes = Prototypes.estimate(batches, len(generalist.class_names), generalist.width)
+        replay = ReplayGaussians.fit(generalist.embed(images), labels, rng, labeled=False)
+        return prototypes, state.model.replay.updated(replay)

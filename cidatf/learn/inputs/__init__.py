@@ -1,0 +1,1 @@
+"""Reads and checks all that a run learns from, before training starts."""

@@ -1,0 +1,186 @@
+"""Where a training run starts: a parent, or a new architecture for a source."""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from cidatf import recipes
+from cidatf.config import FROM_SCRATCH, RunConfig
+from cidatf.data import contrast
+from cidatf.data.domain import Domain
+from cidatf.data.photos import distinct
+from cidatf.data.preprocessing import Preprocessing, survey
+from cidatf.errors import InputError, some
+from cidatf.features.cache import fetch_backbone
+from cidatf.features.preparation import Preparer
+from cidatf.features.spaces import ContrastSpace
+from cidatf.learn.inputs.source import Source
+from cidatf.model.architecture import Architecture
+from cidatf.model.folder import ModelFolder
+from cidatf.model.networks.heads import Level
+from cidatf.model.reading import (
+    open_folder,
+    read,
+    require_classes,
+    require_known,
+    settled,
+    stated_range,
+)
+
+_LARGEST_FROM_SCRATCH = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Start:
+    """Where a training run starts, before any image is prepared.
+
+    Attributes:
+        architecture: That of the `parent`, or else a new one for the `source`.
+    """
+
+    config: RunConfig
+    architecture: Architecture
+    parent: ModelFolder | None
+    source: Domain | None
+
+    @classmethod
+    def read(cls, config: RunConfig, method: str, new_classes: Sequence[str] = ()) -> "Start":
+        source = None
+        parent = None if config.model is None else open_folder(config.model, config.pixel_range)
+        if config.source is not None:
+            known = parent.architecture if parent else None
+            source = read(config, "source", config.source, known, labeled=True)
+            names = source.class_names()
+            require_classes("shared_classes", config.shared_classes, names, source.origin)
+            source = source.only(config.shared_classes or set(names) - set(new_classes))
+        if not parent:
+            assert source is not None
+            return cls.of_source(config, method, source, source.class_names())
+        parent.require_sound(config.force)
+        if source:
+            require_known(source, parent.architecture)
+        parent.architecture.space.augmentations(config.augment)
+        return cls(config, parent.architecture, parent, source)
+
+    @classmethod
+    def of_source(
+        cls,
+        config: RunConfig,
+        method: str,
+        source: Domain,
+        names: Sequence[str],
+    ) -> "Start":
+        """For a first model of these classes."""
+        architecture = _first_architecture(config, method, source, tuple(names))
+        architecture = settled(architecture.with_range(stated_range(config.pixel_range)), source)
+        architecture.space.augmentations(config.augment)
+        return cls(config, architecture, None, source)
+
+    @classmethod
+    def of_names(cls, config: RunConfig, names: Sequence[str]) -> "Start":
+        """For a first model that has no source."""
+        if len(names) < 2:
+            raise InputError(f"--descriptions needs two classes or more, and has {some(names)}")
+        if config.backbone in FROM_SCRATCH:
+            raise InputError(f"--descriptions needs --backbone=siglip, not {config.backbone}")
+        name = "siglip" if config.backbone == "auto" else config.backbone
+        architecture = _on_backbone(config, recipes.NETWORKS["cida", config.recipe], name, names)
+        return cls(config, architecture.with_range(stated_range(config.pixel_range)), None, None)
+
+    def is_large(self, domain: Domain | None) -> bool:
+        return len(domain or ()) > self._most_images
+
+    @property
+    def _most_images(self) -> float:
+        """Of one domain. A frozen backbone's pass is nearly all of a run's time."""
+        if self.config.all_images or not self.architecture.space.cached_backbone:
+            return np.inf
+        by_class = recipes.MOST_PHOTOS_A_CLASS * len(self.architecture.class_names)
+        return max(recipes.MOST_PHOTOS, by_class) * max(1, self.config.effort)
+
+    def sampled(self, domain: Domain, evenly: bool = False) -> Domain:
+        """Of a large one. Taken `evenly` from its classes, a rare class keeps all of its images."""
+        if not self.is_large(domain):
+            return domain
+        rows = np.random.default_rng(self.config.seed).permutation(len(domain))
+        if evenly:
+            labels = domain.positions(self.architecture.class_names)
+            rows = rows[np.argsort(labels[rows], kind="stable")]
+            ranks = np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows])
+            rows = rows[np.argsort(ranks, kind="stable")]
+        sample = domain.take(np.sort(rows[: int(self._most_images)]))
+        if not self.config.quiet:
+            counts = f"{len(sample):,} of the {len(domain):,} images of {domain.origin}"
+            print(f"Training on a random {counts}; --all_images takes all.", file=sys.stderr)
+        return sample
+
+    def meeting(self, domain: Domain | None) -> "Start":
+        """The start of a run that also trains on this domain."""
+        if domain is None:
+            return self
+        architecture = settled(self.architecture, domain)
+        parent = self.parent and self.parent.with_range(architecture.preprocessing.pixel_range)
+        return dataclasses.replace(self, architecture=architecture, parent=parent)
+
+    def prepare(self, *domains: Domain | None) -> tuple["Source | None", list[Domain | None]]:
+        """Returns the source, if the run has one, and the other domains."""
+        architecture, source = self.architecture, self.source and self.sampled(self.source, True)
+        prepared = Preparer(architecture.space, self.config)(source, *domains)
+        if not self.parent and prepared[0] and self._wants_local_contrast(prepared[0]):
+            architecture = dataclasses.replace(architecture, local_contrast=True)
+            prepared = [domain and ContrastSpace.from_plain(domain) for domain in prepared]
+        source, *others = prepared
+        return Source.of(source, architecture, self.config.seed) if source else None, others
+
+    def _wants_local_contrast(self, source: Domain) -> bool:
+        config = self.config
+        if config.contrast != "auto" or config.recipe == "paper" or self.architecture.backbone:
+            return config.contrast == "local"
+        # In an order that file names cannot affect.
+        source = source.take(distinct(source.images)[0])
+        return contrast.helps(source.images, source.positions(self.architecture.class_names))
+
+
+def _first_architecture(
+    config: RunConfig, method: str, source: Domain, names: tuple[str, ...]
+) -> Architecture:
+    """Settles what the flags leave open from the source's images."""
+    if len(names) < 2:
+        raise InputError(f"{source.origin} needs two classes or more, and has {some(names)}")
+    networks = recipes.NETWORKS[method, config.recipe]
+    name, side, coloured = config.backbone, 0, True
+    if name in ("auto", *FROM_SCRATCH):
+        side, coloured = survey(source)
+    if name == "auto":
+        is_small = (config.image_size or side) <= recipes.LARGEST_SMALL_IMAGE
+        name = networks.from_scratch if is_small else networks.backbone
+        # These flags would part SigLIP's features from its text, and DINOv2 is the lighter.
+        about_it = config.finetune, config.feature_layer, config.scaling, config.pooling
+        if name == "siglip" and any(about_it):
+            name = "dinov2"
+    if name not in FROM_SCRATCH:
+        return _on_backbone(config, networks, name, names)
+    for flag in ("finetune", "feature_layer", "scaling", "pooling"):
+        if getattr(config, flag):
+            raise InputError(f"--{flag} needs a pretrained --backbone, which {name!r} is not")
+    own_shape = min(max(side, 28), recipes.LARGEST_SMALL_IMAGE), 3 if coloured else 1
+    size, channels = networks.small_shape or own_shape
+    size, channels = config.image_size or size, config.channels or channels
+    if size > _LARGEST_FROM_SCRATCH:
+        raise InputError(f"--image_size: {name!r} takes {_LARGEST_FROM_SCRATCH} at most")
+    level = Level(len(names), networks.hidden[0])
+    return Architecture(names, Preprocessing(size, channels), name, (level,))
+
+
+def _on_backbone(
+    config: RunConfig, networks: recipes.Networks, name: str, names: Sequence[str]
+) -> Architecture:
+    if config.channels == 1:
+        raise InputError(f"--channels: {name} has its own; try --backbone={networks.from_scratch}")
+    if config.contrast == "local":
+        raise InputError(f"--contrast=local is for a network from scratch, not for {name}")
+    backbone, preprocessing = fetch_backbone(name, config)
+    level = Level(len(names), networks.hidden[1])
+    return Architecture(tuple(names), preprocessing, networks.adapter, (level,), backbone)

@@ -1,0 +1,72 @@
+"""Finds the groups of images that belong to no known class."""
+
+import dataclasses
+
+import numpy as np
+import scipy.cluster.hierarchy
+from sklearn.metrics import pairwise_distances, silhouette_score
+
+from cidatf.learn.labeling.evidence import Evidence
+from cidatf.learn.labeling.graph import embed, unit
+from cidatf.learn.labeling.shift import Overlay
+from cidatf.recipes import DISCOVERY, Labeler, MixtureLabeler
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Rows of the images, the most typical first, and the known class that they resemble most."""
+
+    rows: np.ndarray
+    nearest_class: int
+
+
+def find_groups(labeler: Labeler, evidence: Evidence, wanted: int | None) -> list[Group]:
+    """Splits the images ever finer, until `wanted` clusters are of no known class.
+
+    Without `wanted`, it takes the coarsest split with nearly the best silhouette.
+    The largest group comes first.
+    """
+    points, support = _survey(labeler, evidence)
+    num_known = support.shape[1]
+    tree = scipy.cluster.hierarchy.linkage(points, "ward")
+    most = min(
+        len(points) - 1, 3 * num_known + (2 * wanted if wanted else DISCOVERY.most_estimated)
+    )
+    splits = (scipy.cluster.hierarchy.fcluster(tree, n, "maxclust") for n in range(2, most + 1))
+    if wanted is None:
+        distances, candidates = pairwise_distances(points), list(splits)
+        fits = np.array([silhouette_score(distances, s, metric="precomputed") for s in candidates])
+        coarsest = np.argmax(fits >= DISCOVERY.good_silhouette * fits.max())
+        return _unknown_groups(candidates[coarsest], points, support)
+    groups: list[Group] = []
+    for count, split in enumerate(splits, start=2):
+        groups = _unknown_groups(split, points, support)
+        # In a coarser split, known classes may still share their clusters with new ones.
+        if len(groups) >= wanted and count >= num_known + wanted:
+            break
+    return groups[:wanted]
+
+
+def _survey(labeler: Labeler, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """Unit vectors in which classes cluster, and (N, known) support for each known class."""
+    if isinstance(labeler, MixtureLabeler):
+        space = Overlay.of(labeler, evidence)
+        points, graph, support = embed(space.points), space.graph, space.points @ space.anchors.T
+    else:
+        points, graph, support = evidence.features, evidence.graph, evidence.probabilities
+    return unit(points + graph.smooth(points, 1)), support
+
+
+def _unknown_groups(split: np.ndarray, points: np.ndarray, support: np.ndarray) -> list[Group]:
+    """A cluster is known if it is nearly the likest to some class, and that class is present."""
+    clusters = [np.flatnonzero(split == label) for label in np.unique(split)]
+    likeness = np.stack([support[rows].mean(axis=0) for rows in clusters])
+    best = likeness.max(axis=0)
+    present = best > DISCOVERY.present_likeness * np.quantile(best, DISCOVERY.usual_quantile)
+    known = ((likeness >= DISCOVERY.known_likeness * best) & present).any(axis=1)
+    groups = []
+    for rows, row, is_known in zip(clusters, likeness, known, strict=True):
+        if not is_known and len(rows) >= DISCOVERY.fewest_members:
+            order = np.argsort(-points[rows] @ points[rows].mean(axis=0), kind="stable")
+            groups.append(Group(rows[order], int(row.argmax())))
+    return sorted(groups, key=lambda group: -len(group.rows))

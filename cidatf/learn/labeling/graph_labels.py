@@ -1,0 +1,129 @@
+"""The pseudo-labeller for small images: labels spread from seeds over a neighbour graph."""
+
+import numpy as np
+
+from cidatf.learn.labeling.evidence import Evidence, PseudoLabels
+from cidatf.learn.labeling.graph import Graph, rebalanced, unit
+from cidatf.recipes import GraphLabeler
+
+
+def _known(evidence: Evidence, discounted: bool = False) -> np.ndarray:
+    """The parent's probabilities; if `discounted`, less the share that new classes get."""
+    assert evidence.probabilities is not None
+    if evidence.new_probabilities is None or not discounted:
+        return evidence.probabilities
+    return evidence.probabilities * (1 - evidence.new_probabilities.sum(axis=1, keepdims=True))
+
+
+def spread_labels(labeler: GraphLabeler, evidence: Evidence) -> PseudoLabels:
+    """The graph counts as far as it gives back the parent's sure answers, and the networks else."""
+    spread, known = _spread(labeler, evidence), _known(evidence, discounted=True)
+    networks = known
+    if evidence.new_probabilities is not None:
+        networks = np.hstack([known, evidence.new_probabilities])
+        # A network that has seen one image of a class finds too few more.
+        is_new = np.arange(evidence.num_classes) >= known.shape[1]
+        networks = rebalanced(networks + 1e-9, labeler.balancing * is_new)
+    networks = np.pad(networks, [(0, 0), (0, evidence.num_classes - networks.shape[1])])
+    labels, is_sure = spread.argmax(axis=1), known.max(axis=1) > labeler.sure_answer
+    overturned = is_sure & (labels != known.argmax(axis=1))
+    in_class = np.bincount(labels, overturned)[labels] / np.bincount(labels)[labels]
+    errors = overturned.sum() / max(is_sure.sum(), 1) + in_class
+    # No walk may reach an image, and the graph then says nothing of it.
+    trust = spread.any(axis=1) / (1 + (errors / labeler.half_trust_error) ** 4)
+    scores = networks + trust[:, None] * (spread - networks)
+    if evidence.rejects is not None:
+        means = unit(scores.T @ evidence.features)
+        to_rejects, to_classes = (evidence.features @ rows.T for rows in (evidence.rejects, means))
+        scores[to_rejects.max(axis=1) > to_classes.max(axis=1)] = 0
+    scores[evidence.shot_rows] = evidence.given
+    return PseudoLabels.of_scores(scores, is_tentative=bool(trust.mean() < 0.5))
+
+
+def _spread(labeler: GraphLabeler, evidence: Evidence) -> np.ndarray:
+    """(N, classes) shares of the walks from each class's seeds. An absent class has none."""
+    graph, num_known = evidence.graph, _known(evidence).shape[1]
+    count = max(1, graph.size // (10 * evidence.num_classes))
+    seeds = np.zeros((graph.size, evidence.num_classes), np.float32)
+    peaks = _select_seeds(seeds[:, :num_known], graph, _known(evidence), evidence.shot_rows, count)
+    if evidence.new_probabilities is not None:
+        # An atypical shot may lie in another class's cluster, where its lookalikes do not.
+        # A new class may be rare, so it gets fewer seeds, and none in a small graph.
+        _select_seeds(
+            seeds[:, num_known:], graph, evidence.new_probabilities, evidence.shot_rows, count // 5
+        )
+    seeds[evidence.shot_rows, evidence.shot_labels] = 1
+    reach = graph.reach(seeds)
+    while labeler.finds_absent:
+        if (absent := _absent_class(labeler, evidence, reach.argmax(axis=1), peaks)) is None:
+            break
+        reach[:, absent] = 0
+    scores = reach.copy()
+    if labeler.weighs_plausibility:
+        scores *= _plausibility(labeler, evidence, reach.argmax(axis=1))
+    if evidence.new_probabilities is not None:
+        # With a few images a class there are no clusters, and the networks must decide.
+        known = _known(evidence, discounted=True)
+        say = min(10 * evidence.num_classes / graph.size, 3)
+        scores = (scores + 1e-3 * reach.max(axis=1, keepdims=True)) * reach.any(axis=0)
+        scores *= np.maximum(np.hstack([known, evidence.new_probabilities]), 1e-3) ** say
+    scores[evidence.shot_rows] = evidence.given
+    return scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-30)
+
+
+def _select_seeds(
+    seeds: np.ndarray, graph: Graph, probabilities: np.ndarray, shot_rows: np.ndarray, count: int
+) -> np.ndarray:
+    """Marks the `count` images whose neighbourhoods believe most in each class, in place.
+
+    Returns the mean probability there.
+    """
+    support = 0.1 * probabilities + 0.9 * graph.smooth(probabilities, 5)
+    support[shot_rows] = 0
+    surest = np.argsort(-support, axis=0, kind="stable")[:count]
+    np.put_along_axis(seeds, surest, 1, axis=0)
+    return np.take_along_axis(support, surest, axis=0).sum(axis=0) / max(count, 1)
+
+
+def _absent_class(
+    labeler: GraphLabeler, evidence: Evidence, labels: np.ndarray, peaks: np.ndarray
+) -> int | None:
+    """Finds a known class whose members are only a part of another class's cluster.
+
+    No gap divides the two, the parent is sure of none of the members, and it believes in the
+    class about as much on either side of the border.
+    """
+    borders = evidence.graph.borders(labels, evidence.num_classes)
+    widest = borders.max(axis=1)
+    usual = np.quantile(widest[np.unique(labels)], 0.25)
+    for label in np.argsort(peaks, kind="stable"):
+        if label in evidence.shot_labels or widest[label] < labeler.no_gap:
+            continue
+        # Where every border is wide, a wide one says little, and the peak must be far lower.
+        bar = labeler.sure if widest[label] > 4 * usual else peaks.max() / 2
+        # The new classes take in too much to count, unless the border is unmistakably no gap.
+        is_split = widest[label] > 4 * labeler.no_gap
+        probabilities = _known(evidence, discounted=is_split)[:, label]
+        across = probabilities[labels == borders[label].argmax()].mean()
+        contrast = probabilities[labels == label].mean() - across
+        if peaks[label] < bar and contrast < labeler.least_contrast:
+            return int(label)
+    return None
+
+
+def _plausibility(labeler: GraphLabeler, evidence: Evidence, labels: np.ndarray) -> np.ndarray:
+    """(N, classes) factors, up to 1, that settle small clusters which no seed reaches clearly.
+
+    A known class yields where the parent believes in it less than it does in that class's
+    median member, and the new classes yield where it believes in any known class that much.
+    """
+    graph = evidence.graph
+    probabilities = graph.smooth(_known(evidence), 15)
+    factors = np.ones((graph.size, evidence.num_classes), np.float32)
+    familiar = np.zeros(graph.size)
+    for label in np.unique(labels[labels < probabilities.shape[1]]):
+        typical = np.median(probabilities[labels == label, label]) + 1e-6
+        factors[:, label] = np.clip(probabilities[:, label] / typical, 0.03, 1) ** 2
+        familiar = np.maximum(familiar, probabilities[:, label] / max(typical, labeler.sure))
+    factors[:, probabilities.shape[1] :] = np.clip((1.05 - familiar) / 0.3, 0.2, 1)[:, None]
+    return factors

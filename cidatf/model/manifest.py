@@ -1,0 +1,29 @@
+"""Where a model's manifest lies, and what it hands on. Imports no TensorFlow."""
+
+from pathlib import Path
+from typing import Any
+
+from cidatf.config import PathLike
+from cidatf.storage.atomic import read_record
+
+MANIFEST = "manifest.json"
+
+
+def model_path(run: PathLike) -> Path:
+    """`--model` names a run's folder, or the `model` folder in it."""
+    return Path(run) if Path(run, MANIFEST).is_file() else Path(run, "model")
+
+
+def stored_settings(run: PathLike) -> dict[str, Any]:
+    """The settings that a model hands on. A damaged one has none, and is refused on loading."""
+    try:
+        manifest = read_record(model_path(run) / MANIFEST)
+        settings = dict(manifest["lineage"]["runs"][-1]["settings"])
+    except (ValueError, LookupError, TypeError):
+        return {}
+    # As text, they are checked as the flags are.
+    return {
+        name: ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in settings.items()
+        if value is not None
+    }

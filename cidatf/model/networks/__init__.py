@@ -1,0 +1,1 @@
+"""The Keras parts of a classifier."""

@@ -1,0 +1,74 @@
+"""Reads the images that a flag names, for a model."""
+
+from collections.abc import Sequence
+
+from cidatf.config import Data, PathLike, ReadingConfig
+from cidatf.data import readers
+from cidatf.data.domain import Domain
+from cidatf.data.files import range_of_files
+from cidatf.data.names import check_spellings
+from cidatf.data.ranges import PixelRange
+from cidatf.errors import InputError, some
+from cidatf.model.architecture import Architecture
+from cidatf.model.folder import ModelFolder
+
+
+def stated_range(pixel_range: str | None) -> PixelRange | None:
+    return PixelRange.parse(pixel_range) if pixel_range else None
+
+
+def read(
+    config: ReadingConfig,
+    flag: str,
+    data: Data,
+    architecture: Architecture | None,
+    *,
+    labeled: bool,
+) -> Domain:
+    """`architecture` is that of the model that the images are for, once there is one."""
+    own = architecture.preprocessing.pixel_range if architecture else None
+    return readers.read(
+        flag,
+        data,
+        labeled=labeled,
+        data_dir=config.data_dir,
+        seed=getattr(config, "seed", 0),
+        renames=config.renames,
+        label_column=config.label_column,
+        known=architecture.class_names if architecture else (),
+        pixel_range=own or stated_range(config.pixel_range),
+    )
+
+
+def settled(architecture: Architecture, domain: Domain) -> Architecture:
+    """With the range of a domain to train on, unless the model has one that holds for it."""
+    if domain.pixel_range or architecture.preprocessing.pixel_range:
+        return architecture.with_range(domain.pixel_range or architecture.preprocessing.pixel_range)
+    try:
+        return architecture.with_range(range_of_files(domain.images))
+    except InputError as error:
+        raise InputError(f"{domain.origin}: {error}") from error
+
+
+def require_known(domain: Domain, architecture: Architecture) -> None:
+    if others := sorted(set(domain.class_names()) - set(architecture.class_names)):
+        raise InputError(f"{domain.origin} has classes that the model lacks: {some(others)}")
+
+
+def require_classes(flag: str, wanted: Sequence[str], names: list[str], origin: str) -> None:
+    if missing := [name for name in wanted if name not in names]:
+        raise InputError(f"--{flag}: {origin} has no class {some(missing)}; it has {some(names)}")
+
+
+def scorable(test: Domain, class_names: Sequence[str]) -> Domain:
+    """The test images whose class the model will know."""
+    check_spellings([*class_names, *test.class_names()])
+    return test.only(class_names)
+
+
+def open_folder(model: PathLike, pixel_range: str | None, flag: str = "model") -> ModelFolder:
+    """`pixel_range` is the flag's value."""
+    try:
+        return ModelFolder(model).with_range(stated_range(pixel_range))
+    except InputError as error:
+        raise InputError(str(error).replace("--model", f"--{flag}", 1)) from error

@@ -1,0 +1,36 @@
+"""What a model is and how it came about, as `inspect` shows it and an export carries it."""
+
+import datetime
+from typing import Any
+
+from cidatf.model.architecture import Architecture
+from cidatf.model.folder import Lineage
+
+Record = dict[str, Any]
+
+
+def now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+def record_of(architecture: Architecture, lineage: Lineage) -> Record:
+    """It names runs, and holds no path. The first release stored no dates or sizes."""
+    backbone = architecture.backbone
+    return {
+        "name": lineage.name,
+        "id": lineage.id,
+        "classes": list(architecture.class_names),
+        "backbone": backbone.name if backbone else None,
+        "network": architecture.space.describe(architecture.encoder),
+        "input_shape": list(architecture.preprocessing.shape),
+        "verdict": lineage.runs[-1]["verdict"],
+        "lineage": [_step(run) for run in lineage.runs],
+    }
+
+
+def _step(run: dict[str, Any]) -> Record:
+    step = {name: run.get(name) for name in ("run", "method", "date", "images", "verdict")}
+    later = ("new_classes", "changes", "found", "forced")
+    step |= {name: run[name] for name in later if run.get(name)}
+    # An upgrade's own name says whether it had an oracle.
+    return step | {"method": run.get("upgrade", step["method"])}

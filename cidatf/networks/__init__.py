@@ -1,1 +1,0 @@
-"""The Keras parts: backbones, encoders, heads and discriminators."""

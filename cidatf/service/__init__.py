@@ -1,0 +1,1 @@
+"""The serving folder. No other code writes there."""

@@ -1,1 +1,0 @@
-"""Whole jobs: read, train, score, save."""
