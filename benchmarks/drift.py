@@ -50,6 +50,7 @@ def _measure(
     """For each batch: its kind, whether the accuracy fell by ten points, and the finding."""
     from cidatf.checks.drift import Batch, examine
     from cidatf.features.preparation import Preparer
+    from cidatf.model.folder import ModelFolder
 
     rng, places = np.random.default_rng(seed), DATA_SETS[data_set]
     home, *others = (
@@ -63,9 +64,8 @@ def _measure(
     first = first.only(names[: round(_KNOWN_SHARE * len(names))])
     backbone = "small" if data_set in FROM_SCRATCH else "dinov2"
     source = list(first.images), first.labels
-    model = cidatf.load(
-        cidatf.train(source, folder, backbone=backbone, seed=seed, **records.options)
-    )
+    run = cidatf.train(source, folder, backbone=backbone, seed=seed, **records.options)
+    model = ModelFolder(run).model()
     prepare = Preparer(model.space, PredictConfig(model=folder, images="", quiet=True))
     known = list(model.class_names)
     fresh, *others = filter(None, prepare(fresh, *others))

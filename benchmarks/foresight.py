@@ -44,6 +44,7 @@ _COLUMNS = (
 def _measure(records: harness.Records, task: str, seed: int, folder: Path) -> list[float]:
     from cidatf.features.forward import apply
     from cidatf.learn.inputs.upgrade import UpgradeData
+    from cidatf.model.folder import ModelFolder
 
     source, target = _TASKS[task]
     start = records.folder / f"source_{task[0]}"
@@ -51,14 +52,16 @@ def _measure(records: harness.Records, task: str, seed: int, folder: Path) -> li
         options = source | records.options
         cidatf.train(output_dir=start, recipe="paper", seed=_SOURCE_SEED, **options)
     config = CidaConfig(model=start, output_dir=folder, seed=seed, **target, **records.options)
-    data, model = UpgradeData.read(config), cidatf.load(start)
+    data, model = UpgradeData.read(config), ModelFolder(start).model()
     assert data.test and data.shots and Foresight.negative_radius
     encoder, head, known = model.classifier.encoder, model.classifier.head, len(model.class_names)
     images, truth = data.test.labeled_by(data.class_names)
     shots = data.shots.images[np.argsort(data.shots.positions(data.class_names))]
     features, guides, is_new = apply(encoder, images), apply(encoder, shots), truth >= known
     rng = np.random.default_rng(seed)
-    negatives, _ = model.prototypes.negatives(_FRESH_NEGATIVES, Foresight.negative_radius, rng)
+    negatives, _ = model.memory.prototypes.negatives(
+        _FRESH_NEGATIVES, Foresight.negative_radius, rng
+    )
 
     def rejected(points: np.ndarray) -> float:
         return float(np.mean(apply(head, points).argmax(axis=1) == known))
@@ -68,7 +71,9 @@ def _measure(records: harness.Records, task: str, seed: int, folder: Path) -> li
         flat = (rows.reshape(len(rows), -1) for rows in (points[is_new], examples))
         return float(np.mean(known + cdist(*flat).argmin(axis=1) == truth[is_new]))
 
-    right = cdist(features, np.vstack([model.prototypes.means, guides])).argmin(axis=1) == truth
+    right = (
+        cdist(features, np.vstack([model.memory.prototypes.means, guides])).argmin(axis=1) == truth
+    )
     return [
         *map(rejected, (negatives, features[is_new], features[~is_new])),
         *(one_shot(images, shots), one_shot(features, guides), right.mean(), right[is_new].mean()),

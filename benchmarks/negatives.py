@@ -18,6 +18,7 @@ from cidatf.config import ReadingConfig
 from cidatf.data.readers import read
 from cidatf.features.forward import apply
 from cidatf.features.preparation import Preparer
+from cidatf.model.folder import ModelFolder
 from cidatf.recipes import Foresight
 from cidatf.runtime import start_tensorflow
 
@@ -36,20 +37,24 @@ _NEGATIVES = 2000
 def _scores(records: harness.Records, task: str, seed: int, folder: Path) -> list[float]:
     source, known, backbone, scored = _TASKS[task]
     options: dict[str, Any] = {"shared_classes": known, "backbone": backbone, "seed": seed}
-    model = cidatf.load(cidatf.train(source, folder, **options, **records.options))
+    model = ModelFolder(cidatf.train(source, folder, **options, **records.options)).model()
     listed = (read("images", p, labeled=True, data_dir=records.data_dir) for p in (source, scored))
     train, test = Preparer(model.space, ReadingConfig(quiet=True))(*listed)
     assert train and test and Foresight.negative_radius
     images, labels = train.only(model.class_names).labeled_by(model.class_names)
     rng, encoder = np.random.default_rng(seed), model.classifier.encoder
     negatives, fresh = (
-        model.prototypes.negatives(_NEGATIVES, Foresight.negative_radius, rng)[0] for _ in range(2)
+        model.memory.prototypes.negatives(_NEGATIVES, Foresight.negative_radius, rng)[0]
+        for _ in range(2)
     )
     head = MLPClassifier((64,), random_state=seed).fit(
         np.vstack([apply(encoder, images), negatives]), np.append(labels, [-1] * _NEGATIVES)
     )
     is_other = test.positions(model.class_names) < 0
-    scores = model.judge(test.images)[1], head.predict_proba(apply(encoder, test.images))[:, 0]
+    scores = (
+        model.predictor.judge(test.images)[1],
+        head.predict_proba(apply(encoder, test.images))[:, 0],
+    )
     return [np.mean(head.predict(fresh) == -1), *(roc_auc_score(is_other, s) for s in scores)]
 
 

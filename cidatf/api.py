@@ -46,7 +46,7 @@ from cidatf.runtime import keras_defaults, start_tensorflow
 if TYPE_CHECKING:
     from keras.callbacks import Callback
 
-    from cidatf.model.model import Model
+    from cidatf.model.predictor import Predictor as Model
 else:
     # Importing them would start TensorFlow.
     Callback = Model = Any

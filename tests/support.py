@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from cidatf.data.datasets import read_demo
+from cidatf.model.folder import ModelFolder
 
 ROOT = Path(__file__).parent.parent
 FORMAT1, FORMAT2 = (ROOT / "tests" / "fixtures" / f"format{n}" for n in (1, 2))
@@ -64,3 +65,8 @@ def python(*arguments, check=True):
     )
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def model_of(run):
+    """With its memory, which `cidatf.load` leaves out."""
+    return ModelFolder(run).model()

@@ -36,7 +36,7 @@ def parent(photo_base):
 
 @pytest.fixture
 def target(parent):
-    images, labels = parent.replay.sample(40, np.random.default_rng(0))
+    images, labels = parent.memory.replay.sample(40, np.random.default_rng(0))
     return Target.of(images + 1, images[:1], np.array([4], np.int32), ("4",), (images, labels))
 
 
@@ -65,7 +65,7 @@ def test_the_papers_upgrade_loses_just_the_named_losses(parent, target, name, go
 def test_ours_a_never_moves_the_known_guides(parent, target):
     job = PaperUpgrade(parent, target, paper("moving_guides"), Session(effort=0.03))
     job.session.run(job.stage())
-    np.testing.assert_array_equal(job.guides()[:4], parent.prototypes.means)
+    np.testing.assert_array_equal(job.guides()[:4], parent.memory.prototypes.means)
 
 
 def test_ours_d_replays_the_sources_own_features(parent, target):
@@ -112,14 +112,14 @@ def test_tuned_replays_proxies_only_where_a_class_has_no_replay_gaussian(parent,
         return losses_of(job.stage(np.arange(5), np.arange(5, dtype=np.int32), Augmentation(())))
 
     assert losses(parent) == {"L_c"}
-    sparse = dataclasses.replace(parent, replay=parent.replay.only([0, 1, 2]))
+    sparse = dataclasses.replace(parent, replay=parent.memory.replay.only([0, 1, 2]))
     assert losses(sparse) == losses(parent, "sketches") == {"L_c", "L_r1", "L_r2"}
 
 
 @pytest.mark.parametrize("name", [*recipes.ABLATIONS["backbone"], "absence"])
 def test_each_ingredient_of_the_photo_labeller_changes_its_scores(parent, name):
     rng = np.random.default_rng(0)
-    features = parent.replay.only([0, 1, 2]).sample(240, rng)[0].astype("f4")
+    features = parent.memory.replay.only([0, 1, 2]).sample(240, rng)[0].astype("f4")
     features += rng.normal(0, features.std() / 2, features.shape)
     features += rng.normal(0, features.std() / 2, features.shape[1])
     target = Target.of(features, features[:1], np.array([4]), ("4",))

@@ -14,8 +14,7 @@ import cidatf
 from cidatf.checks.estimates import Sample, ranking
 from cidatf.learn.confidence import Neighbourhoods, calibrated
 from cidatf.learn.labeling import picks
-from cidatf.model.folder import ModelFolder
-from tests.support import QUICK, digits, weights
+from tests.support import QUICK, digits, model_of
 from tests.test_review import filled, rows_of, true_label
 from tests.textures import textures, write_textures
 
@@ -84,8 +83,8 @@ def test_an_audit_of_two_models_from_the_sheet_to_the_verdict(photo_base, capsys
 @pytest.mark.parametrize("error", [0.05, 0.4])
 def test_the_temperature_makes_mean_confidence_fit_the_error_rate(photo_base, error):
     probabilities = softmax(np.random.default_rng(0).normal(0, 2, (200, 4)), axis=1)
-    model = calibrated(cidatf.load(photo_base), probabilities, error)
-    tempered = np.asarray(model.tempered(probabilities))
+    model = calibrated(model_of(photo_base), probabilities, error)
+    tempered = np.asarray(model.predictor.tempered(probabilities))
     assert tempered.max(axis=1).mean() == pytest.approx(1 - error, abs=0.005)
     assert (tempered.argmax(axis=1) == probabilities.argmax(axis=1)).all()
 
@@ -107,12 +106,3 @@ def test_mirrored_features_give_the_probabilities_of_the_whole_network(base):
     # An image that is its own neighbour is its own mirror image.
     alone = dataclasses.replace(seen, near=np.arange(len(images))[:, None])
     np.testing.assert_allclose(alone.as_if_unseen(classifier), seen.probabilities, atol=1e-4)
-
-
-def test_a_reader_that_knows_no_temperature_gets_the_same_probabilities(base):
-    model, images = ModelFolder(base).model(), textures(range(3), 2)[0]
-    plain = model.classifier.copy().assign(weights(base))
-    assert model.temperature != 1
-    found = plain.probabilities(model.space.preprocessing.load(images))
-    np.testing.assert_allclose(found, cidatf.predict(base, images).probabilities, atol=1e-4)
-    np.testing.assert_allclose(found, model.predict(images).probabilities, atol=1e-4)

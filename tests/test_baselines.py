@@ -29,7 +29,7 @@ LOGITS = RNG.normal(0, 2, (12, 5)).astype("f4")
 @pytest.fixture
 def job(photo_base):
     parent = ModelFolder(photo_base).model()
-    images, labels = parent.replay.sample(40, np.random.default_rng(0))
+    images, labels = parent.memory.replay.sample(40, np.random.default_rng(0))
     target = Target.of(images + 1, images[:1], np.array([4], np.int32), ("4",), (images, labels))
     return OpenSetJob(parent, target, OpenSetRecipe(0.1, 100), Session(effort=0.1))
 

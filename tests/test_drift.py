@@ -13,7 +13,7 @@ import apps.drift
 import cidatf
 from cidatf.model.probes import Probe, independent_count, left_out_ridge, near_copies
 from cidatf.model.profiles import Profile
-from tests.support import FORMAT1, QUICK, ROOT, digits, user_environment, write_folder
+from tests.support import FORMAT1, QUICK, ROOT, digits, model_of, user_environment, write_folder
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def test_a_new_class_that_lies_among_the_known_ones_is_found(model):
 def test_a_probe_is_dropped_when_training_moves_its_features(model):
     shots = digits("5", name="mnist", each=2)
     run = cidatf.upgrade(model, shots=shots, output_dir="run", **QUICK)
-    probes = [[p.probe is not None for p in cidatf.load(m).profiles] for m in (model, run)]
+    probes = [[p.probe is not None for p in model_of(m).memory.profiles] for m in (model, run)]
     assert probes == [[True], [False]]
 
 

@@ -1,15 +1,12 @@
 """What a model keeps from upgrade to upgrade: labels, examples of no class, and its size."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import cidatf
 from cidatf.model.replay import ReplayGaussians
 from cidatf.recipes import REPLAY
-from tests.support import QUICK
+from tests.support import QUICK, model_of
 from tests.textures import textures
 
 LEARN = QUICK | {"effort": 0.2}
@@ -40,7 +37,7 @@ def test_later_upgrades_make_the_network_no_deeper_and_keep_the_shots(photo_base
         run = cidatf.upgrade(run, output_dir=str(new), **data, **LEARN)
         depths.append(len(cidatf.load(run).classifier.weights()))
     assert len(set(depths)) == 1 and run.metrics["test"]["after"]["all"] > 0.9
-    replay = cidatf.load(run).replay
+    replay = model_of(run).memory.replay
     assert set(replay.labels[replay.labeled]) == set(range(7))
     parent = cidatf.evaluate(run, data["target"], quiet=True)["parent"]["classes"]
     assert parent["6"]["recall"] == 0 and parent["5"]["recall"] > 0.8
@@ -55,7 +52,6 @@ def test_rejected_examples_are_flagged_in_this_model_and_in_later_ones(photo_bas
     for run in (first, second, alone):
         assert (cidatf.predict(run, junk).unknown == 1).all()
         assert cidatf.predict(run, known).unknown.max() < 1
-    assert json.loads(Path("a/model/manifest.json").read_text())["format_version"] == 2
 
 
 def test_a_shot_cannot_also_be_rejected(photo_base):

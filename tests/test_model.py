@@ -1,6 +1,5 @@
 """A model's classes can be regrouped."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -9,29 +8,29 @@ import cidatf
 from cidatf.data.readers import read
 from cidatf.model.folder import ModelFolder, save_model
 from cidatf.model.prototypes import Prototypes
-from tests.support import FORMAT1, QUICK
+from tests.support import FORMAT1, QUICK, model_of
 
 PROBE = f"{FORMAT1}/images.npz@probe"
 
 
-def saved(model, name):
-    """Returns the format that it was written in."""
+def save(model, name):
     save_model(Path(name), model, ModelFolder(FORMAT1 / "frozen").lineage)
-    return json.loads(Path(name, "manifest.json").read_text())["format_version"]
 
 
-def test_renaming_changes_no_number_and_needs_no_newer_format():
-    model = cidatf.load(FORMAT1 / "twice")
-    assert saved(model.regrouped({"1": "one"}), "renamed") == 1
+def test_renaming_changes_no_number():
+    model = model_of(FORMAT1 / "twice")
+    save(model.regrouped({"1": "one"}), "renamed")
     answer = cidatf.predict("renamed", PROBE)
     assert answer.class_names == ("0", "one", "2", "3")
-    np.testing.assert_allclose(answer.probabilities, model.predict(PROBE).probabilities, atol=1e-5)
+    np.testing.assert_allclose(
+        answer.probabilities, model.predictor.predict(PROBE).probabilities, atol=1e-5
+    )
 
 
 def test_merged_classes_add_up_and_a_retired_one_leaves_its_share():
-    model = cidatf.load(FORMAT1 / "twice")
-    before = model.predict(PROBE).probabilities
-    assert saved(model.regrouped({"1": None}).regrouped({"3": "0"}), "edited") == 2
+    model = model_of(FORMAT1 / "twice")
+    before = model.predictor.predict(PROBE).probabilities
+    save(model.regrouped({"1": None}).regrouped({"3": "0"}), "edited")
     expected = np.stack([before[:, 0] + before[:, 3], before[:, 2]], axis=1)
     answer = cidatf.predict("edited", PROBE)
     assert answer.class_names == ("0", "2")

@@ -13,7 +13,7 @@ import apps.cida
 import cidatf
 from cidatf.data.descriptions import read_descriptions
 from cidatf.features import backbones, siglip
-from tests.support import QUICK
+from tests.support import QUICK, model_of
 from tests.textures import backbone, textures, write_textures
 
 LEARN = QUICK | {"effort": 0.2}
@@ -88,7 +88,7 @@ def test_a_model_keeps_its_names_and_goes_on_without_the_text_model(named, monke
 
     monkeypatch.setattr(siglip, "embed_texts", offline)
     followed = cidatf.follow(named, targets=[STORE[0][:48]], output_dir="f2l", **LEARN)
-    np.testing.assert_array_equal(cidatf.load(followed).texts, cidatf.load(named).texts)
+    np.testing.assert_array_equal(*(model_of(run).memory.texts for run in (followed, named)))
     run = cidatf.upgrade(followed, target=STORE, new_classes="4,5", output_dir="run", **LEARN)
     assert "without the meaning of the new class names" in capsys.readouterr().err
     assert run.metrics["test"]["after"]["all"] > 0.95

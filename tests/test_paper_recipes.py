@@ -19,7 +19,7 @@ from cidatf.model.folder import ModelFolder
 from cidatf.research.baselines.bobu import with_replay
 from cidatf.research.baselines.grcl import grcl_stage
 from cidatf.research.methods import follow_recipe, upgrade_recipe
-from tests.support import QUICK, digits
+from tests.support import QUICK, digits, model_of
 from tests.test_ablations import first_batch
 from tests.test_sequence_parts import adaptation
 from tests.textures import backbone, textures
@@ -40,18 +40,18 @@ def prepared(model, classes, split="test"):
 
 
 def test_the_source_head_rejects_fresh_negatives_and_unseen_classes(foresighted):
-    model = cidatf.load(foresighted)
+    model = model_of(foresighted)
 
     def rejected(features):
         return np.mean(apply(model.classifier.head, features).argmax(axis=1) == 5)
 
     known, new = (apply(model.classifier.encoder, prepared(model, c)[0]) for c in ("01234", "5678"))
-    assert rejected(model.prototypes.negatives(500, 3, np.random.default_rng(1))[0]) > 0.9
+    assert rejected(model.memory.prototypes.negatives(500, 3, np.random.default_rng(1))[0]) > 0.9
     assert rejected(new) > 0.5 and rejected(known) < 0.15
 
 
 def test_every_loss_has_a_gradient_on_a_trained_model(foresighted):
-    model, session = cidatf.load(foresighted), Session(effort=0.02)
+    model, session = model_of(foresighted), Session(effort=0.02)
     images, labels = prepared(model, "0123456")
     shots = [np.argmax(labels == new) for new in (5, 6)]
     target = Target.of(images, images[shots], labels[shots], ("5", "6"))
@@ -75,11 +75,13 @@ def test_every_loss_has_a_gradient_on_a_trained_model(foresighted):
 
 @pytest.mark.slow
 def test_the_upgrade_beats_the_source_models_nearest_guide(foresighted):
-    model = cidatf.load(foresighted)
+    model = model_of(foresighted)
     images, labels = prepared(model, "0123456789", "train")
     shots, is_new = [np.argmax(labels == new) for new in range(5, 10)], labels > 4
     features = apply(model.classifier.encoder, images)
-    guided = cdist(features, np.vstack([model.prototypes.means, features[shots]])).argmin(axis=1)
+    guided = cdist(features, np.vstack([model.memory.prototypes.means, features[shots]])).argmin(
+        axis=1
+    )
     data = {"target": images, "shots": (images[shots], labels[shots]), "test": (images, labels)}
     options = QUICK | {"recipe": "paper", "effort": 2, "augment": "shift"}
     run = cidatf.upgrade(foresighted, output_dir="run", **data, **options)

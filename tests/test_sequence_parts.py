@@ -17,7 +17,7 @@ from cidatf.learn.adaptation.target import Target
 from cidatf.learn.f2l import losses
 from cidatf.learn.f2l.alignment import ALIGNMENTS, Adaptation
 from cidatf.learn.f2l.follow import Follower
-from cidatf.learn.f2l.memory import Memory
+from cidatf.learn.f2l.memory import ImageMemory
 from cidatf.learn.training.losses import domain_loss
 from cidatf.learn.training.stages import Session
 from cidatf.model.folder import ModelFolder
@@ -74,7 +74,7 @@ def test_grcls_projection_matches_a_solver(seed, twins):
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=6), st.integers(1, 30), st.integers(1, 90))
 def test_the_memory_keeps_its_limits_and_shares_the_cap_evenly(sizes, size, cap):
-    memory = Memory(
+    memory = ImageMemory(
         np.zeros(
             (
                 0,

@@ -15,7 +15,7 @@ import cidatf
 from cidatf.checks.check import Observations
 from cidatf.checks.labeled import TEST
 from cidatf.checks.verdict import OF_ADAPTATION, judge
-from tests.support import QUICK, same_arrays, weights
+from tests.support import QUICK, model_of, same_arrays, weights
 from tests.textures import textures, write_textures
 
 NOISE = np.random.default_rng(0).integers(256, size=(60, 28, 28, 1), dtype=np.uint8)
@@ -24,12 +24,12 @@ STRICT = QUICK | {"effort": 0.2, "force": False}
 
 @pytest.fixture(scope="module")
 def parent(photo_base):
-    return cidatf.load(photo_base)
+    return model_of(photo_base)
 
 
 @pytest.fixture(scope="module")
 def labeled(parent):
-    return parent.replay.sample(400, np.random.default_rng(0))
+    return parent.memory.replay.sample(400, np.random.default_rng(0))
 
 
 def confusing(model, columns):

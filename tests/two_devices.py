@@ -101,7 +101,7 @@ def replicas_see_different_draws(model):
         return {"loss": tf.reduce_sum(network(batch["proxies"]))}
 
     def prepare(epoch, rng):
-        return {"images": IMAGES[[0] * 8], "proxies": model.prototypes.sample(8, rng)[0]}
+        return {"images": IMAGES[[0] * 8], "proxies": model.memory.prototypes.sample(8, rng)[0]}
 
     update = Update(note, [network], keras.optimizers.SGD(0.01))
     augment = {"images": Augmentation.named(["auto"])}

@@ -68,7 +68,7 @@ class Observations:
     def before(self) -> tuple[np.ndarray, np.ndarray]:
         """The parent's probabilities and unknown scores."""
         assert self.images is not None
-        return self.parent.judge(self.images)
+        return self.parent.predictor.judge(self.images)
 
     @functools.cached_property
     def neighbour_pairs(self) -> tuple[np.ndarray, np.ndarray]:

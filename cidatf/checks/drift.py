@@ -8,11 +8,10 @@ import numpy as np
 import scipy.stats
 
 from cidatf.checks.check import Check, Finding, Unmeasured, heaviest
-from cidatf.features.forward import apply
 from cidatf.learn.labeling.shift import unexplained
 from cidatf.model.model import Model
-from cidatf.model.probes import Probe, independent_count, near_copies
-from cidatf.model.profiles import Profile, flat
+from cidatf.model.probes import independent_count, near_copies
+from cidatf.model.profiles import Profile, flat, relative_size, views_of
 from cidatf.recipes import DRIFT
 
 _NO_PROFILE = Unmeasured(
@@ -32,14 +31,14 @@ class Batch:
 
     @classmethod
     def of(cls, model: Model, inputs: np.ndarray) -> "Batch":
-        classifier = model.classifier
-        points = flat(classifier.embed(inputs))
-        features = points if model.space.pretrained else flat(apply(classifier.trunk, inputs))
-        return cls(model, points, classifier.labels(inputs), features)
+        return cls(model, *views_of(model.classifier, inputs))
 
     @functools.cached_property
     def centres(self) -> np.ndarray:
-        parts = [self.model.replay.means, *(profile.centres for profile in self.model.profiles)]
+        parts = [
+            self.model.memory.replay.means,
+            *(profile.centres for profile in self.model.memory.profiles),
+        ]
         return np.concatenate([flat(part) for part in parts if len(part)] or [self.points[:0]])
 
     @functools.cached_property
@@ -50,18 +49,20 @@ class Batch:
     @functools.cached_property
     def strangeness(self) -> np.ndarray:
         """(profiles, N)."""
-        return np.array([profile.strangeness(self.points) for profile in self.model.profiles])
+        return np.array(
+            [profile.strangeness(self.points) for profile in self.model.memory.profiles]
+        )
 
     @property
     def home(self) -> Profile | None:
         """The profile that fits best, unless the batch is of a known domain that has none."""
-        profiles = self.model.profiles
+        profiles = self.model.memory.profiles
         if not profiles:
             return None
         own = np.concatenate([flat(profile.centres) for profile in profiles])
         only_profiles = unexplained(self.points.mean(axis=0), own)
         if (
-            self.relative_size(only_profiles) - self.relative_size(self.shift)
+            relative_size(only_profiles, self.points) - relative_size(self.shift, self.points)
             > DRIFT.unprofiled_shift
         ):
             return None
@@ -70,23 +71,21 @@ class Batch:
     @property
     def excess_shift(self) -> float:
         """The size of the shift, less what chance adds to this mean and to the known ones."""
-        unprofiled = np.clip(self.model.replay.fewest_fitted, 1, DRIFT.assumed_images)
-        known = max((p.counts.sum() for p in self.model.profiles), default=unprofiled)
+        unprofiled = np.clip(self.model.memory.replay.fewest_fitted, 1, DRIFT.assumed_images)
+        known = max((p.counts.sum() for p in self.model.memory.profiles), default=unprofiled)
         # The fewer directions the images vary in, the more that varies itself.
         centred = self.points - self.points.mean(axis=0)
         products = centred @ centred.T
         spread = 2**0.5 * np.linalg.norm(products) / (products.trace() + 1e-9)
         chance = (1 / len(centred) + 1 / known) * (1 + DRIFT.shift_deviations * spread)
-        return float(self.relative_size(self.shift) - chance)
-
-    def relative_size(self, shift: np.ndarray) -> float:
-        """Its square, in units of the batch's variance."""
-        return float(shift @ shift / (self.points.var(axis=0).sum() + 1e-9))
+        return float(relative_size(self.shift, self.points) - chance)
 
     @functools.cached_property
     def doubts(self) -> np.ndarray:
         """(2, N) `Probe.judge`, for each image by the probe that is surest of it."""
-        judged = np.array([p.probe.judge(self.features) for p in self.model.profiles if p.probe])
+        judged = np.array(
+            [p.probe.judge(self.features) for p in self.model.memory.profiles if p.probe]
+        )
         return np.take_along_axis(judged, judged[:, :1].argmax(axis=0)[None], axis=0)[0]
 
     def most_changed(self, alarms: Container["Check[Batch]"]) -> np.ndarray:
@@ -98,7 +97,7 @@ class Batch:
 
 
 def _unmoved(batch: Batch) -> Finding | Unmeasured:
-    if not (batch.model.profiles or len(batch.model.replay.domain_means)):
+    if not (batch.model.memory.profiles or len(batch.model.memory.replay.domain_means)):
         return Unmeasured("the model has seen too few images to describe its domain")
     return Finding(1 / (1 + max(batch.excess_shift, 0)))
 
@@ -116,7 +115,7 @@ def _familiar(batch: Batch) -> Finding | Unmeasured:
 
 def _classifiable(batch: Batch) -> Finding | None:
     """A new class that resembles the known ones is not far from them, but between them."""
-    profiles = batch.model.profiles
+    profiles = batch.model.memory.profiles
     is_probed = np.array([profile.probe is not None for profile in profiles])
     if batch.home is None or not is_probed.any():
         return None
@@ -149,7 +148,7 @@ def _shares(batch: Batch) -> Finding | Unmeasured:
         excess = max(float(np.abs(change).sum() - chance) / 2, 0)
         return Finding(1 - excess, heaviest(names, np.arange(len(names)), np.abs(change)))
 
-    return max(map(compared, batch.model.profiles), key=lambda finding: finding.value)
+    return max(map(compared, batch.model.memory.profiles), key=lambda finding: finding.value)
 
 
 SHIFTED = Check(
@@ -207,23 +206,3 @@ def examine(batch: Batch) -> tuple[Check[Batch] | None, Measured]:
         usual = np.mean(home.distances_of(batch.points) < np.median(home.distances))
         return UNKNOWN_IMAGES if usual > DRIFT.still_usual else SHIFTED, measured
     return next(iter(alarms), None), measured
-
-
-def profiled(model: Model, inputs: np.ndarray, rng: np.random.Generator) -> Model:
-    """The model, with a profile of these images. One of the same domain gives way to it."""
-    sample = inputs[rng.permutation(len(inputs))[: DRIFT.most_profiled]]
-    batch = Batch.of(model, sample)
-    counts = np.bincount(batch.labels, minlength=len(model.class_names))
-    if (profile := Profile.fit(batch.points, counts, int(rng.integers(2**31)))) is None:
-        return model
-    profile = profile.probed_by(Probe.fit(batch.features, batch.labels))
-
-    def is_covered(earlier: Profile) -> bool:
-        gap = unexplained(flat(earlier.centres).mean(axis=0), flat(profile.centres))
-        return (
-            batch.relative_size(gap) < DRIFT.same_domain
-            and earlier.counts.sum() <= 2 * counts.sum()
-        )
-
-    kept = [earlier for earlier in model.profiles if not is_covered(earlier)]
-    return dataclasses.replace(model, profiles=(*kept, profile)[-DRIFT.most_profiles :])

@@ -36,7 +36,7 @@ def _of_images(
 
 def _is_inverted(seen: Observations) -> bool:
     """Where light and dark are swapped, pixels and the parent say nothing about classes."""
-    replay = seen.parent.replay
+    replay = seen.parent.memory.replay
     of_pixels = not seen.model.space.pretrained and len(replay) > 0
     return of_pixels and seen.images is not None and polarity_differs(replay.means, seen.images)
 
@@ -49,7 +49,7 @@ def _sure_answers(seen: Observations) -> tuple[np.ndarray, np.ndarray]:
     probabilities, unknown = seen.before
     confidence = probabilities.max(axis=1)
     rows = confidence >= min(_SURE, np.median(confidence))
-    rows &= unknown <= max(float(seen.parent.unknown.threshold), np.median(unknown))
+    rows &= unknown <= max(float(seen.parent.predictor.unknown.threshold), np.median(unknown))
     classes = probabilities.argmax(axis=1)[rows]
     return classes, classes == seen.labels[rows]
 
@@ -115,7 +115,7 @@ def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
 
     It is 0 where the Gaussians of other classes do as well, so that it suits any kind of features.
     """
-    replay, by_edges = seen.parent.replay, _is_inverted(seen)
+    replay, by_edges = seen.parent.memory.replay, _is_inverted(seen)
     if not len(classes := np.intersect1d(seen.labels, replay.labels)):
         return None
 

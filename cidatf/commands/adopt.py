@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from cidatf import recipes
-from cidatf.checks.drift import profiled
 from cidatf.checks.verdict import worst
 from cidatf.commands.job import Job, closing_lines
 from cidatf.config import AdoptConfig, CidaConfig
@@ -23,6 +22,7 @@ from cidatf.learn.inputs.foreign import Adoptee
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.start import Start
 from cidatf.learn.labeling.noisy import mended
+from cidatf.learn.profiling import profiled
 from cidatf.learn.training.supervised import supervised_stage
 from cidatf.model import reading
 from cidatf.model.classifier import Classifier

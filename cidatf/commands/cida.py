@@ -90,7 +90,11 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
         }
     if data.junk:
         metrics["junk"] = {
-            moment: float(np.mean(each.judge(data.junk.images)[1] > each.unknown.threshold))
+            moment: float(
+                np.mean(
+                    each.predictor.judge(data.junk.images)[1] > each.predictor.unknown.threshold
+                )
+            )
             for moment, each in (("before", parent), ("after", model))
         }
     return metrics | {"export": job.export(model)}

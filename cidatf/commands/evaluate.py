@@ -32,7 +32,7 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
         [*names, *(other.architecture.class_names if other else ()), *test.class_names()]
     )
     test.only(names)
-    test, predictions = classify(model.model(), test, config)
+    test, predictions = classify(model.predictor(), test, config)
     sample, folder_size = _sample(config, test)
     predicted, truth = np.array(predictions.labels, object), test.required_labels()
     known, right = test.positions(names) >= 0, predicted == truth
@@ -59,7 +59,7 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
             "interval": whole.interval,
         }
     if other:
-        theirs = np.array(classify(other.model(), test, config)[1].labels, object) == truth
+        theirs = np.array(classify(other.predictor(), test, config)[1].labels, object) == truth
         either = known | (test.positions(other.architecture.class_names) >= 0)
         rows = real if folder_size else either
         scores["against"] = {"model": os.fspath(config.against or "")}
@@ -85,8 +85,9 @@ def _sample(config: EvaluateConfig, test: Domain) -> tuple[Sample, int | None]:
 
 
 def _parent_scores(model: ModelFolder, test: Domain, sample: Sample, config: EvaluateConfig) -> Any:
-    if (parent := model.parent_classifier()) is None:
+    if not model.has("parent"):
         return None
+    parent = model.predictor("parent").classifier
     chunks = Preparer(model.architecture.space, config).chunks(test)
     predicted = np.concatenate([predicted_names(parent, chunk) for chunk in chunks])
     return by_class(predicted, test.required_labels(), model.architecture.class_names, sample)
@@ -110,8 +111,7 @@ def _shots_among(test: Domain, models: list[ModelFolder], config: EvaluateConfig
     """Warns of the images that a model was given with their labels."""
     is_shot = np.zeros(len(test), bool)
     for model in models:
-        is_shot |= np.isin(test.ids, model.listed_shots)
-        if len(marks := model.shot_marks):
+        if len(marks := model.marks):
             chunks = Preparer(model.architecture.space, config).chunks(test)
             prepared = np.concatenate([short_marks(chunk) for chunk in chunks])
             is_shot |= np.isin(prepared, marks) | np.isin(short_marks(test.images), marks)

@@ -23,5 +23,5 @@ def export_roles(
     """The new versions by role, which for a CIDA model is ""."""
     models = {"": model.model()}
     if sequence_state.is_sequence(model):
-        models = {GENERALIST: models[""], SPECIALIST: sequence_state.specialist_of(model)}
+        models = {GENERALIST: models[""], SPECIALIST: model.model(part="specialist")}
     return {r: folder.add(each, model.lineage, r, require, kind) for r, each in models.items()}

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,14 +9,11 @@ from cidatf import plugins
 from cidatf.config import DATA_FLAGS, SET_BY_SEARCH, JobConfig, TuneConfig, is_path
 from cidatf.data.domain import Domain
 from cidatf.data.photos import content
+from cidatf.model.lineage import short_hash
 
 # Where things lie does not change what is trained; the data's content is hashed instead.
 _PLACES = ("output_dir", "data_dir", "cache_dir", "cache_limit", "data_hint", "export_dir")
 _MANNERS = ("export", "overwrite", "quiet", "report", "skip_bad_images", "callbacks")
-
-
-def short_hash(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def settings_of(config: JobConfig) -> dict[str, Any]:

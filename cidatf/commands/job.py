@@ -1,7 +1,6 @@
 """The life of any training run: claim its folder, train, save, export, record."""
 
 import contextlib
-import dataclasses
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -22,10 +21,10 @@ from cidatf.learn.inputs.source import Source
 from cidatf.learn.training.stages import Session
 from cidatf.learn.training.strategy import choose_strategy, is_chief, on_chief, plainly
 from cidatf.model.architecture import Architecture
-from cidatf.model.classifier import Classifier
-from cidatf.model.folder import Arrays, Lineage, ModelFolder, save_model
+from cidatf.model.folder import ModelFolder, save_model
+from cidatf.model.lineage import Lineage, now
+from cidatf.model.migrations import Arrays
 from cidatf.model.model import Model
-from cidatf.model.record import now
 from cidatf.recipes import Recipe
 from cidatf.reports.report import Subject, report
 from cidatf.results import Run
@@ -181,7 +180,11 @@ class Job:
         step = {**self.facts, "recipe_values": self.recipe.values(), **facts}
         lineage = self._ancestry.extended(step)
         on_chief(self.folder.retract)
-        on_chief(lambda: save_model(self.folder.model, model, lineage, parent, extras))
+        on_chief(
+            lambda: save_model(
+                self.folder.model, model, lineage, parent.predictor if parent else None, extras
+            )
+        )
         return plainly(ModelFolder(self.folder.model).model)
 
     def export(self, model: Model, role: str = "", step: str = "") -> str | None:
@@ -193,9 +196,7 @@ class Job:
         def export_once() -> str:
             if not (receipt.is_file() and receipt.stat().st_size):
                 # In float32, and outside any strategy.
-                classifier = Classifier(model.classifier.architecture)
-                classifier.assign(model.classifier.weights())
-                plain = dataclasses.replace(model, classifier=classifier)
+                plain = Model(model.predictor.in_float32(), model.memory)
                 lineage = self._ancestry.extended(self.facts | self.standing)
                 write_text(receipt, str(exports.add(plain, lineage, role, self.config.require)))
             return receipt.read_text(encoding="utf-8")

@@ -1,22 +1,22 @@
-"""The prediction job."""
+"""`predict` and `load`."""
 
 from pathlib import Path
 
-import numpy as np
-
 from cidatf.config import PathLike, PredictConfig, ReadingConfig
 from cidatf.data.domain import Domain
+from cidatf.errors import InputError
 from cidatf.features.preparation import Preparer
-from cidatf.learn.f2l.storage import specialist_of
 from cidatf.model import reading
-from cidatf.model.model import Model
+from cidatf.model.predictor import Predictor
 from cidatf.results import Predictions
 from cidatf.storage.atomic import write_text
 
 
-def open_model(run: PathLike, specialist: bool, pixel_range: str | None) -> Model:
+def open_model(run: PathLike, specialist: bool, pixel_range: str | None) -> Predictor:
     folder = reading.open_folder(run, pixel_range)
-    return specialist_of(folder) if specialist else folder.model()
+    if specialist and not folder.has("specialist"):
+        raise InputError(f"--specialist: {str(folder.path)!r} is a CIDA model, which has none")
+    return folder.predictor("specialist" if specialist else "weights")
 
 
 def run_predict(config: PredictConfig) -> Predictions:
@@ -29,11 +29,9 @@ def run_predict(config: PredictConfig) -> Predictions:
     return predictions
 
 
-def classify(model: Model, images: Domain, config: ReadingConfig) -> tuple[Domain, Predictions]:
+def classify(model: Predictor, images: Domain, config: ReadingConfig) -> tuple[Domain, Predictions]:
     """Returns the readable images and their predictions."""
     preparer = Preparer(model.space, config)
     (readable,) = preparer.admit(images)
     assert readable is not None
-    parts = zip(*map(model.judge, preparer.chunks(readable)), strict=True)
-    probabilities, unknown = map(np.concatenate, parts)
-    return readable, model.predictions(readable, np.asarray(model.tempered(probabilities)), unknown)
+    return readable, model.classify(readable, preparer)

@@ -87,7 +87,7 @@ def calibrated(model: Model, probabilities: np.ndarray, error: float) -> Model:
         return abs(softmax(logits / np.exp(log_temperature), axis=1).max(axis=1).mean() - 1 + error)
 
     best = scipy.optimize.minimize_scalar(misfit, bounds=span, method="bounded").x
-    return dataclasses.replace(model, temperature=round(float(np.exp(best)), 3))
+    return model.at_temperature(round(float(np.exp(best)), 3))
 
 
 def calibrated_by_labels(model: Model, unseen: Labeled) -> Model:

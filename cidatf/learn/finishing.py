@@ -1,15 +1,13 @@
 """What a model learns of a domain once it is trained: its confidence, a profile, and its shots."""
 
-import dataclasses
-
 import numpy as np
 
-from cidatf.checks.drift import profiled
 from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct, marks_of
 from cidatf.errors import warn
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.confidence import Neighbourhoods, calibrated
+from cidatf.learn.profiling import profiled
 from cidatf.learn.training.stages import Session
 from cidatf.model.model import Model
 from cidatf.recipes import CALIBRATION
@@ -29,7 +27,7 @@ def finished(
     """Returns the model, and the shots whose labels it disputes."""
     model, rng = model.succeeding(parent), session.rng(purpose)
     if shots:
-        model = dataclasses.replace(model, shot_marks=np.union1d(model.shot_marks, marks_of(shots)))
+        model = model.with_marks(marks_of(shots))
     if len(target.images) < CALIBRATION.fewest_images:
         return model, []
     if len(target.images) > CALIBRATION.most_images:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from cidatf.checks.check import Observations
-from cidatf.checks.drift import profiled
 from cidatf.checks.labeled import SOURCE
 from cidatf.commands.job import Job
 from cidatf.data.augmentation import Augmentation
@@ -13,6 +12,7 @@ from cidatf.data.domain import Labeled
 from cidatf.learn.cida.foresight import foresight_stages
 from cidatf.learn.confidence import calibrated_by_labels
 from cidatf.learn.inputs.source import Source
+from cidatf.learn.profiling import profiled
 from cidatf.learn.training.stages import Session
 from cidatf.learn.training.supervised import supervised_stage
 from cidatf.model.classifier import Classifier

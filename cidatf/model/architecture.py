@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from cidatf.data.preprocessing import Preprocessing
-from cidatf.data.ranges import WORDS, PixelRange
+from cidatf.data.ranges import PixelRange
 from cidatf.features.backbones import Backbone
 from cidatf.features.spaces import InputSpace, space_of
-from cidatf.model.networks.encoders import ADOPTED_ENCODERS, ADOPTED_SMALL
+from cidatf.model.networks.encoders import ADOPTED_SMALL
 from cidatf.model.networks.heads import Level
 
 BACKBONE_FILE = "backbone.keras"
-_LATER_ENCODERS = ("projection", "centred", *ADOPTED_ENCODERS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,32 +34,23 @@ class Architecture:
         """The Keras files that it needs, by their names in a model folder."""
         return {BACKBONE_FILE: self.backbone} if self.backbone else {}
 
-    @property
-    def format_version(self) -> int:
-        """The oldest format whose readers predict rightly with it."""
-        is_regrouped = any(level.columns for level in self.levels)
-        has_range = self.preprocessing.pixel_range not in (None, WORDS)
-        has_text = self.backbone and self.backbone.reads_text
-        later = self.local_contrast, is_regrouped, has_range, has_text
-        return 2 if any(later) or self.encoder in _LATER_ENCODERS else 1
-
     def with_range(self, pixel_range: PixelRange | None) -> "Architecture":
         preprocessing = dataclasses.replace(self.preprocessing, pixel_range=pixel_range)
         return dataclasses.replace(self, preprocessing=preprocessing)
 
     def to_dict(self) -> dict[str, Any]:
-        """Fields that format 1 lacks are left out unless they are used."""
+        """Unused optional fields are left out, so that a new one changes no fingerprint."""
         fields = dataclasses.asdict(self)
         fields["pixel_range"] = fields["preprocessing"].pop("pixel_range")
-        later: list[tuple[dict[str, Any], str, Any]] = [(fields, "pixel_range", None)]
-        later += [(fields, "local_contrast", False)]
-        later += [(level, "columns", ()) for level in fields["levels"]]
+        optional: list[tuple[dict[str, Any], str, Any]] = [(fields, "pixel_range", None)]
+        optional += [(fields, "local_contrast", False)]
+        optional += [(level, "columns", ()) for level in fields["levels"]]
         usual = {"width": None, "resize": Preprocessing.resize, "crops": False}
-        later += [(fields["preprocessing"], *pair) for pair in usual.items()]
+        optional += [(fields["preprocessing"], *pair) for pair in usual.items()]
         if backbone := fields["backbone"]:
             del backbone["file"], backbone["origin"]
-            later += [(backbone, "reads_text", False), (backbone, "dtype", Backbone.dtype)]
-        for part, name, unused in later:
+            optional += [(backbone, "reads_text", False), (backbone, "dtype", Backbone.dtype)]
+        for part, name, unused in optional:
             if part[name] == unused:
                 del part[name]
         return fields

@@ -6,7 +6,7 @@ from typing import Any
 from cidatf.config import PathLike
 from cidatf.storage.atomic import read_record
 
-MANIFEST = "manifest.json"
+MANIFEST, IMAGE_MEMORY = "manifest.json", "memory.npz"
 
 
 def model_path(run: PathLike) -> Path:

@@ -7,12 +7,28 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin_min
 
+from cidatf.features.forward import apply
+from cidatf.model.classifier import Classifier
 from cidatf.model.probes import Probe
 from cidatf.recipes import DRIFT, REPLAY
 
 
 def flat(embedded: np.ndarray) -> np.ndarray:
     return embedded.reshape(len(embedded), -1).astype(np.float32)
+
+
+def views_of(
+    classifier: Classifier, inputs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(N, D) pixels or backbone features, their classes, and the features of the trunk."""
+    points = flat(classifier.embed(inputs))
+    features = points if classifier.space.pretrained else flat(apply(classifier.trunk, inputs))
+    return points, classifier.labels(inputs), features
+
+
+def relative_size(shift: np.ndarray, points: np.ndarray) -> float:
+    """Its square, in units of the variance of the (N, D) points."""
+    return float(shift @ shift / (points.var(axis=0).sum() + 1e-9))
 
 
 @dataclasses.dataclass(frozen=True)

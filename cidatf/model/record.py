@@ -1,16 +1,11 @@
 """What a model is and how it came about, as `inspect` shows it and an export carries it."""
 
-import datetime
 from typing import Any
 
 from cidatf.model.architecture import Architecture
-from cidatf.model.folder import Lineage
+from cidatf.model.lineage import Lineage
 
 Record = dict[str, Any]
-
-
-def now() -> str:
-    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
 def record_of(architecture: Architecture, lineage: Lineage) -> Record:
@@ -30,7 +25,7 @@ def record_of(architecture: Architecture, lineage: Lineage) -> Record:
 
 def _step(run: dict[str, Any]) -> Record:
     step = {name: run.get(name) for name in ("run", "method", "date", "images", "verdict")}
-    later = ("new_classes", "changes", "found", "forced")
+    later = ("new_classes", "changes", "found", "forced", "key")
     step |= {name: run[name] for name in later if run.get(name)}
     # An upgrade's own name says whether it had an oracle.
     return step | {"method": run.get("upgrade", step["method"])}

@@ -13,9 +13,9 @@ import tensorflow as tf
 
 from cidatf.config import FORMATS, PathLike, is_withheld
 from cidatf.errors import InputError, some, warn
-from cidatf.model.folder import Lineage
+from cidatf.model.lineage import Lineage, now
 from cidatf.model.model import Model
-from cidatf.model.record import now, record_of
+from cidatf.model.record import record_of
 from cidatf.service.formats.package import CLASS_NAMES, asset, write_package
 from cidatf.storage.atomic import commit, read_record, scratch, sweep, write_json
 
@@ -96,7 +96,7 @@ class ExportFolder:
         sweep(self.path)
         with scratch(self.path / "export") as draft, scratch(self.path / "export") as twin:
             try:
-                write_package(model, record, draft)
+                write_package(model.predictor, record, draft)
             except (tf.errors.OpError, OSError) as error:
                 cause = str(getattr(error, "message", error)).strip().splitlines()[-1][-200:]
                 raise OSError(f"cannot export to {str(self.path)!r}: {cause}") from error

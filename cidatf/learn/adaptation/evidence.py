@@ -30,9 +30,11 @@ def familiar_to(model: Model, target: Target) -> np.ndarray:
     is_sparse = len(target.images) < SPLITS.fewest_images * len(model.class_names)
     if len(new) == len(set(new)) and (model.space.pretrained or is_sparse):
         return np.full(len(target.images), UNFAMILIAR)
-    probabilities, unknown = model.judge(target.images)
+    probabilities, unknown = model.predictor.judge(target.images)
     # A model that has seen no images has no threshold.
-    threshold = float(model.unknown.threshold) if model.unknown.threshold < 1 else 0.0
+    threshold = (
+        float(model.predictor.unknown.threshold) if model.predictor.unknown.threshold < 1 else 0.0
+    )
     if not (target.only_shots or model.space.pretrained):
         threshold = max(threshold, float(np.median(unknown)))
     return familiar_as(probabilities, unknown, threshold)
@@ -62,17 +64,17 @@ class Observer:
         familiar = familiar_to(self.past, target) if target.new_classes else None
         if not isinstance(labeler, GraphLabeler):
             features = classifier.embed(images)
-            classes = self.past.replay.by_class(features.mean(axis=0, dtype=np.float32))
+            classes = self.past.memory.replay.by_class(features.mean(axis=0, dtype=np.float32))
             return Evidence(
                 features,
                 *known,
                 probabilities,
                 classes.means.astype(np.float32),
                 classes.axes.astype(np.float32),
-                apply(classifier.head, self.past.prototypes.means)[:, :-1],
+                apply(classifier.head, self.past.memory.prototypes.means)[:, :-1],
                 self.past.rejects_with(classifier, target.rejects),
-                novelty=novelty(features, self.past.replay.domain_means),
-                texts=self.past.texts if target.texts is None else target.texts,
+                novelty=novelty(features, self.past.memory.replay.domain_means),
+                texts=self.past.memory.texts if target.texts is None else target.texts,
                 described=target.described,
                 familiar=familiar,
             )
@@ -92,11 +94,15 @@ class Observer:
 
     def _new_probabilities(self, labeler: GraphLabeler, target: Target) -> np.ndarray | None:
         """Asks a throwaway network, trained briefly on the shots and on replayed images."""
-        if not target.new_classes or not len(self.past.replay) or labeler.shot_network is None:
+        if (
+            not target.new_classes
+            or not len(self.past.memory.replay)
+            or labeler.shot_network is None
+        ):
             return None
         rng = self.session.rng("guesser")
         network = self.classifier.extended(target.new_classes, 0, rng)
-        images, labels = self.past.replay.sample(labeler.replayed_images, rng)
+        images, labels = self.past.memory.replay.sample(labeler.replayed_images, rng)
         labeled = (
             np.concatenate([images, target.images[target.shot_rows]]),
             np.concatenate([labels, target.shot_labels]),

@@ -20,9 +20,9 @@ def face_domain(
     A copy of an adopted network first learns augmented images and smoothed labels, as cidatf's own
     have: pseudo-labelling relies on a parent that is unsure of what it has not seen.
     """
-    if not len(past.replay) or classifier.space.pretrained:
+    if not len(past.memory.replay) or classifier.space.pretrained:
         return Observer(classifier, past, Augmentation.named(session.augment), session)
-    images, labels = past.replay.sample(INVERSION_IMAGES, session.rng(f"{name} sketches"))
+    images, labels = past.memory.replay.sample(INVERSION_IMAGES, session.rng(f"{name} sketches"))
     differs = polarity_differs(images, target)
     augmentation = Augmentation.named(session.augment, invert=differs)
     if classifier.is_as_adopted:

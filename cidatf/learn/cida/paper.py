@@ -42,7 +42,7 @@ class PaperUpgrade(Upgrade):
 
     def guides(self) -> tf.Tensor:
         """(classes, D): f_e of a known class's mean, and the mean f_t of a new class's shots."""
-        known = self.to_target_space(tf.constant(self.parent.prototypes.means))
+        known = self.to_target_space(tf.constant(self.parent.memory.prototypes.means))
         is_new = self.target.shot_labels >= self.num_known
         if not is_new.any():
             return known

@@ -61,7 +61,7 @@ class TunedUpgrade(Upgrade):
 
     def split_past(self, rows: np.ndarray, labels: np.ndarray) -> None:
         """Where a new class was a part of an old one, that part must not be replayed as the old."""
-        self.past, rng = self.parent.replay, self.session.rng("split")
+        self.past, rng = self.parent.memory.replay, self.session.rng("split")
         new = np.setdiff1d(labels[labels >= self.num_known], self.target.described)
         familiar = familiar_to(self.parent, self.target)[rows] if len(new) else labels
         formers = {int(label): former_class(familiar[labels == label]) for label in new}

@@ -67,7 +67,7 @@ class Upgrade:
         self.to_target_space = projection(self.classifier.width, "to_target_space", rng)
         self.num_known = len(parent.classifier.class_names)
         self.num_classes = len(self.classifier.class_names)
-        self.past, self._replays = parent.replay, replays_inputs and parent.space.replayable
+        self.past, self._replays = parent.memory.replay, replays_inputs and parent.space.replayable
 
     @property
     def gaussians(self) -> ReplayGaussians:
@@ -75,7 +75,7 @@ class Upgrade:
         return self.past if self._replays else self.past.only([])
 
     def proxies(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        features, labels = self.parent.prototypes.sample(count, rng)
+        features, labels = self.parent.memory.prototypes.sample(count, rng)
         return {"proxies": features, "proxy_labels": labels}
 
     def replay(self, batch: Batch, smoothing: float = 0.0) -> Losses:
@@ -95,7 +95,7 @@ class Upgrade:
     ) -> Prototypes:
         """P_t, from pseudo-labeled features, and from samples of earlier domains."""
         count = PROTOTYPES.stand_ins_a_class * self.num_known
-        proxies, classes = self.parent.prototypes.sample(count, rng)
+        proxies, classes = self.parent.memory.prototypes.sample(count, rng)
         unreplayed = ~np.isin(classes, self.gaussians.labels)
         batches = [(features, labels)]
         batches.append((apply(self.to_target_space, proxies)[unreplayed], classes[unreplayed]))
@@ -126,6 +126,6 @@ class Upgrade:
             classifier,
             prototypes,
             replay,
-            self.parent.unknown if typical is None or not len(typical) else typical,
+            self.parent.predictor.unknown if typical is None or not len(typical) else typical,
             self.parent.rejects_with(classifier, self.target.rejects),
         )

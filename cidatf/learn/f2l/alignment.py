@@ -13,7 +13,7 @@ from cidatf.learn.adaptation.evidence import Observer
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.f2l import losses
 from cidatf.learn.f2l.adversarial import Adda, build_discriminator
-from cidatf.learn.f2l.memory import Memory
+from cidatf.learn.f2l.memory import ImageMemory
 from cidatf.learn.f2l.state import State
 from cidatf.learn.labeling.evidence import ABSTAINS, Evidence, PseudoLabels
 from cidatf.learn.labeling.labelers import pseudo_label
@@ -68,7 +68,7 @@ class Adaptation:
         return self.schedule.rounds * self.recipe.adapt.training.batch_size
 
     @property
-    def replayed(self) -> Memory:
+    def replayed(self) -> ImageMemory:
         """What a method with one encoder trains on, of the memory."""
         return self.state.memory.split()[0] if self.recipe.adapt.holds_out else self.state.memory
 

@@ -9,7 +9,7 @@ from cidatf.features.forward import apply
 from cidatf.learn.adaptation.inversion import face_domain
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.f2l.alignment import Adaptation, Align, with_labeled
-from cidatf.learn.f2l.memory import Memory
+from cidatf.learn.f2l.memory import ImageMemory
 from cidatf.learn.f2l.state import State
 from cidatf.learn.training.stages import Session
 from cidatf.learn.training.supervised import supervised_stage
@@ -33,16 +33,16 @@ class Follower:
         """Lines 1 to 4, for a model (E_0 and C_0) that was just trained on these images."""
         rows = self.session.source_sample(len(images), self.recipe.adapt.summary_images)
         features = apply(model.classifier.encoder, images[rows])
-        memory = self._remember(Memory.empty(model.space), images, labels, 0)
+        memory = self._remember(ImageMemory.empty(model.space), images, labels, 0)
         return State(model, model, memory, features, labels[rows], [], 1)
 
     def from_model(self, model: Model) -> State:
         """Starts from a CIDA model, whose Gaussians stand in for the source."""
         rng, count = self.session.rng("source stand-ins"), self.recipe.adapt.summary_images
-        memory = Memory.empty(model.space)
+        memory = ImageMemory.empty(model.space)
         if len(model.replayable):
             memory = self._remember(memory, *model.replayable.sample(count, rng), 0)
-        return State(model, model, memory, *model.prototypes.sample(count, rng), [], 1)
+        return State(model, model, memory, *model.memory.prototypes.sample(count, rng), [], 1)
 
     def step(self, state: State, target: Target, oracle: np.ndarray | None = None) -> State:
         """Lines 6 to 14. `oracle` holds true labels, for the supervised upper bounds only."""
@@ -75,12 +75,14 @@ class Follower:
                 images, labels = images[undisputed], labels[undisputed]
         memory = self._remember(state.memory, images, labels, domain)
 
-        newest = Memory(images, labels, np.full(len(labels), domain))
+        newest = ImageMemory(images, labels, np.full(len(labels), domain))
         generalist = self._distil(job, memory, newest)
         gaussians = self._summarise(state, generalist, images, labels)
         rejects = state.model.rejects_with(generalist, None)
         models = {
-            c: Model.calibrated(c, *gaussians, typical, rejects).with_texts(state.model.texts)
+            c: Model.calibrated(c, *gaussians, typical, rejects).with_texts(
+                state.model.memory.texts
+            )
             for c in {generalist, specialist}
         }
         critic = job.discriminator.get_weights() if job.discriminator else state.discriminator
@@ -94,15 +96,15 @@ class Follower:
         )
 
     def _remember(
-        self, memory: Memory, images: np.ndarray, labels: np.ndarray, domain: int
-    ) -> Memory:
+        self, memory: ImageMemory, images: np.ndarray, labels: np.ndarray, domain: int
+    ) -> ImageMemory:
         recipe, rng = self.recipe.adapt, self.session.rng("memory", domain)
         if recipe.memory_size == 0:
             return memory
         size = recipe.memory_size or len(images)
         return memory.updated(images, labels, domain, size, recipe.memory_cap, rng)
 
-    def _distil(self, job: Adaptation, memory: Memory, newest: Memory) -> Classifier:
+    def _distil(self, job: Adaptation, memory: ImageMemory, newest: ImageMemory) -> Classifier:
         """Equation 8. Returns the generalist, which is the specialist where none is trained."""
         if (recipe := self.recipe.distill) is None:
             return job.classifier
@@ -149,4 +151,4 @@ class Follower:
         batches.append((apply(generalist.encoder, images), labels))
         prototypes = Prototypes.estimate(batches, len(generalist.class_names), generalist.width)
         replay = ReplayGaussians.fit(generalist.embed(images), labels, rng, labeled=False)
-        return prototypes, state.model.replay.updated(replay)
+        return prototypes, state.model.memory.replay.updated(replay)

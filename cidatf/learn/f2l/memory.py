@@ -10,7 +10,7 @@ _HELD_OUT_EVERY = 10
 
 
 @dataclasses.dataclass(frozen=True)
-class Memory:
+class ImageMemory:
     """Prepared images, their labels, and the index of the domain that each came from.
 
     Within a domain the rows are in random order, so any run of them is a fair sample.
@@ -21,17 +21,17 @@ class Memory:
     domains: np.ndarray
 
     @classmethod
-    def empty(cls, space: InputSpace) -> "Memory":
+    def empty(cls, space: InputSpace) -> "ImageMemory":
         return cls(space.empty(), np.zeros(0, np.int32), np.zeros(0, np.int32))
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: np.ndarray) -> "Memory":
-        return Memory(self.images[rows], self.labels[rows], self.domains[rows])
+    def take(self, rows: np.ndarray) -> "ImageMemory":
+        return ImageMemory(self.images[rows], self.labels[rows], self.domains[rows])
 
-    def joined(self, later: "Memory") -> "Memory":
-        return Memory(
+    def joined(self, later: "ImageMemory") -> "ImageMemory":
+        return ImageMemory(
             np.concatenate([self.images, later.images]),
             np.concatenate([self.labels, later.labels], dtype=np.int32),
             np.concatenate([self.domains, later.domains], dtype=np.int32),
@@ -45,18 +45,18 @@ class Memory:
         size: int,
         cap: int,
         rng: np.random.Generator,
-    ) -> "Memory":
+    ) -> "ImageMemory":
         """Equation 6: adds `size` images at random. Past `cap`, the largest domains give way."""
         rows = rng.permutation(len(images))[:size]
-        grown = self.joined(Memory(images[rows], labels[rows], np.full(len(rows), domain)))
+        grown = self.joined(ImageMemory(images[rows], labels[rows], np.full(len(rows), domain)))
         return grown.take(np.sort(np.argsort(grown._ranks(), kind="stable")[:cap]))
 
-    def regrouped(self, columns: np.ndarray) -> "Memory":
+    def regrouped(self, columns: np.ndarray) -> "ImageMemory":
         """With each label's column in its place, and without the images of those at -1."""
         kept = self.take(columns[self.labels] >= 0)
         return dataclasses.replace(kept, labels=columns[kept.labels].astype(np.int32))
 
-    def split(self) -> tuple["Memory", "Memory"]:
+    def split(self) -> tuple["ImageMemory", "ImageMemory"]:
         """The rows to replay, and a tenth of each domain's that measures forgetting."""
         held_out = self._ranks() % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
         return self.take(~held_out), self.take(held_out)

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from cidatf.learn.f2l.memory import Memory
+from cidatf.learn.f2l.memory import ImageMemory
 from cidatf.model.model import Model
 
 
@@ -24,7 +24,7 @@ class State:
 
     model: Model
     specialist: Model
-    memory: Memory
+    memory: ImageMemory
     source_features: np.ndarray
     source_labels: np.ndarray
     discriminator: list[np.ndarray]

@@ -175,7 +175,7 @@ class UpgradeData:
         if self.texts is None or not len(classes := np.setdiff1d(new, shots[1])):
             return target
         if target.only_shots:
-            steps = imagined_steps(self.texts, parent.replay.class_means())
+            steps = imagined_steps(self.texts, parent.memory.replay.class_means())
             return target.with_imagined(steps[classes], classes)
         return target.with_imagined(imagined_shots(self.texts, target.images)[classes], classes)
 

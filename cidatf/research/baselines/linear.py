@@ -23,7 +23,7 @@ Layer = tuple[np.ndarray, np.ndarray]
 
 def _nearest_mean(parent: Model, target: Target, points: np.ndarray) -> Layer:
     """A class is the mean of its shots, or else its earlier mean. Each domain is centred."""
-    known = parent.replay.class_means()
+    known = parent.memory.replay.class_means()
     means = np.pad(known - known.mean(axis=0), [(0, len(target.new_classes)), (0, 0)])
     for label in np.unique(target.shot_labels):
         means[label] = points[target.shot_rows[target.shot_labels == label]].mean(axis=0)
@@ -70,6 +70,8 @@ def upgrade(
     labels = classifier.labels(target.images)
     labels[target.shot_rows] = target.shot_labels
     is_shot, rng = np.isin(np.arange(len(labels)), target.shot_rows), session.rng(name)
-    replay = parent.replay.updated(ReplayGaussians.of_domain(target.images, labels, is_shot, rng))
+    replay = parent.memory.replay.updated(
+        ReplayGaussians.of_domain(target.images, labels, is_shot, rng)
+    )
     prototypes = Prototypes.of(classifier, *replay.sample(len(labels) + 10 * len(names), rng))
     return Upgraded(Model.calibrated(classifier, prototypes, replay, target.images))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cidatf import plugins
-from cidatf.commands.identity import settings_of, short_hash
+from cidatf.commands.identity import settings_of
 from cidatf.config import (
     OF_FIRST_MODEL,
     BenchmarkConfig,
@@ -21,6 +21,7 @@ from cidatf.config import (
 )
 from cidatf.data.location import MissingDataError, locate_all
 from cidatf.errors import InputError
+from cidatf.model.lineage import short_hash
 from cidatf.options import refuse_unknown
 from cidatf.storage.atomic import file_digest
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign

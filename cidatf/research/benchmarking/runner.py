@@ -10,9 +10,9 @@ import filelock
 from cidatf.checks.sequence import summarise
 from cidatf.commands.cida import run_cida
 from cidatf.commands.f2l import run_follow
-from cidatf.commands.identity import short_hash
 from cidatf.config import CidaConfig, FollowConfig, RunConfig
 from cidatf.errors import InputError, TrainingError, warn
+from cidatf.model.lineage import short_hash
 from cidatf.research.benchmarking import tables
 from cidatf.research.benchmarking.plan import Cell, Plan
 from cidatf.research.benchmarking.plots import figures

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cidatf.model.model import Model
+from cidatf.model.predictor import Predictor
 from cidatf.model.record import Record
 from cidatf.recipes import UNKNOWN
 from cidatf.service.formats import portable
@@ -76,7 +76,7 @@ def asset(export: Path, name: str) -> Path:
     return export / "assets" / name if (export / "saved_model.pb").is_file() else export / name
 
 
-def write_package(model: Model, record: Record, folder: Path) -> None:
+def write_package(model: Predictor, record: Record, folder: Path) -> None:
     if (kind := record["export"]["format"]) == "savedmodel":
         write_saved_model(model, folder)
     else:
@@ -90,7 +90,7 @@ def write_package(model: Model, record: Record, folder: Path) -> None:
     write_json(asset(folder, RECORD), record)
 
 
-def _readme(model: Model, kind: str) -> str:
+def _readme(model: Predictor, kind: str) -> str:
     preprocessing = model.space.preprocessing
     (height, width, channels), method = preprocessing.shape, preprocessing.resize
     resize = _CROP * preprocessing.crops + (_SMOOTH if method == "antialiased" else _SAMPLED)

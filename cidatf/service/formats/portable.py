@@ -17,7 +17,7 @@ from cidatf.errors import InputError
 from cidatf.features import graphs
 from cidatf.features.backbones import gist
 from cidatf.features.scaling import synthetic_images
-from cidatf.model.model import Model
+from cidatf.model.predictor import Predictor
 from cidatf.runtime import silenced
 
 _MODULES = {"keras": (), "litert": ("ai_edge_litert",), "onnx": ("tf2onnx", "onnxruntime")}
@@ -33,7 +33,7 @@ def require_extra(kind: str) -> None:
         raise InputError(f"--format={kind} needs an extra: pip install 'cidatf[{kind}]'")
 
 
-def write(model: Model, kind: str, folder: Path) -> None:
+def write(model: Predictor, kind: str, folder: Path) -> None:
     """Converts, and then runs the file in its own runtime, which must answer as the model does."""
     network = plain_network(model)
     pixels = synthetic_images(model.space.preprocessing.shape, _PROBES).astype(np.float32)
@@ -50,7 +50,7 @@ def write(model: Model, kind: str, folder: Path) -> None:
             raise OSError(f"as {kind} it gives other values for {name!r} than the model does")
 
 
-def plain_network(model: Model) -> keras.Model:
+def plain_network(model: Predictor) -> keras.Model:
     """The inference model with none of cidatf's own layers."""
 
     def call(operation: keras.Operation, *args: Any, **options: Any) -> Any:

@@ -6,11 +6,11 @@ import keras
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from cidatf.model.model import Model
+from cidatf.model.predictor import Predictor
 from cidatf.service.formats.decoding import checked, decode, refuse_huge
 
 
-def write_saved_model(model: Model, folder: Path) -> None:
+def write_saved_model(model: Predictor, folder: Path) -> None:
     preprocessing, threshold = model.space.preprocessing, model.unknown.threshold
     # Built before tracing, since it creates variables.
     model.inference_model()

@@ -1,0 +1,65 @@
+"""The runs that led to a model. Imports no TensorFlow."""
+
+import dataclasses
+import datetime
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Step = dict[str, Any]
+
+
+def now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+def short_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def key_of(steps: Sequence[Mapping[str, Any]]) -> str:
+    """Tells the model that these runs made from every other, in its folder and in its exports."""
+    if steps and "key" in steps[-1]:
+        return steps[-1]["key"]
+    return short_hash([[s.get("run"), s.get("upgrade", s["method"]), s.get("date")] for s in steps])
+
+
+@dataclasses.dataclass(frozen=True)
+class Lineage:
+    """`name` and `id` are the first run's, and are inherited.
+
+    Beside its facts, each run's step holds how the model stood when it was made:
+        verdict: Its level.
+        against: The key of the model that the verdict compared it with.
+        held: Whether it was kept out of service, so that only labels or --force let it in.
+        passed: Whether being like it speaks for a later model.
+    """
+
+    name: str
+    id: str
+    runs: list[Step]
+
+    @property
+    def last(self) -> Step:
+        return self.runs[-1]
+
+    @property
+    def key(self) -> str:
+        return key_of(self.runs)
+
+    def extended(self, run: Step) -> "Lineage":
+        return dataclasses.replace(self, runs=[*self.runs, run])
+
+    def edits_since(self, other: Sequence[Mapping[str, Any]]) -> list[dict[str, str | None]]:
+        """The changes of classes that it has had, in order, since it parted from these runs."""
+        keys = {key_of(other[: count + 1]) for count in range(len(other))}
+        own = (run for n, run in enumerate(self.runs) if key_of(self.runs[: n + 1]) not in keys)
+        return [run["changes"] for run in own if run.get("changes")]
+
+
+def renamed(name: str | None, edits: Sequence[Mapping[str, str | None]]) -> str | None:
+    """What a class is called after these edits, or None once it is retired."""
+    for changes in edits:
+        name = name and changes.get(name, name)
+    return name

@@ -1,0 +1,158 @@
+"""The part of a model that answers. `predict`, the checks and every export call this one."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from cidatf.config import Data
+from cidatf.data import readers
+from cidatf.data.domain import Domain
+from cidatf.features.forward import apply, never_alone
+from cidatf.features.preparation import Preparer
+from cidatf.features.spaces import InputSpace
+from cidatf.model.classifier import Classifier
+from cidatf.model.unknown import UnknownScore
+from cidatf.results import Predictions
+from cidatf.runtime import keras_defaults
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Predictor:
+    """A classifier, with its unknown score and its calibration.
+
+    `class_names`, `predict` and `inference_model` are public. The rest is internal.
+    """
+
+    classifier: Classifier
+    unknown: UnknownScore
+    # Divides the logits in what users are given. Training and the checks see them undivided.
+    temperature: float = 1.0
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """In the order of the columns of the probabilities."""
+        return self.classifier.class_names
+
+    def predict(self, images: Data) -> Predictions:
+        """Classifies images. It reads and writes no cache.
+
+        Args:
+            images: One image or many, in any form that `cidatf.predict` takes.
+
+        Example:
+            >>> cidatf.load("runs/store").predict("photos/today/1.jpg").labels
+        """
+        span = self.space.preprocessing.pixel_range
+        return self.classify(readers.read("images", images, labeled=False, pixel_range=span))
+
+    def inference_model(self) -> keras.Model:
+        """The Keras model that `predict` and the exports run. It shares this model's weights.
+
+        It takes (batch, size, size, channels) pixels in 0..255, of the shape that its
+        `input_shape` gives, and returns a dictionary of `probabilities` and `unknown`.
+
+        Example:
+            >>> network = cidatf.load("runs/store").inference_model()
+            >>> network(np.zeros((2, *network.input_shape[1:])))["probabilities"]
+        """
+        return self._of_pixels
+
+    def __repr__(self) -> str:
+        network = self.space.describe(self.classifier.architecture.encoder)
+        return f"<cidatf model: {len(self.class_names)} classes, {network}>"
+
+    @property
+    def space(self) -> InputSpace:
+        return self.classifier.space
+
+    def classify(self, images: Domain, preparer: Preparer | None = None) -> Predictions:
+        """Of listed images. With the `preparer` that admitted them, it uses the feature cache."""
+        if preparer:
+            parts = [apply(self._of_inputs, chunk) for chunk in preparer.chunks(images)]
+        else:
+            parts = list(map(self._classify, self.space.preprocessing.batches(images.images)))
+        outputs, threshold = np.concatenate(parts), float(self.unknown.threshold)
+        return Predictions(
+            images.ids.tolist(), self.class_names, outputs[:, :-1], outputs[:, -1], threshold
+        )
+
+    def judge(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The uncalibrated probabilities and the unknown scores of prepared images."""
+        probabilities, features = self.classifier.describe(inputs)
+        return probabilities, self.unknown(features).numpy()
+
+    def tempered(self, probabilities: Any) -> Any:
+        """Calibrates (N, classes) probabilities, which may be symbolic."""
+        if self.temperature == 1:
+            return probabilities
+        return keras.ops.softmax(keras.ops.log(probabilities + 1e-30) / self.temperature)
+
+    def infer(self, prepared: tf.Tensor) -> dict[str, tf.Tensor]:
+        """The inference model within a graph, on uint8 pixels of its size."""
+        return never_alone(self._of_pixels, tf.cast(prepared, tf.float32))
+
+    def in_float32(self) -> "Predictor":
+        """A copy as it would come from the disk, whatever precision and devices trained it."""
+        classifier = Classifier(self.classifier.architecture).assign(self.classifier.weights())
+        return dataclasses.replace(self, classifier=classifier)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        unknown = {f"novelty.{name}": v for name, v in vars(self.unknown).items() if v.size}
+        temperature = np.array(self.temperature, np.float32)
+        return self.classifier.weights() | unknown | {"temperature": temperature}
+
+    @classmethod
+    def of_arrays(cls, blank: Classifier, arrays: dict[str, np.ndarray]) -> "Predictor":
+        unknown = {n.partition(".")[2]: v for n, v in arrays.items() if n.startswith("novelty.")}
+        temperature = round(float(arrays["temperature"]), 3)
+        return cls(blank.assign(arrays), UnknownScore(**unknown), temperature)
+
+    def _answers(self, inputs: keras.KerasTensor) -> dict[str, keras.KerasTensor]:
+        probabilities, features = self.classifier.split(self.classifier.network(inputs))
+        return {"probabilities": self.tempered(probabilities), "unknown": self.unknown(features)}
+
+    @functools.cached_property
+    @keras_defaults()
+    def _of_pixels(self) -> keras.Model:
+        pixels = keras.Input(self.space.preprocessing.shape, name="pixels")
+        return keras.Model(pixels, self._answers(self.space.from_pixels(pixels)), name="cidatf")
+
+    @functools.cached_property
+    def _of_inputs(self) -> keras.Model:
+        inputs = keras.Input(self.space.shape)
+        return keras.Model(inputs, _joined(self._answers(inputs)))
+
+    def _classify(self, pixels: np.ndarray) -> np.ndarray:
+        if pixels.shape[1:] != self.space.preprocessing.shape:
+            pixels = self.space.preprocessing.load(pixels)
+        lone = len(pixels) == 1
+        return (self._lone_pass if lone else self._batch_pass)(pixels).numpy()
+
+    @functools.cached_property
+    def _batch_pass(self) -> Callable[[np.ndarray], tf.Tensor]:
+        return self._traced(None, jit_compile=False)
+
+    @functools.cached_property
+    def _lone_pass(self) -> Callable[[np.ndarray], tf.Tensor]:
+        """XLA spares a lone image the copy that `never_alone` would add."""
+        return self._traced(1, jit_compile=True)
+
+    def _traced(self, count: int | None, jit_compile: bool) -> Callable[[np.ndarray], tf.Tensor]:
+        network = self._of_pixels
+
+        @tf.function(jit_compile=jit_compile, autograph=False)
+        def classify(prepared: tf.Tensor) -> tf.Tensor:
+            return _joined(network(tf.cast(prepared, tf.float32)))
+
+        shape = self.space.preprocessing.shape
+        return classify.get_concrete_function(tf.TensorSpec([count, *shape], tf.uint8))
+
+
+def _joined(answers: dict[str, Any]) -> Any:
+    """(N, classes + 1): the probabilities, and the unknown score."""
+    return keras.ops.concatenate([answers["probabilities"], answers["unknown"][:, None]], axis=1)
