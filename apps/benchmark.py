@@ -21,37 +21,22 @@ from absl import flags
 
 import cidatf
 from apps import cida, f2l
-from apps.common import (
-    READING_FLAGS,
-    Flags,
-    integer,
-    names,
-    parse,
-    repeated,
-    run_command,
-    switch,
-    text,
-)
-from cidatf.config import BenchmarkConfig
+from apps.common import Flag, flags_of, parse, run_command
+from cidatf.config.experiments import BenchmarkConfig
+from cidatf.config.options import Option
 from cidatf.errors import InputError
 
-FLAGS: Flags = {
-    "command": (text, "'cida' or 'f2l': whose flags the tasks and methods hold."),
-    "task": (repeated, "'NAME: FLAGS', once for each task. 'then' joins upgrades in a row."),
-    "method": (repeated, "'NAME: FLAGS', once for each method."),
-    "common": (repeated, "FLAGS of every run, which tasks and then methods override."),
-    "published": (repeated, "'METHOD: FIGURES': a paper's, as 72.2/72.6 for each task, or -."),
-    "seeds": (names, "A seed draws the same shots for every method."),
-    "source_seed": (integer, "cida: upgrade one source model, of this seed, with all --seeds."),
-    "scores": (names, "What the table shows. Default: ALL,PRIV or APA,AHA,ALA,ADiA."),
-    "only": (names, "Run only these tasks or methods. The table shows all that have finished."),
-    "overwrite": (switch, "Make those runs anew, with their source models."),
-    "output_dir": (text, "Where runs, tables and plots go. Benchmarks may share one."),
-    "name": (text, "The stem of the written files' names."),
-    "page": (text, "A Markdown file whose <!-- NAME --> section takes the table."),
-    **{name: READING_FLAGS[name] for name in ("data_dir", "cache_dir", "quiet")},
+_LINES = {
+    "task": "'NAME: FLAGS', once for each task. 'then' joins upgrades in a row.",
+    "method": "'NAME: FLAGS', once for each method.",
+    "common": "FLAGS of every run, which tasks and then methods override.",
+    "published": "'METHOD: FIGURES': a paper's, as 72.2/72.6 for each task, or -.",
 }
-_MOST_SEEDS: Flags = {"most_seeds": (integer, "Takes only so many of the seeds.")}
+FLAGS = {
+    **{name: Flag(flags.DEFINE_multi_string, Option(text)) for name, text in _LINES.items()},
+    **flags_of(BenchmarkConfig),
+}
+_MOST_SEEDS = {"most_seeds": Flag(flags.DEFINE_integer, Option("Takes only so many seeds."))}
 
 
 def _named(flag: str, lines: Sequence[str] | None) -> dict[str, str]:
@@ -83,9 +68,11 @@ def _benchmark(folder: Path, **options: Any) -> object:
             raise InputError(f"{where}: 'then' belongs in a --task")
         return parsed
 
-    tasks, methods, published = (_named(f, options.pop(f)) for f in ("task", "method", "published"))
+    tasks, methods, published = (
+        _named(f, options.pop(f, None)) for f in ("task", "method", "published")
+    )
     return cidatf.benchmark(
-        common=steps("--common", " ".join(options.pop("common") or ()))[0],
+        common=steps("--common", " ".join(options.pop("common", ())))[0],
         tasks={name: steps(f"--task={name}", line) for name, line in tasks.items()},
         methods={name: steps(f"--method={name}", line)[0] for name, line in methods.items()},
         published={name: line.split() for name, line in published.items()},
@@ -97,7 +84,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     finder.add_argument("--flagfile", nargs="?")
     folder = Path(finder.parse_known_args(argv)[0].flagfile or "").parent
-    return run_command(__doc__, BenchmarkConfig, FLAGS, functools.partial(_benchmark, folder), argv)
+    return run_command(__doc__, FLAGS, functools.partial(_benchmark, folder), argv)
 
 
 if __name__ == "__main__":

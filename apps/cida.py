@@ -13,31 +13,14 @@ import sys
 from collections.abc import Sequence
 
 import cidatf
-from apps.common import RUN_FLAGS, Flags, integer, names, number, run_command, switch, text
-from cidatf.config import LINEAR_METHODS, OPEN_SET_METHODS, CidaConfig
+from apps.common import flags_of, run_command
+from cidatf.config.learning import CidaConfig
 
-FLAGS: Flags = {
-    "target": (text, "Unlabeled images of the new domain."),
-    "shots": (text, "One labeled image or more of each new class; known classes may have some."),
-    "descriptions": (text, "A file of label,description rows. A class in it needs no shot."),
-    "reject": (text, "Examples of images that belong to no class."),
-    "test": (text, "Labeled images, used for the scores only."),
-    "source_test": (text, "Labeled images of an earlier domain, to score what is kept."),
-    **RUN_FLAGS,
-    "new_classes": (names, "Benchmarks: the classes whose shots are drawn from --target."),
-    "num_shots": (integer, "Benchmarks: shots to draw for each new class; 0 for names alone."),
-    "junk": (text, "Benchmarks: images of no class to hide in --target, and to score as such."),
-    "method": (text, f"cida, {', '.join(OPEN_SET_METHODS + LINEAR_METHODS)} or FILE.py:FUNCTION."),
-    "without": (names, "Ablations: the ingredients to leave out; see docs/cida.md."),
-    "confident_share": (number, "Of each class's pseudo-labels. Default: 0.9; for 'paper', 0.2."),
-    "oracle_share": (number, "Baselines: the unknown images that get true labels. Default: 0.05."),
-    "threshold": (number, "For dann and uan: an image that scores less is unknown."),
-    "give_source": (switch, "Hand the source's images to a --method of your own."),
-}
+FLAGS = flags_of(CidaConfig)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(__doc__, CidaConfig, FLAGS, cidatf.upgrade, argv)
+    return run_command(__doc__, FLAGS, cidatf.upgrade, argv)
 
 
 if __name__ == "__main__":

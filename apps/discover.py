@@ -11,23 +11,14 @@ import sys
 from collections.abc import Sequence
 
 import cidatf
-from apps.common import IMAGE_FLAGS, RUN_FLAGS, Flags, integer, run_command, switch, text
-from cidatf.config import DiscoverConfig
+from apps.common import flags_of, run_command
+from cidatf.config.using import DiscoverConfig
 
-FLAGS: Flags = {
-    "model": (text, "A run's --output_dir."),
-    "images": (text, "Unlabeled images."),
-    "output_dir": (text, "Where the shots and their page go."),
-    "groups": (integer, "How many; twice the new classes you expect is good. Default: estimated."),
-    "descriptions": (text, "A file of label,description rows, from which names are suggested."),
-    "overwrite": (switch, "Replace the shots in --output_dir."),
-    **{name: RUN_FLAGS[name] for name in ("seed", "effort")},
-    **IMAGE_FLAGS,
-}
+FLAGS = flags_of(DiscoverConfig)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(__doc__, DiscoverConfig, FLAGS, cidatf.discover, argv)
+    return run_command(__doc__, FLAGS, cidatf.discover, argv)
 
 
 if __name__ == "__main__":

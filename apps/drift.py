@@ -10,15 +10,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import cidatf
-from apps.common import EXIT_DRIFT, IMAGE_FLAGS, Flags, run_command, text
-from cidatf.config import DriftConfig
+from apps.common import EXIT_DRIFT, flags_of, run_command
+from cidatf.config.using import DriftConfig
 
-FLAGS: Flags = {
-    "model": (text, "A run's --output_dir."),
-    "images": (text, "A batch of unlabeled images, or several in order, divided by commas."),
-    "output_dir": (text, "Where drift.json and drift.html go."),
-    **IMAGE_FLAGS,
-}
+FLAGS = flags_of(DriftConfig)
 
 
 def _drift(**options: Any) -> int:
@@ -26,7 +21,7 @@ def _drift(**options: Any) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(__doc__, DriftConfig, FLAGS, _drift, argv)
+    return run_command(__doc__, FLAGS, _drift, argv)
 
 
 if __name__ == "__main__":

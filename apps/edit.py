@@ -10,19 +10,14 @@ import sys
 from collections.abc import Sequence
 
 import cidatf
-from apps.common import RUN_FLAGS, Flags, names, run_command
-from cidatf.config import EditConfig
+from apps.common import flags_of, run_command
+from cidatf.config.learning import EditConfig
 
-_SHARED = "model output_dir export export_dir overwrite force require quiet"
-FLAGS: Flags = {
-    "rename": (names, "OLD=NEW pairs."),
-    "retire": (names, "The classes that the model is no longer to give."),
-    **{name: RUN_FLAGS[name] for name in _SHARED.split()},
-}
+FLAGS = flags_of(EditConfig)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(__doc__, EditConfig, FLAGS, cidatf.edit, argv)
+    return run_command(__doc__, FLAGS, cidatf.edit, argv)
 
 
 if __name__ == "__main__":

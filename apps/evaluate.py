@@ -9,20 +9,14 @@ import sys
 from collections.abc import Sequence
 
 import cidatf
-from apps.common import READING_FLAGS, Flags, run_command, text
-from cidatf.config import EvaluateConfig
+from apps.common import flags_of, run_command
+from cidatf.config.using import EvaluateConfig
 
-FLAGS: Flags = {
-    "model": (text, "A run's --output_dir."),
-    "test": (text, "Labeled images: a folder for each class, a list, or an audit's sheet."),
-    "against": (text, "Another run. The model is then called better, worse or undecided."),
-    "output": (text, "A JSON file to write the scores to."),
-    **READING_FLAGS,
-}
+FLAGS = flags_of(EvaluateConfig)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(__doc__, EvaluateConfig, FLAGS, cidatf.evaluate, argv)
+    return run_command(__doc__, FLAGS, cidatf.evaluate, argv)
 
 
 if __name__ == "__main__":

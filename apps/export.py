@@ -10,15 +10,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import cidatf
-from apps.common import RUN_FLAGS, Flags, run_command, switch, text
-from cidatf.config import FORMATS, ExportConfig
+from apps.common import flags_of, run_command
+from cidatf.config.using import ExportConfig
 
-FLAGS: Flags = {
-    "model": (text, "A run's --output_dir."),
-    "format": (text, f"One of {', '.join(FORMATS)}."),
-    "export_dir": RUN_FLAGS["export_dir"],
-    "force": (switch, "Export even after a failed verdict."),
-}
+FLAGS = flags_of(ExportConfig)
 
 
 def _export(**options: Any) -> None:
@@ -26,7 +21,7 @@ def _export(**options: Any) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(__doc__, ExportConfig, FLAGS, _export, argv)
+    return run_command(__doc__, FLAGS, _export, argv)
 
 
 if __name__ == "__main__":

@@ -12,25 +12,14 @@ import sys
 from collections.abc import Sequence
 
 import cidatf
-from apps.common import RUN_FLAGS, Flags, integer, names, number, run_command, text
-from cidatf.config import ALIGNMENTS, METHODS, FollowConfig
+from apps.common import flags_of, run_command
+from cidatf.config.learning import FollowConfig
 
-FLAGS: Flags = {
-    "targets": (names, "The unlabeled domains, in order."),
-    "tests": (names, "Labeled images of each domain, the source first. For the scores only."),
-    "shots": (text, "Labels for some of their images, such as a sheet of `cidatf review`."),
-    **RUN_FLAGS,
-    "method": (text, f"One of {', '.join(METHODS)}."),
-    "alignment": (text, f"One of {', '.join(ALIGNMENTS)}, or FILE.py:FUNCTION."),
-    "bobu_lambda": (number, "The weight of the replay loss in --method=bobu."),
-    "specialist_init": (text, "Start each specialist from the last 'specialist' or 'generalist'."),
-    "memory_size": (integer, "Images of each domain that the model folder keeps."),
-    "memory_cap": (integer, "Images of all domains together that the model folder keeps."),
-}
+FLAGS = flags_of(FollowConfig)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(__doc__, FollowConfig, FLAGS, cidatf.follow, argv)
+    return run_command(__doc__, FLAGS, cidatf.follow, argv)
 
 
 if __name__ == "__main__":

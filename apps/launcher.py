@@ -1,48 +1,29 @@
 """`cidatf NAME ...`, the installed spelling of `python -m apps.NAME ...`."""
 
+import importlib
 import sys
+from types import ModuleType
 
-from apps import (
-    adopt,
-    benchmark,
-    cida,
-    discover,
-    drift,
-    edit,
-    evaluate,
-    export,
-    f2l,
-    inspect,
-    predict,
-    review,
-    tune,
-)
 from apps.common import EXIT_BAD_INPUT, tolerate_any_text
 
-COMMANDS = {
-    "cida": cida,
-    "adopt": adopt,
-    "f2l": f2l,
-    "predict": predict,
-    "drift": drift,
-    "discover": discover,
-    "review": review,
-    "evaluate": evaluate,
-    "edit": edit,
-    "export": export,
-    "inspect": inspect,
-    "tune": tune,
-    "benchmark": benchmark,
-}
+# In the order of the user's loop.
+COMMANDS = (
+    *("cida", "adopt", "f2l", "edit", "drift", "discover", "review", "evaluate", "promote"),
+    *("rollback", "predict", "export", "inspect", "tune", "benchmark"),
+)
+
+
+def app(name: str) -> ModuleType:
+    return importlib.import_module(f"apps.{name}" + ".__main__" * (name == "inspect"))
 
 
 def main() -> int:
     name, *arguments = sys.argv[1:] or [""]
     if name in COMMANDS:
-        return COMMANDS[name].main(arguments)
+        return app(name).main(arguments)
     tolerate_any_text()
     asked = name in ("--help", "-h")
-    lines = [f"  {key:<10}{str(app.__doc__).splitlines()[0]}" for key, app in COMMANDS.items()]
+    lines = [f"  {key:<10}{str(app(key).__doc__).splitlines()[0]}" for key in COMMANDS]
     print(
         "usage: cidatf COMMAND [--help]\n",
         *lines,

@@ -10,17 +10,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import cidatf
-from apps.common import IMAGE_FLAGS, Flags, integer, run_command, switch, text
-from cidatf.config import PredictConfig
+from apps.common import flags_of, run_command
+from cidatf.config.using import PredictConfig
 
-FLAGS: Flags = {
-    "model": (text, "A run's --output_dir."),
-    "images": (text, "A folder, an image, a list file, a .npz or .h5 file, or tfds:NAME."),
-    "output": (text, "The CSV file to write. Default: standard output."),
-    "specialist": (switch, "Of an F2L run, ask the specialist and not the generalist."),
-    "top_k": (integer, "How many of the likeliest classes to give."),
-    **IMAGE_FLAGS,
-}
+FLAGS = flags_of(PredictConfig)
 
 
 def _predict(**options: Any) -> None:
@@ -37,7 +30,7 @@ def _predict(**options: Any) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(__doc__, PredictConfig, FLAGS, _predict, argv)
+    return run_command(__doc__, FLAGS, _predict, argv)
 
 
 if __name__ == "__main__":

@@ -12,29 +12,14 @@ import sys
 from collections.abc import Sequence
 
 import cidatf
-from apps.common import READING_FLAGS, RUN_FLAGS, Flags, integer, run_command, switch, text
-from cidatf.config import ReviewConfig
-from cidatf.recipes import REVIEW
+from apps.common import flags_of, run_command
+from cidatf.config.using import ReviewConfig
 
-FLAGS: Flags = {
-    "model": (text, "A run's --output_dir."),
-    "images": (text, "Unlabeled images."),
-    "output_dir": (text, "Where labels.csv and review.html go."),
-    "budget": (
-        integer,
-        f"How many to pick. Default: {REVIEW.labels_a_class} a class; {REVIEW.audited} to audit.",
-    ),
-    "labels": (text, "The labels of earlier rounds. They are carried over."),
-    "audit": (switch, "Draw a fair sample to measure accuracy on, and not images to teach with."),
-    "against": (text, "With --audit: another run. Most picks are where the two disagree."),
-    "overwrite": (switch, "Replace a sheet in --output_dir that has not been filled in."),
-    **{name: RUN_FLAGS[name] for name in ("seed", "effort")},
-    **READING_FLAGS,
-}
+FLAGS = flags_of(ReviewConfig)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(__doc__, ReviewConfig, FLAGS, cidatf.review, argv)
+    return run_command(__doc__, FLAGS, cidatf.review, argv)
 
 
 if __name__ == "__main__":

@@ -11,22 +11,15 @@ import sys
 from collections.abc import Sequence
 
 import cidatf
-from apps import f2l
-from apps.common import Flags, integer, number, run_command, text
-from cidatf.config import SET_BY_SEARCH, TUNERS, TuneConfig
+from apps.common import flags_of, run_command
+from cidatf.config.experiments import TuneConfig
+from cidatf.config.values import SET_BY_SEARCH
 
-FLAGS: Flags = {
-    "tuner": (text, f"One of {', '.join(TUNERS)}."),
-    "objective": (text, "'label_free', or 'oracle', which chooses by the labels of --tests."),
-    "trials": (integer, "How many values to try."),
-    "lambda_min": (number, "The lower end of the logarithmic range."),
-    "lambda_max": (number, "Its upper end."),
-    **{name: flag for name, flag in f2l.FLAGS.items() if name not in SET_BY_SEARCH},
-}
+FLAGS = flags_of(TuneConfig, without=SET_BY_SEARCH)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(__doc__, TuneConfig, FLAGS, cidatf.tune, argv)
+    return run_command(__doc__, FLAGS, cidatf.tune, argv)
 
 
 if __name__ == "__main__":

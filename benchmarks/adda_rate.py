@@ -19,7 +19,7 @@ def main(package: str) -> None:
         start_tensorflow()
     import keras
 
-    from cidatf.config import FollowConfig
+    from cidatf.config.learning import FollowConfig
     from cidatf.data.augmentation import Augmentation
     from cidatf.data.preprocessing import Preprocessing
     from cidatf.features.forward import apply
@@ -27,12 +27,12 @@ def main(package: str) -> None:
     from cidatf.learn.f2l.adversarial import build_discriminator
     from cidatf.learn.f2l.alignment import ALIGNMENTS, Adaptation
     from cidatf.learn.f2l.state import State
+    from cidatf.learn.inputs.recipe import follow_recipe
     from cidatf.learn.training.stages import Monitor, Schedule, Session
     from cidatf.model.architecture import Architecture
     from cidatf.model.classifier import Classifier
     from cidatf.model.networks.heads import Level
     from cidatf.recipes import changed
-    from cidatf.research.methods import follow_recipe
 
     rng, ends = np.random.default_rng(0), []
     source, target = rng.integers(256, size=(2, _STEPS * _BATCH, 28, 28, 1), dtype=np.uint8)

@@ -123,7 +123,7 @@ def _students(records: harness.Records, seed: int, folder: Path) -> Scores:
 
 def _left_out_answers(run: cidatf.Run, pool: Domain, truth: np.ndarray) -> np.ndarray:
     """Of a linear model on pixels or features, for each image while it is left out."""
-    from cidatf.config import PredictConfig
+    from cidatf.config.using import PredictConfig
     from cidatf.features.preparation import Preparer
     from cidatf.learn.labeling.noisy import left_out_scores
 

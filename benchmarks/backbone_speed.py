@@ -15,7 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import harness
-from cidatf.config import PRETRAINED, CidaConfig
+from cidatf.config.learning import CidaConfig
+from cidatf.config.values import PRETRAINED
 from cidatf.data.domain import objects
 from cidatf.runtime import start_tensorflow
 

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks import harness
 from benchmarks.real_tasks import TASKS, RealTask
 from cidatf import recipes
-from cidatf.config import CidaConfig
+from cidatf.config.learning import CidaConfig
 from cidatf.data.domain import Labeled
 from cidatf.data.readers import read
 from cidatf.features.preparation import Preparer

@@ -15,7 +15,7 @@ import numpy as np
 import cidatf
 from benchmarks import harness
 from benchmarks.natural_runs import DATA_SETS, FROM_SCRATCH, first_part
-from cidatf.config import PredictConfig
+from cidatf.config.using import PredictConfig
 from cidatf.data.domain import Domain
 from cidatf.data.readers import read
 from cidatf.runtime import start_tensorflow

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 import cidatf
 from benchmarks import harness
 from benchmarks.office_runs import NEW, SHARED, TASKS, task_name
-from cidatf.config import CidaConfig
+from cidatf.config.learning import CidaConfig
 from cidatf.recipes import Foresight
 from cidatf.runtime import start_tensorflow
 

@@ -13,7 +13,7 @@ import numpy as np
 
 import cidatf
 from benchmarks import harness
-from cidatf.config import FORMATS
+from cidatf.config.values import FORMATS
 from cidatf.data.readers import read
 from cidatf.runtime import start_tensorflow
 

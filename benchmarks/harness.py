@@ -11,7 +11,7 @@ import filelock
 import numpy as np
 
 import cidatf
-from cidatf.config import PathLike
+from cidatf.config.values import PathLike
 from cidatf.research.benchmarking import tables
 
 MANNERS: dict[str, Any] = {"export": False, "report": False, "quiet": True, "force": True}

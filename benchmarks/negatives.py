@@ -14,7 +14,7 @@ from sklearn.neural_network import MLPClassifier
 import cidatf
 from benchmarks import harness
 from benchmarks.office_runs import SHARED
-from cidatf.config import ReadingConfig
+from cidatf.config.shared import ReadingConfig
 from cidatf.data.readers import read
 from cidatf.features.forward import apply
 from cidatf.features.preparation import Preparer

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from cidatf.config import PRETRAINED
+from cidatf.config.values import PRETRAINED
 from cidatf.data.domain import Domain
 
 

@@ -37,7 +37,7 @@ def _as_files(records: harness.Records, task: RealTask) -> Domain:
     domain = domain.only([*task.shared_classes, *task.new_classes])
     copies = SheetFolder(records.folder / task.name)
     return dataclasses.replace(
-        domain, ids=np.array([copies.path_of(i, None) for i in domain.images])
+        domain, ids=np.array([copies.row_of(i, None).path for i in domain.images])
     )
 
 

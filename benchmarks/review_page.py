@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import harness
+from cidatf.data.lists import checksum
 from cidatf.data.readers import read
 from cidatf.data.sheets import SheetRow
 from cidatf.reports.review import Questions, review_page
@@ -33,7 +34,8 @@ def main() -> None:
     picks, never = np.arange(_PICKS), np.zeros(_PICKS, bool)
     scores = rng.random((len(photos), _CLASSES))
     questions = Questions(photos, names, picks, scores, never, never, picks[:0], [None] * _PICKS)
-    rows = list(map(SheetRow, photos.ids[picks], [""] * _PICKS, questions.guesses))
+    named = zip(photos.images[picks], questions.guesses, strict=True)
+    rows = [SheetRow(str(path), "", guess, None, checksum(path)) for path, guess in named]
     folder = options.output_dir.resolve() / "review_page"
     folder.mkdir(parents=True, exist_ok=True)
     (page := folder / "review.html").write_text(review_page(questions, rows), encoding="utf-8")

@@ -30,7 +30,7 @@ def _made_up(folder: Path, known: int, new: int, sizes: tuple[int, int]) -> list
     """Tiny stand-in images, whose made-up features are put in the cache. Returns the flags."""
     import keras
 
-    from cidatf.config import CidaConfig
+    from cidatf.config.learning import CidaConfig
     from cidatf.data.photos import digest
     from cidatf.features.cache import FeatureCache, fetch_backbone
 

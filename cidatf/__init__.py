@@ -15,17 +15,21 @@ from cidatf.api import (
     inspect,
     load,
     predict,
+    promote,
     review,
+    rollback,
     train,
     tune,
     upgrade,
 )
-from cidatf.errors import InputError, TrainingError
-from cidatf.results import Predictions, Run
+from cidatf.errors import HeldError, InputError, TrainingError
+from cidatf.results import Predictions, Promotion, Run
 
 __all__ = [
+    "HeldError",
     "InputError",
     "Predictions",
+    "Promotion",
     "Run",
     "TrainingError",
     "adopt",
@@ -39,7 +43,9 @@ __all__ = [
     "inspect",
     "load",
     "predict",
+    "promote",
     "review",
+    "rollback",
     "train",
     "tune",
     "upgrade",

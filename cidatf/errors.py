@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A flag or file is wrong. The message's first line names it."""
 
 
+class HeldError(InputError):
+    """The model may not go into service. The message says why, and what would let it in."""
+
+
 class TrainingError(RuntimeError):
     """Training broke down, and no model was saved."""
 

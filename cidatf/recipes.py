@@ -531,7 +531,6 @@ class ReplayShape:
     """The replay Gaussians of one class in one domain.
 
     Attributes:
-        fewest_images: Fewer images would show through the mean and axes of their pixels.
         styles: The most Gaussians.
         overlap: A new Gaussian merges with an old one if their squared distance is at most this
             share of the variance of each.
@@ -540,7 +539,6 @@ class ReplayShape:
         shots_for_half: So many shots count half as much as a whole labeled domain.
     """
 
-    fewest_images: int = 5
     axes: int = 16
     images_an_axis: int = 4
     styles: int = 6
@@ -550,6 +548,22 @@ class ReplayShape:
     most_a_class: int = 12
     labeled_weight: float = 3
     shots_for_half: int = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Blends:
+    """When a mean of pixels may be stored.
+
+    Attributes:
+        fewest_scenes: Fewer would show through their mean and axes.
+        of_domain, of_contrast: Images are frames of one scene if their squared distance is this
+            share of that of two random images, or of two unrelated ones with their contrast.
+    """
+
+    fewest_scenes: int = 20
+    of_domain: float = 0.05
+    of_contrast: float = 0.015
+    most_images: int = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -702,6 +716,7 @@ class Drift:
     held_out_share: float = 1 / 3
     images_a_centre: int = 30
     most_centres: int = 48
+    fewest_a_centre: int = 5
     far_share: float = 0.1
     false_alarm_rate: float = 0.01
     group_alarm_rate: float = 0.05
@@ -786,6 +801,27 @@ class Splitting:
     replayed: int = 1200
 
 
+@dataclasses.dataclass(frozen=True)
+class Promotion:
+    """When labels let a held model into service.
+
+    Attributes:
+        evidence: The e-value that decides. A model that is no better reaches it with a chance of
+            at most its inverse, however often one looks.
+        lost_share: A class is lost if clearly more than this share of its right answers go.
+        covered_share: Of the new domain, which the classes of a labeled set must hold.
+        most_compared, most_asked: Images that both models see, and that a sheet holds.
+    """
+
+    evidence: float = 5
+    lost_share: float = 0.5
+    covered_share: float = 0.8
+    most_compared: int = 5000
+    most_asked: int = 150
+
+
+PROMOTION = Promotion()
+BLENDS = Blends()
 ADOPTION = Adoption()
 SPLITS = Splitting()
 AUGMENTATION = AugmentationLimits()

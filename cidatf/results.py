@@ -10,6 +10,8 @@ import numpy as np
 
 from cidatf.data.lists import as_cell
 
+IN_SERVICE, HELD, NOT_EXPORTED = "in service", "held", "not exported"
+
 
 @dataclasses.dataclass(frozen=True)
 class Run:
@@ -25,6 +27,32 @@ class Run:
     def verdict(self) -> str | None:
         """Either "ok", "doubtful" or "failed"; None for a search."""
         return self.metrics.get("verdict", {}).get("level")
+
+    @property
+    def held(self) -> bool:
+        """Whether it was kept out of service. `metrics["service"]` says why."""
+        return self.metrics.get("service", {}).get("status") == HELD
+
+
+@dataclasses.dataclass(frozen=True)
+class Promotion:
+    """What `promote` found, and did.
+
+    Attributes:
+        outcome: "better", "worse" or "undecided", by the labels; None if there were none.
+        wins, losses: The labeled images on which only this model is right, and only the other.
+        labels_needed: About how many more labels would decide it.
+        reasons: Why it stays held.
+        exports: The new versions.
+    """
+
+    in_service: bool
+    outcome: str | None = None
+    wins: int = 0
+    losses: int = 0
+    labels_needed: int = 0
+    reasons: tuple[str, ...] = ()
+    exports: tuple[Path, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)

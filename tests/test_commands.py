@@ -10,7 +10,7 @@ import pytest
 import apps.cida
 import apps.predict
 import cidatf
-from apps.launcher import COMMANDS
+from apps.launcher import COMMANDS, app
 from tests.support import ROOT, digits, python, same_arrays, slanted, weights, write_folder
 
 
@@ -109,7 +109,7 @@ def test_help_and_path_errors_import_no_tensorflow(name):
     assert f"cidatf {name} --" in done.stdout
     assert "tensorflow" not in done.stderr
     reference = (ROOT / "docs" / "reference.md").read_text()
-    assert [flag for flag in COMMANDS[name].FLAGS if f"`--{flag}`" not in reference] == []
+    assert [flag for flag in app(name).FLAGS if f"`--{flag}`" not in reference] == []
 
 
 @pytest.mark.slow

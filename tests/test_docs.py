@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from apps.common import parse
-from apps.launcher import COMMANDS
+from apps.launcher import app
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "savedmodels/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -26,4 +26,4 @@ def test_links_and_commands(page, monkeypatch):
         assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
     for name, flags in re.findall(r"(?:^|`)cidatf (\w+) (--[^`\n\\]*)", text, re.MULTILINE):
         if "NAME.cfg" not in flags:
-            assert parse(COMMANDS[name].FLAGS, shlex.split(flags))
+            assert parse(app(name).FLAGS, shlex.split(flags))

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import apps.edit
-import apps.inspect
 import cidatf
+from apps.launcher import app
 from tests.support import FORMAT1, QUICK, digits, weights
 from tests.textures import textures
 
@@ -98,7 +98,7 @@ def test_inspect_tells_each_step_and_a_forced_export(base, capsys):
     assert record["lineage"][1]["images"] == {"target": 12, "shots": 1}
     assert record["lineage"][1]["date"] >= record["lineage"][0]["date"] > "2026"
     assert not record["holds_images"] and "new classes: '3'" in capsys.readouterr().out
-    assert apps.inspect.main(["--model=savedmodels/base", "--json"]) == 0
+    assert app("inspect").main(["--model=savedmodels/base", "--json"]) == 0
     shipped = json.loads(capsys.readouterr().out)
     assert shipped["lineage"] == record["lineage"] and shipped["export"]["forced"]
     cidatf.inspect(run.metrics["export"])
@@ -113,5 +113,5 @@ def test_inspect_reads_the_first_release_and_names_what_is_no_model(capsys):
     (export / "assets/model.json").unlink()
     assert cidatf.inspect(export)["classes"] == record["classes"]
     shutil.rmtree(export / "assets")
-    assert apps.inspect.main([f"--model={export}"]) == 2
+    assert app("inspect").main([f"--model={export}"]) == 2
     assert "neither a run nor an export" in capsys.readouterr().err

@@ -7,18 +7,19 @@ from scipy.spatial.distance import cdist
 
 import cidatf
 from cidatf import recipes
-from cidatf.config import CidaConfig, FollowConfig, TrialConfig
+from cidatf.config.experiments import TrialConfig
+from cidatf.config.learning import CidaConfig, FollowConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.features.forward import apply
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.cida.foresight import foresight_stages
 from cidatf.learn.cida.paper import PaperUpgrade
 from cidatf.learn.f2l.alignment import ALIGNMENTS
+from cidatf.learn.inputs.recipe import follow_recipe, upgrade_recipe
 from cidatf.learn.training.stages import Schedule, Session
 from cidatf.model.folder import ModelFolder
 from cidatf.research.baselines.bobu import with_replay
 from cidatf.research.baselines.grcl import grcl_stage
-from cidatf.research.methods import follow_recipe, upgrade_recipe
 from tests.support import QUICK, digits, model_of
 from tests.test_ablations import first_batch
 from tests.test_sequence_parts import adaptation

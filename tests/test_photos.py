@@ -14,7 +14,7 @@ from PIL import Image
 import apps.cida
 import cidatf
 from cidatf import recipes
-from cidatf.config import CidaConfig
+from cidatf.config.learning import CidaConfig
 from cidatf.features import backbones, preparation
 from cidatf.features.cache import fetch_backbone
 from tests.support import QUICK, ROOT, python, same_arrays, weights

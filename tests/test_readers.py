@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cidatf import InputError, Predictions
-from cidatf.config import CidaConfig
+from cidatf.config.learning import CidaConfig
 from cidatf.data import files
 from cidatf.data.photos import distinct
 from cidatf.data.preprocessing import Preprocessing

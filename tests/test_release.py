@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import cidatf
-from apps.launcher import COMMANDS
+from apps.launcher import app
 from tests.support import FORMAT1, QUICK
 
 RELEASED = json.loads((FORMAT1 / "interface.json").read_text())
@@ -84,7 +84,7 @@ def test_the_released_functions_and_flags_remain():
         assert list(signature.parameters)[: len(released["positional"])] == released["positional"]
         signature.bind(**released["options"])
     for name, flags in RELEASED["flags"].items():
-        assert set(flags) <= set(COMMANDS[name].FLAGS)
+        assert set(flags) <= set(app(name).FLAGS)
 
 
 def test_the_released_results_and_columns_remain():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import cidatf
-from apps.launcher import COMMANDS
+from apps.launcher import app
 from tests.support import FORMAT2, QUICK
 from tests.test_release import FAR, NEAR, PROBE, assert_predicts_as_stored, lacking
 
@@ -65,7 +65,7 @@ def test_released_sheets_teach_and_measure():
 def test_a_released_flagfile_repeats_its_run():
     shutil.copytree(FORMAT2 / "base", "base")
     shutil.copy(PROBE.partition("@")[0], ".")
-    assert COMMANDS["cida"].main([f"--flagfile={FORMAT2}/store/flags.cfg"]) == 0
+    assert app("cida").main([f"--flagfile={FORMAT2}/store/flags.cfg"]) == 0
     assert (
         lacking(RELEASED["keys"]["store"], json.loads(Path("store/metrics.json").read_text())) == []
     )
@@ -78,4 +78,4 @@ def test_the_released_keywords_and_flags_remain():
         signature.bind(**dict.fromkeys(released["keywords"]))
         signature.bind_partial(*released["positional"])
     for name, flags in RELEASED["flags"].items():
-        assert set(flags) <= set(COMMANDS[name].FLAGS)
+        assert set(flags) <= set(app(name).FLAGS)

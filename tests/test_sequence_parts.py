@@ -11,18 +11,18 @@ from scipy.special import expit, softmax
 from scipy.stats import entropy
 
 from cidatf.checks.sequence import neighbour_agreement, summarise
-from cidatf.config import FollowConfig
+from cidatf.config.learning import FollowConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.f2l import losses
 from cidatf.learn.f2l.alignment import ALIGNMENTS, Adaptation
 from cidatf.learn.f2l.follow import Follower
 from cidatf.learn.f2l.memory import ImageMemory
+from cidatf.learn.inputs.recipe import follow_recipe
 from cidatf.learn.training.losses import domain_loss
 from cidatf.learn.training.stages import Session
 from cidatf.model.folder import ModelFolder
 from cidatf.research.baselines.grcl import project
-from cidatf.research.methods import follow_recipe
 from tests.support import digits
 from tests.test_losses import normal, seeds
 

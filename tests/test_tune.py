@@ -20,7 +20,7 @@ def test_an_interrupted_search_resumes_and_its_flagfile_repeats_the_best_trial(m
         write_folder(name, data)
     flags = ["--source=d0", "--targets=d1", "--backbone=small", "--effort=0.05", "--trials=2"]
     flags += ["--output_dir=search", "--force", "--noreport"]
-    run_follow = tune.run_follow
+    run_follow = tune.run_follow_method
 
     def stop_at_the_last(config):
         if config.bobu_lambda == 10:
@@ -28,7 +28,7 @@ def test_an_interrupted_search_resumes_and_its_flagfile_repeats_the_best_trial(m
         return run_follow(config)
 
     with monkeypatch.context() as patch:
-        patch.setattr(tune, "run_follow", stop_at_the_last)
+        patch.setattr(tune, "run_follow_method", stop_at_the_last)
         assert apps.tune.main(flags) == 130
     done = {path: path.stat().st_mtime_ns for path in Path("search/trials").rglob("weights.npz")}
     assert not apps.tune.main(flags)
@@ -59,7 +59,7 @@ def test_each_tuner_maximises_the_chosen_objective(base, monkeypatch, tuner, obj
         test = {"generalist": dict.fromkeys(("APA", "AHA", "ALA"), level)}
         return Run(config.output_dir, {"label_free": label_free, "test": test})
 
-    monkeypatch.setattr(tune, "run_follow", trial)
+    monkeypatch.setattr(tune, "run_follow_method", trial)
     data = turned(0, classes="012", each=2)
     options = {"targets": [data], "tests": [data, data], "tuner": tuner, "objective": objective}
     metrics = cidatf.tune(base, output_dir="search", quiet=True, **options).metrics

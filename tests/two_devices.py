@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf import recipes
-from cidatf.config import FollowConfig
+from cidatf.config.learning import FollowConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.features.extraction import extract
@@ -20,12 +20,13 @@ from cidatf.learn.adaptation.target import Target
 from cidatf.learn.cida import paper, tuned
 from cidatf.learn.f2l.follow import Follower
 from cidatf.learn.first_model import train_source
+from cidatf.learn.inputs.recipe import follow_recipe
 from cidatf.learn.training.round_robin import Update
 from cidatf.learn.training.stages import Schedule, Session, Stage
 from cidatf.model.architecture import Architecture
 from cidatf.model.classifier import Classifier
 from cidatf.model.networks.heads import Level
-from cidatf.research.methods import alignment_of, follow_recipe
+from cidatf.research.methods import alignment_of
 from tests.textures import backbone, textures
 
 tf.config.set_logical_device_configuration(

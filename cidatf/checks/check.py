@@ -3,17 +3,18 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
+from cidatf.checks.paired import Paired
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Labeled
 from cidatf.learn.labeling.graph import neighbour_pairs
 from cidatf.model.model import Model
 
 _SAMPLE, _SAMPLE_A_CLASS = 2000, 20
-_NAMED_CLASSES = 3
+NAMED_CLASSES = 3
 
 Seen = TypeVar("Seen")
 
@@ -23,41 +24,46 @@ def heaviest(
 ) -> tuple[str, ...]:
     """The names of the few classes that weigh most among these labels."""
     totals = np.bincount(labels, weights, minlength=1)
-    ranked = np.argsort(-totals, kind="stable")[:_NAMED_CLASSES]
+    ranked = np.argsort(-totals, kind="stable")[:NAMED_CLASSES]
     return tuple(class_names[label] for label in ranked if totals[label] > 0)
 
 
 @dataclasses.dataclass(frozen=True)
 class Observations:
-    """A model, its parent, and what they are judged on. What checks share is computed once.
+    """A model, the one to beat, and what they are judged on. What checks share is computed once.
 
     Attributes:
-        parent: The model that it would replace. A first model is its own.
+        parent: The incumbent, unless it takes other inputs or orders its classes otherwise.
         images: A `sample` of the new domain's unlabeled images, if there are any.
-        test, earlier_tests: Labeled images of the new domain, and of earlier ones.
-        left_out: Shots with the class that each got while its label was hidden.
+        test, earlier: The answers of both on labeled images of the new domain, and of earlier ones.
+        left_out: The same on shots, for which the model's answer is that with their labels hidden.
+        earlier_inputs: Those images of earlier domains.
         held_out: Source images that a first model did not see.
     """
 
     model: Model
-    parent: Model
+    parent: Model | None
     images: np.ndarray | None = None
     augmentation: Augmentation = dataclasses.field(default_factory=lambda: Augmentation(()))
-    test: Labeled | None = None
-    earlier_tests: Sequence[Labeled] = ()
-    left_out: tuple[Labeled, np.ndarray] | None = None
+    test: Paired | None = None
+    left_out: Paired | None = None
+    earlier: Paired | None = None
+    earlier_inputs: np.ndarray | None = None
     held_out: Labeled | None = None
 
     @staticmethod
     def sample(images: np.ndarray, num_classes: int, rng: np.random.Generator) -> np.ndarray:
         return images[rng.permutation(len(images))[: max(_SAMPLE, _SAMPLE_A_CLASS * num_classes)]]
 
+    @property
+    def incumbent(self) -> Model:
+        assert self.parent is not None
+        return self.parent
+
     @functools.cached_property
-    def held_out_accuracy(self) -> float | None:
-        if self.held_out is None or not len(self.held_out[1]):
-            return None
-        images, labels = self.held_out
-        return float(np.mean(self.model.classifier.labels(images) == labels))
+    def measured(self) -> Callable[[Callable[["Observations"], Any]], Any]:
+        """Calls a measurement that several checks share, once."""
+        return functools.cache(lambda measure: measure(self))
 
     @functools.cached_property
     def labels(self) -> np.ndarray:
@@ -68,13 +74,13 @@ class Observations:
     def before(self) -> tuple[np.ndarray, np.ndarray]:
         """The parent's probabilities and unknown scores."""
         assert self.images is not None
-        return self.parent.predictor.judge(self.images)
+        return self.incumbent.predictor.judge(self.images)
 
     @functools.cached_property
     def neighbour_pairs(self) -> tuple[np.ndarray, np.ndarray]:
         assert self.images is not None
         return neighbour_pairs(
-            self.parent.classifier.embed(self.images), len(self.model.class_names)
+            self.incumbent.classifier.embed(self.images), len(self.model.class_names)
         )
 
     def most_of(self, labels: np.ndarray, weights: np.ndarray | None = None) -> tuple[str, ...]:
@@ -111,7 +117,8 @@ class Check(Generic[Seen]):
     Attributes:
         measure: Returns None where the run gives no occasion for it.
         doubtful, failed: The values below which a run is that. Not every check can fail a run.
-        uses_labels: If not, labels that speak for the new model overrule it.
+        subject: Labels that speak for the model in its new domain overrule the checks of its
+            "images" there. They overrule no other "labels", and nothing about the "past".
     """
 
     name: str
@@ -121,7 +128,7 @@ class Check(Generic[Seen]):
     failed: float | None
     meaning: str
     remedy: str
-    uses_labels: bool = False
+    subject: Literal["images", "labels", "past"] = "images"
 
     def rank(self, finding: Finding) -> int:
         """0 for ok, 1 for doubtful and 2 for failed. A loss that may be chance fails nothing."""

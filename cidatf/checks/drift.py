@@ -97,7 +97,7 @@ class Batch:
 
 
 def _unmoved(batch: Batch) -> Finding | Unmeasured:
-    if not (batch.model.memory.profiles or len(batch.model.memory.replay.domain_means)):
+    if not (batch.model.memory.profiles or len(batch.model.memory.replay.with_spread().means)):
         return Unmeasured("the model has seen too few images to describe its domain")
     return Finding(1 / (1 + max(batch.excess_shift, 0)))
 

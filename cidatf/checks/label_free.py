@@ -25,6 +25,8 @@ def _of_images(
 ) -> Callable[..., Finding | Unmeasured | None]:
     def checked(seen: Observations) -> Finding | Unmeasured | None:
         fewest = _FEWEST_A_CLASS * len(seen.model.class_names)
+        if seen.parent is None:
+            return Unmeasured("the two models differ too much in their networks or classes")
         if seen.images is None or len(seen.images) < fewest:
             return Unmeasured(f"give {fewest:,} unlabeled images or more, or labeled test images")
         if _is_inverted(seen) and not despite_inversion:
@@ -36,7 +38,7 @@ def _of_images(
 
 def _is_inverted(seen: Observations) -> bool:
     """Where light and dark are swapped, pixels and the parent say nothing about classes."""
-    replay = seen.parent.memory.replay
+    replay = seen.incumbent.memory.replay
     of_pixels = not seen.model.space.pretrained and len(replay) > 0
     return of_pixels and seen.images is not None and polarity_differs(replay.means, seen.images)
 
@@ -49,7 +51,7 @@ def _sure_answers(seen: Observations) -> tuple[np.ndarray, np.ndarray]:
     probabilities, unknown = seen.before
     confidence = probabilities.max(axis=1)
     rows = confidence >= min(_SURE, np.median(confidence))
-    rows &= unknown <= max(float(seen.parent.predictor.unknown.threshold), np.median(unknown))
+    rows &= unknown <= max(float(seen.incumbent.predictor.unknown.threshold), np.median(unknown))
     classes = probabilities.argmax(axis=1)[rows]
     return classes, classes == seen.labels[rows]
 
@@ -67,7 +69,7 @@ def _vanished(seen: Observations, images: np.ndarray) -> Finding:
 
 
 def _swollen(seen: Observations, images: np.ndarray) -> Finding:
-    given, known = (seen.before[0].argmax(axis=1), seen.labels), len(seen.parent.class_names)
+    given, known = (seen.before[0].argmax(axis=1), seen.labels), len(seen.incumbent.class_names)
     before, after = (np.bincount(labels, minlength=known)[:known] for labels in given)
     slack = max(_BENEFIT_OF_DOUBT, len(images) / 20)
     return _lowest(seen, np.minimum((before + slack) / (after + slack), 1))
@@ -78,7 +80,7 @@ def _lowest(seen: Observations, by_class: np.ndarray) -> Finding:
 
 
 def _recognised(seen: Observations, images: np.ndarray) -> Finding:
-    rows = seen.labels < len(seen.parent.class_names)
+    rows = seen.labels < len(seen.incumbent.class_names)
     same = seen.before[0].argmax(axis=1)[rows] == seen.labels[rows]
     share = (same.sum() + 1) / (len(same) + 1)
     return Finding(float(share), seen.most_of(seen.labels[rows][~same]))
@@ -115,7 +117,7 @@ def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
 
     It is 0 where the Gaussians of other classes do as well, so that it suits any kind of features.
     """
-    replay, by_edges = seen.parent.memory.replay, _is_inverted(seen)
+    replay, by_edges = seen.incumbent.memory.replay, _is_inverted(seen)
     if not len(classes := np.intersect1d(seen.labels, replay.labels)):
         return None
 
@@ -126,7 +128,10 @@ def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
         rows = rows.reshape(len(rows), -1)
         return rows - rows.mean(axis=1, keepdims=True)
 
-    points, stored = described(seen.parent.classifier.embed(images)), unit(described(replay.means))
+    points, stored = (
+        described(seen.incumbent.classifier.embed(images)),
+        unit(described(replay.means)),
+    )
     values, sizes = np.zeros(len(classes)), np.bincount(seen.labels)[classes]
     for place, label in enumerate(classes):
         best = np.full(replay.labels.max() + 1, np.nan)

@@ -1,67 +1,60 @@
 """The checks that have true labels. They outrank the others."""
 
+import dataclasses
+
 import numpy as np
 
-from cidatf.checks.check import Check, Finding, Observations, Unmeasured
+from cidatf.checks.check import NAMED_CLASSES, Check, Finding, Observations, Unmeasured
 from cidatf.checks.estimates import CLEAR
+from cidatf.checks.paired import Paired
+from cidatf.recipes import PROMOTION
 
 _TOLERATED_LOSS = -0.02
-# Labels speak for a domain if their classes hold this share of its images, by either model.
-_COVERED = 0.8
 
 
 def _source(seen: Observations) -> Finding | Unmeasured:
-    if seen.held_out is None or (accuracy := seen.held_out_accuracy) is None:
+    if seen.held_out is None or not len(seen.held_out[1]):
         return Unmeasured("the source is too small to hold images out; give 6 or more a class")
     images, labels = seen.held_out
-    chance = 1 / len(seen.model.class_names)
-    misread = seen.most_of(labels[seen.model.classifier.labels(images) != labels])
-    return Finding((accuracy - chance) / (1 - chance), misread)
+    right, chance = seen.model.classifier.labels(images) == labels, 1 / len(seen.model.class_names)
+    return Finding((float(right.mean()) - chance) / (1 - chance), seen.most_of(labels[~right]))
 
 
-def _change(
-    seen: Observations, truth: np.ndarray, before: np.ndarray, after: np.ndarray, is_new: bool
-) -> Finding:
+def _change(paired: Paired | None) -> Finding | None:
     """In accuracy. Only the images on which just one model is right bear on its margin."""
-    gains = (after == truth).astype(float) - (before == truth)
-    margin = CLEAR * float(np.abs(gains).sum() + 1) ** 0.5 / len(truth)
-    return Finding(
-        float(gains.mean()), seen.most_of(truth, -gains), margin, is_new and _covers(seen, truth)
-    )
+    if not paired:
+        return None
+    margin = CLEAR * float(np.abs(paired.gains).sum() + 1) ** 0.5 / len(paired)
+    losing = tuple(str(name) for name, _ in paired.net_losses().most_common(NAMED_CLASSES))
+    return Finding(float(paired.gains.mean()), losing, margin)
 
 
 def _covers(seen: Observations, truth: np.ndarray) -> bool:
     """Labels of the new classes alone would always show a gain."""
-    if seen.images is None:
-        return bool(np.isin(np.arange(len(seen.model.class_names)), truth).mean() >= _COVERED)
+    is_labeled = np.isin(seen.model.class_names, truth.astype(str))
+    if seen.images is None or seen.parent is None:
+        return bool(is_labeled.mean() >= PROMOTION.covered_share)
     given = seen.labels, seen.before[0].argmax(axis=1)
-    return all(np.isin(labels, truth).mean() >= _COVERED for labels in given)
+    return all(is_labeled[labels].mean() >= PROMOTION.covered_share for labels in given)
 
 
-def _test(seen: Observations) -> Finding | None:
-    if seen.test is None:
+def _labels(seen: Observations) -> Finding | None:
+    """All labels of the new domain as one comparison, so that a few cannot outweigh many."""
+    pooled = Paired.pooled([seen.test, seen.left_out])
+    if not pooled or not (change := _change(pooled)):
         return None
-    images, truth = seen.test
-    before, after = (model.classifier.labels(images) for model in (seen.parent, seen.model))
-    return _change(seen, truth, before, after, is_new=True)
+    return dataclasses.replace(change, is_representative=_covers(seen, pooled.truth))
 
 
-def _earlier(seen: Observations) -> Finding | None:
-    if not seen.earlier_tests:
+def _lost_class(seen: Observations) -> Finding | None:
+    """Wins on a new class can hide the loss of an old one."""
+    if not (pooled := Paired.pooled([seen.test, seen.left_out])):
         return None
-    images, truth = map(np.concatenate, zip(*seen.earlier_tests, strict=True))
-    before, after = (model.classifier.labels(images) for model in (seen.parent, seen.model))
-    return _change(seen, truth, before, after, is_new=False)
+    lost = tuple(map(str, pooled.lost_classes({})))
+    return Finding(-len(lost), lost)
 
 
-def _left_out(seen: Observations) -> Finding | None:
-    if seen.left_out is None:
-        return None
-    (images, truth), after = seen.left_out
-    return _change(seen, truth, seen.parent.classifier.labels(images), after, is_new=True)
-
-
-_GIVE_LABELS = "Keep the parent in service, or give more shots of these classes"
+_GIVE_LABELS = "Give more shots of these classes"
 SOURCE = Check(
     "source",
     "Accuracy on held-out source images, where 0 is chance",
@@ -70,35 +63,43 @@ SOURCE = Check(
     0.2,
     "The model reads its own source badly",
     "Check the labels of these classes, or give more images of them",
-    uses_labels=True,
+    subject="labels",
 )
-TEST = Check(
-    "test",
-    "Change in accuracy on the new domain's test images",
-    _test,
+LABELS = Check(
+    "labels",
+    "Change in accuracy on all labels of the new domain",
+    _labels,
     _TOLERATED_LOSS,
     _TOLERATED_LOSS,
-    "The parent does better on the test images",
+    "The other model does better on the labeled images",
     _GIVE_LABELS,
-    uses_labels=True,
+    subject="labels",
 )
-EARLIER = Check(
+# They show where the labels came from, and decide nothing by themselves.
+TEST, LEFT_OUT = (
+    dataclasses.replace(LABELS, name=name, title=title, measure=measure, doubtful=-1, failed=None)
+    for name, title, measure in (
+        ("test", "The same, on the test images alone", lambda seen: _change(seen.test)),
+        ("left_out", "The same, on shots hidden in turn", lambda seen: _change(seen.left_out)),
+    )
+)
+LOST_CLASS = Check(
+    "lost_classes",
+    "Less 1 for each class that clearly loses most of its right answers",
+    _lost_class,
+    0,
+    None,
+    "The labels show a class lost",
+    "Check that no shot of a new class shows it, and give more shots of it",
+    subject="labels",
+)
+EARLIER: Check[Observations] = Check(
     "earlier",
     "Change in accuracy on labeled images of earlier domains",
-    _earlier,
+    lambda seen: _change(seen.earlier),
     _TOLERATED_LOSS,
     _TOLERATED_LOSS,
-    "The parent does better on earlier domains",
+    "The other model does better on earlier domains",
     "Check that no shot of a new class shows one of these, and add images of them to the target",
-    uses_labels=True,
-)
-LEFT_OUT = Check(
-    "left_out",
-    "Change in accuracy on shots whose labels were hidden in turn",
-    _left_out,
-    _TOLERATED_LOSS,
-    _TOLERATED_LOSS,
-    "The parent does better on shots that were left out",
-    _GIVE_LABELS,
-    uses_labels=True,
+    subject="past",
 )

@@ -38,6 +38,23 @@ def accuracies(
     return scores | {"by_class": recalls}
 
 
+def intervals(
+    predicted: np.ndarray, truth: np.ndarray, new_classes: Collection[str]
+) -> dict[str, Any]:
+    """The 90% interval of each of the `accuracies`, and the count of images behind it."""
+    right, is_new = predicted == truth, np.isin(truth, list(new_classes))
+    found, counts = {}, {}
+    for group, rows in {"all": is_new | True, "shared": ~is_new, "private": is_new}.items():
+        if count := int(rows.sum()):
+            samples = {
+                group: Sample.plain(count),
+                f"{group}_class_mean": Sample.by_class(truth[rows]),
+            }
+            for name, sample in samples.items():
+                found[name], counts[name] = sample.share(right[rows]).interval, count
+    return {"intervals": found, "counts": counts}
+
+
 def by_class(
     predicted: np.ndarray, truth: np.ndarray, classes: Sequence[str], sample: Sample | None = None
 ) -> dict[str, Any]:

@@ -1,31 +1,28 @@
-"""The adoption job: a first model from a user's own classifier, or from any model's answers."""
+"""`adopt`: a first model from a user's own classifier, or from any model's answers."""
 
 import dataclasses
-import shlex
 from typing import Any
 
 import numpy as np
 
 from cidatf import recipes
-from cidatf.checks.verdict import worst
-from cidatf.commands.job import Job, closing_lines
-from cidatf.config import AdoptConfig, CidaConfig
+from cidatf.checks.compare import Evidence
+from cidatf.checks.verdict import Verdict, stated
+from cidatf.commands.job import Job
+from cidatf.commands.shipping import Outcome, Work, closing_lines, ship
+from cidatf.commands.source import trained_source
+from cidatf.config.learning import AdoptConfig, CidaConfig
 from cidatf.data.answers import read_class_names, with_answers
-from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Domain, objects
 from cidatf.errors import InputError, some, warn
-from cidatf.features.forward import apply
-from cidatf.learn.adaptation.adopted import adopted_model
-from cidatf.learn.first_model import first_model
+from cidatf.learn.adopt import adopted_model, with_mended_labels
+from cidatf.learn.candidate import Candidate
 from cidatf.learn.inputs.class_texts import class_texts
 from cidatf.learn.inputs.foreign import Adoptee
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.start import Start
-from cidatf.learn.labeling.noisy import mended
 from cidatf.learn.profiling import profiled
-from cidatf.learn.training.supervised import supervised_stage
 from cidatf.model import reading
-from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
 from cidatf.reports.report import Subject
 from cidatf.results import Run
@@ -39,39 +36,32 @@ _WITHOUT_IMAGES = (
 
 def run_adopt(config: AdoptConfig) -> Run:
     names = read_class_names(config.class_names, config.data_dir)
-    job, run = (_by_answers if config.classifier is None else _as_it_is)(config, names)
-    lines = ["", *closing_lines(run)]
-    if run.metrics["export"]:
-        lines.append(f"Export   {run.metrics['export']}")
-    model = shlex.quote(str(run.output_dir))
-    lines.append(f"Next     cidatf cida --model={model} --target=NEW_IMAGES --output_dir=NEW_RUN")
-    job.say("\n".join(lines))
+    job, work = (_by_answers if config.classifier is None else _as_it_is)(config, names)
+    run = ship(job, work)
+    job.say("\n".join(["", *closing_lines(job, run)]))
     return run
 
 
-def _as_it_is(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Run]:
+def _as_it_is(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Work]:
     found = Adoptee.read(config, names)
     architecture, images = found.architecture, found.images
     nothing = Domain("", architecture.space.empty(), objects([]))
     origin = Source(architecture, images or nothing, nothing)
-    job = Job(config, "adopt", recipes.tuned(architecture.space.pretrained), origin, [])
+    job = Job.of(config, "adopt", recipes.tuned(architecture.space.pretrained), origin, [])
 
-    def work() -> dict[str, Any]:
+    def work() -> Outcome:
         job.say(found.describe())
-        job.announce(architecture.class_names)
         inputs = images.images if images else None
         model = adopted_model(architecture, inputs, found.imagined, job.session)
-        if found.doubt:
-            job.verdict = worst(job.verdict | {"level": "doubtful", "reasons": [found.doubt]})
         if images:
             model = profiled(model, images.images, job.session.rng("source profile"))
             _warn_of_unseen_classes(model, images)
-            job.show(Subject(None, model.classifier, images, None))
         else:
             warn(_WITHOUT_IMAGES)
-        return _saved(job, model, {"found": found.facts}, len(images or ()))
+        verdict = stated("doubtful", found.doubt) if found.doubt else stated("ok")
+        return _outcome(model, verdict, found.facts, images)
 
-    return job, job.run(work)
+    return job, work
 
 
 def _warn_of_unseen_classes(model: Model, images: Domain) -> None:
@@ -80,13 +70,17 @@ def _warn_of_unseen_classes(model: Model, images: Domain) -> None:
         warn(f"{images.origin} seems to hold no {some(unseen)}, so upgrades may forget those")
 
 
-def _saved(job: Job, model: Model, facts: dict[str, Any], count: int) -> dict[str, Any]:
-    job.facts |= {"images": {"source": count} if count else {}, **facts}
-    export = job.export(job.save(model, None, {"settings": {}, **job.standing}))
-    return {"method": "adopt", "classes": list(model.class_names), **facts, "export": export}
+def _outcome(
+    model: Model, verdict: Verdict, found: dict[str, Any], images: Domain | None
+) -> Outcome:
+    counts = {"source": len(images)} if images else {}
+    candidate = Candidate(model, facts={"images": counts, "found": found, "settings": {}})
+    metrics = {"method": "adopt", "classes": list(model.class_names), "found": found}
+    subject = Subject(None, model.classifier, images, None) if images else None
+    return Outcome(candidate, verdict, metrics, None, Evidence(images), images, subject)
 
 
-def _by_answers(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Run]:
+def _by_answers(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Work]:
     listed = reading.read(config, "images", config.images, None, labeled=False)
     options = config.renames, config.label_column, config.data_dir
     labeled, answers, names = with_answers(listed, config.predictions, names, *options)
@@ -105,35 +99,20 @@ def _by_answers(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Run]:
     texts = class_texts(config, source.architecture, names, {})
     given = np.stack([answers[name] for name in source.train.ids])
     recipe = recipes.tuned(source.architecture.space.pretrained)
-    job = Job(config, "adopt", recipe, source, [Domain("", given, source.train.ids)])
+    job = Job.of(config, "adopt", recipe, source, [Domain("", given, source.train.ids)])
 
-    def work() -> dict[str, Any]:
-        job.announce(names)
-        taught, changed = _with_mended_labels(job, source, given)
+    def work() -> Outcome:
+        taught, changed = with_mended_labels(source, given, job.session)
         job.say(
             f"The other images speak against {changed:,} of {len(given):,} predictions, which are "
             "corrected. Accuracy below is agreement with the predictions, right or wrong."
         )
-        model, held_out = first_model(job, taught, texts)
-        job.show(Subject(None, model.classifier, taught.train, None))
-        facts = {"found": {"corrected": changed, "agreement": held_out["held_out_accuracy"]}}
-        return _saved(job, model, facts, len(source.train) + len(source.held_out))
+        model, verdict, held_out = trained_source(job, taught, texts)
+        found = {"corrected": changed, "agreement": held_out["held_out_accuracy"]}
+        # Its labels were another model's answers, so true labels of these images are still fair.
+        model = model.remembering(marks=model.memory.marks[:0])
+        return _outcome(
+            model, verdict, found, source.train.joined(source.held_out).without_labels()
+        )
 
-    return job, job.run(work)
-
-
-def _with_mended_labels(job: Job, source: Source, given: np.ndarray) -> tuple[Source, int]:
-    """Without a backbone, a throwaway network first learns features from the labels as given."""
-    architecture, (images, labels) = source.architecture, source.labeled
-    judge = Classifier(architecture, job.session.rng("judge"))
-    if architecture.space.pretrained:
-        features = judge.embed(images)
-    else:
-        training = recipes.NOISY_SOURCE, Augmentation.named(job.session.augment), job.session
-        job.session.run(supervised_stage("judge", judge, source.labeled, *training))
-        features = apply(judge.encoder, images)
-    pseudo = mended(features, given)
-    names = objects(architecture.class_names)[pseudo.labels]
-    rows = np.sort(pseudo.most_confident(recipes.ADOPTION.confident_share))
-    train = dataclasses.replace(source.train, labels=names).take(rows)
-    return dataclasses.replace(source, train=train), int(np.sum(pseudo.labels != labels))
+    return job, work

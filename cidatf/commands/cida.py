@@ -1,161 +1,122 @@
-"""The CIDA job: train a source model, upgrade a model, or both."""
+"""`cida`: train a first model, upgrade a model, or both."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
-from cidatf.checks.check import Observations
-from cidatf.checks.scores import accuracies, predicted_names
-from cidatf.checks.verdict import OF_ADAPTATION
-from cidatf.commands.job import Job, closing_lines, image_counts
-from cidatf.config import CidaConfig
+from cidatf.checks.compare import Evidence, Incumbent, compare
+from cidatf.checks.estimates import Sample
+from cidatf.checks.scores import accuracies, intervals, predicted_names
+from cidatf.checks.verdict import stated, worst
+from cidatf.commands.job import Job
+from cidatf.commands.opening import open_parent
+from cidatf.commands.shipping import Outcome, closing_lines, save_early, ship
+from cidatf.commands.source import image_counts, trained_source
+from cidatf.config.learning import CidaConfig
 from cidatf.data.augmentation import Augmentation
-from cidatf.errors import some
-from cidatf.learn.adaptation.target import Target
-from cidatf.learn.cida.upgrade import Upgraded
-from cidatf.learn.finishing import finished
-from cidatf.learn.first_model import first_model
+from cidatf.data.photos import is_among
+from cidatf.learn.candidate import Candidate
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.upgrade import UpgradeData
+from cidatf.learn.training.strategy import on_chief, plainly
+from cidatf.learn.upgrade import CIDA, Findings, UpgradeMethod, upgrade
 from cidatf.model.model import Model
+from cidatf.model.predictor import Predictor
+from cidatf.reports.evaluation import upgrade_lines
 from cidatf.reports.report import Subject
-from cidatf.research.methods import UpgradeMethod, upgrade_method
 from cidatf.results import Run
 
 
-def run_cida(config: CidaConfig) -> Run:
-    method, data = upgrade_method(config), UpgradeData.read(config)
-    job = Job(config, "cida", data.recipe, data.origin, data.domains)
-    run = job.run(lambda: _work(config, method, data, job))
-    job.say(_summary(run, config.upgrades))
+def run_cida(config: CidaConfig, method: UpgradeMethod | None = None) -> Run:
+    """`method` takes the place of CIDA."""
+    parent = open_parent(config)
+    data = UpgradeData.read(config, parent.folder if parent else None)
+    origin = data.origin if isinstance(data.origin, Source) else parent
+    assert origin is not None
+    job = Job.of(config, "cida", data.recipe, origin, data.domains)
+    run = ship(job, lambda: _work(config, method or CIDA[config.recipe], data, job))
+    job.say("\n".join(["", *upgrade_lines(run.metrics, config.upgrades), *closing_lines(job, run)]))
     return run
 
 
-def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job) -> dict[str, Any]:
+def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job) -> Outcome:
     origin, name = data.origin, "_".join(filter(None, [config.extra_labels, config.method]))
     metrics: dict[str, Any] = {"method": name, "recipe": config.recipe, "seed": config.seed}
-    job.announce(data.class_names)
     if isinstance(origin, Source):
-        parent, metrics["source"] = first_model(job, origin, data.texts)
-    else:
-        parent = origin.model(config.precision)
-    result, facts = Upgraded(parent), {"settings": {"augment": config.augment}}
-    counts = image_counts(origin, target=data.unlabeled, shots=data.shots, reject=data.rejects)
-    job.facts |= {"upgrade": name, "images": counts, "new_classes": list(data.new_classes)}
-
-    def save() -> Model:
-        whole = result.model.with_texts(data.texts)
-        return job.save(whole, parent if config.upgrades else None, facts | job.standing)
-
-    target = data.target(parent) if config.upgrades else None
-    if target:
-        job.say(_describe(target))
-        result = method(parent, target, job.recipe, job.session)
-        model, metrics["disputed_shots"] = finished(
-            result.model, parent, target, data.shots, job.session, result.left_out
+        parent, verdict, metrics["source"] = trained_source(
+            job, origin, data.texts, config.precision
         )
-        result = dataclasses.replace(result, model=model)
+    else:
+        parent, verdict = origin.model(config.precision), stated("ok")
+    candidate, findings = Candidate(parent), None
+    if config.upgrades:
+        candidate, findings = upgrade(parent, data, method, job.session)
+        metrics["disputed_shots"] = findings.disputed
+    counts = image_counts(origin, target=data.unlabeled, shots=data.shots, reject=data.rejects)
+    facts = {"upgrade": name, "images": counts, "new_classes": list(data.new_classes)}
+    model = Model(plainly(candidate.model.predictor.in_float32), candidate.model.memory)
+    candidate = Candidate(
+        model, candidate.parent, facts | {"settings": {"augment": config.augment}}
+    )
     if data.tests_wait:
-        # The model is of use before the backbone has seen a large test.
-        so_far = job.verdict
-        untested = dataclasses.replace(data, test=None, source_test=None)
-        _judge(job, parent, result, target, untested)
-        save()
-        job.say(f"The model is saved in {job.folder.model}. Now it is scored.")
-        job.verdict, data = so_far, data.with_tests(config)
-    data = data.unscoring(result.told)
-    _judge(job, parent, result, target, data)
-    model = save()
-    before, after = parent.classifier, model.classifier
-    if shown := data.unlabeled or data.shots or data.rejects:
-        job.show(Subject(before, after, shown, data.test, result.pseudo_labeled))
-    elif isinstance(origin, Source):
-        job.show(Subject(None, after, origin.train, data.test))
+        if not job.folder.holds_sound_model():
+            on_chief(lambda: save_early(job, candidate))
+            job.say(f"The model is saved in {job.folder.model}. Now it is scored.")
+        data = data.with_tests(config)
+    data = data.unscoring(findings.result.told if findings else None)
+    evidence = _evidence(data, findings, job)
+    if findings:
+        verdict = worst(verdict, compare(model, Incumbent.of(parent), evidence))
     metrics |= {"classes": list(data.class_names), "new_classes": list(data.new_classes)}
-    metrics["absent_classes"] = list(result.absent)
-    if data.shots:
-        metrics["shots"] = data.shots.ids.tolist()
-    moments = {"before": before, "after": after}
+    metrics["absent_classes"] = list(findings.result.absent) if findings else []
+    metrics |= {"shots": data.shots.ids.tolist()} if data.shots else {}
+    metrics |= _scores(data, {"before": parent.predictor, "after": model.predictor})
+    against = job.ancestry.key if job.parent else None
+    subject = _subject(data, parent, model, findings)
+    return Outcome(candidate, verdict, metrics, against, evidence, evidence.images, subject)
+
+
+def _evidence(data: UpgradeData, findings: Findings | None, job: Job) -> Evidence:
+    held_out = (data.origin.held_out or None) if isinstance(data.origin, Source) else None
+    if findings is None:
+        return Evidence(test=data.test or held_out, earlier=[*filter(None, [data.source_test])])
+    images = data.unlabeled
+    if images and data.shots and is_among(images.images, data.shots.images).all():
+        images = None
+    earlier = [*filter(None, [data.source_test or held_out])]
+    augmentation = Augmentation.named(job.session.augment).mild()
+    return Evidence(images, augmentation, data.test, earlier, findings.left_out)
+
+
+def _subject(
+    data: UpgradeData, parent: Model, model: Model, findings: Findings | None
+) -> Subject | None:
+    if findings and (shown := data.unlabeled or data.shots or data.rejects):
+        pseudo_labeled = findings.result.pseudo_labeled
+        return Subject(parent.classifier, model.classifier, shown, data.test, pseudo_labeled)
+    if isinstance(data.origin, Source):
+        return Subject(None, model.classifier, data.origin.train, data.test)
+    return None
+
+
+def _scores(data: UpgradeData, moments: dict[str, Predictor]) -> dict[str, Any]:
+    scores: dict[str, Any] = {}
     if test := data.test:
-        metrics["test"] = {"images": len(test), "images_of_other_classes": data.unscored}
-        for moment, scored in moments.items():
-            predicted, truth = predicted_names(scored, test.images), test.required_labels()
-            scores = accuracies(predicted, truth, data.class_names, data.new_classes)
-            metrics["test"][moment] = scores
+        scores["test"] = {"images": len(test), "images_of_other_classes": data.unscored}
+        for moment, each in moments.items():
+            scored = predicted_names(each.classifier, test.images), test.required_labels()
+            scores["test"][moment] = accuracies(*scored, data.class_names, data.new_classes)
+            scores["test"][moment] |= intervals(*scored, data.new_classes)
     if test := data.source_test:
-        metrics["source_test"] = {
-            moment: float((predicted_names(scored, test.images) == test.labels).mean())
-            for moment, scored in moments.items()
-        }
+        scores["source_test"] = {"images": len(test), "intervals": {}}
+        for moment, each in moments.items():
+            right = predicted_names(each.classifier, test.images) == test.labels
+            share = Sample.plain(len(test)).share(right)
+            scores["source_test"][moment] = share.value
+            scores["source_test"]["intervals"][moment] = share.interval
     if data.junk:
-        metrics["junk"] = {
-            moment: float(
-                np.mean(
-                    each.predictor.judge(data.junk.images)[1] > each.predictor.unknown.threshold
-                )
-            )
-            for moment, each in (("before", parent), ("after", model))
+        scores["junk"] = {
+            moment: float(np.mean(each.judge(data.junk.images)[1] > each.unknown.threshold))
+            for moment, each in moments.items()
         }
-    return metrics | {"export": job.export(model)}
-
-
-def _describe(target: Target) -> str:
-    images, shots = (
-        len(rows) - len(target.described) for rows in (target.images, target.shot_rows)
-    )
-    new = f"new classes: {some(target.new_classes, 100)}" if target.new_classes else "no new class"
-    return f"Target: {images:,} distinct images, {shots} of them shots; {new}."
-
-
-def _judge(
-    job: Job, parent: Model, result: Upgraded, target: Target | None, data: UpgradeData
-) -> None:
-    if target is None:
-        return
-    names, origin = data.class_names, data.origin
-    earlier = data.source_test or (origin.held_out if isinstance(origin, Source) else None)
-    left_out = None
-    if result.left_out:
-        picks, given = result.left_out
-        left_out = (target.images[target.shot_rows[picks]], target.shot_labels[picks]), given
-    images = Observations.sample(target.images, len(names), job.session.rng("health"))
-    seen = Observations(
-        result.model,
-        parent,
-        None if target.only_shots else images,
-        Augmentation.named(job.session.augment).mild(),
-        data.test.labeled_by(names) if data.test else None,
-        [earlier.labeled_by(names)] if earlier else [],
-        left_out,
-    )
-    job.judge(OF_ADAPTATION, seen)
-
-
-def _summary(run: Run, upgraded: bool) -> str:
-    lines, moments = [""], ("before", "after") if upgraded else ("after",)
-    if run.metrics["method"] != "cida":
-        lines.append(f"Method   {run.metrics['method']}")
-    if test := run.metrics.get("test"):
-        title = f"Accuracy on {test['images']:,} test images"
-        lines.append(f"{title:<32}" + ("  before   after" if upgraded else ""))
-        rows = {
-            "all": "all classes (ALL)",
-            "shared": "known classes",
-            "private": "new classes (PRIV)",
-            "all_class_mean": "ALL, mean over classes",
-            "private_class_mean": "PRIV, mean over classes",
-        }
-        for group, name in rows.items():
-            if test["after"][group] is not None:
-                lines.append(f"  {name:<30}" + "".join(f"{test[m][group]:8.1%}" for m in moments))
-        if others := test["images_of_other_classes"]:
-            lines.append(f"  not scored: {others:,} images of classes that the model lacks")
-        lines.append("")
-    if kept := run.metrics.get("source_test"):
-        shares = "".join(f"{kept[moment]:8.1%}" for moment in moments)
-        lines += [f"{'Accuracy on --source_test':<32}{shares}", ""]
-    lines += closing_lines(run)
-    if run.metrics["export"]:
-        lines.append(f"Export   {run.metrics['export']}")
-    return "\n".join(lines)
+    return scores

@@ -1,4 +1,4 @@
-"""The discovery job: one typical image of each unknown group, ready to be named."""
+"""`discover`: one typical image of each unknown group, ready to be named."""
 
 from pathlib import Path
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from cidatf import recipes
 from cidatf.commands.monitor import Progress
+from cidatf.commands.opening import open_to_look
 from cidatf.commands.picks_folder import PicksFolder
 from cidatf.commands.sampling import distinct_sample
-from cidatf.config import DiscoverConfig
+from cidatf.config.using import DiscoverConfig
 from cidatf.data.domain import Domain
 from cidatf.learn.adaptation.inversion import face_domain
 from cidatf.learn.adaptation.target import Target
@@ -28,7 +29,7 @@ _SHEET = 23
 
 def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
     output = PicksFolder(Path(config.output_dir))
-    model = reading.open_folder(config.model, config.pixel_range)
+    model = open_to_look(config.model, config.pixel_range)
     listed = reading.read(config, "images", config.images, model.architecture, labeled=False)
     described, texts = given_descriptions(config, model.architecture.class_names), None
     if described:

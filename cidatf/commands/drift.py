@@ -1,4 +1,4 @@
-"""The drift job: whether batches of images still look like what a model knows."""
+"""`drift`: whether batches of images still look like what a model knows."""
 
 import os
 import shlex
@@ -9,8 +9,10 @@ import numpy as np
 
 from cidatf.checks.check import Finding, Unmeasured
 from cidatf.checks.drift import CLASS_SHARES, DRIFT_CHECKS, SHIFTED, Batch, alarms_of, examine
+from cidatf.commands.opening import open_to_look
 from cidatf.commands.sampling import distinct_sample
-from cidatf.config import Data, DriftConfig, is_path
+from cidatf.config.using import DriftConfig
+from cidatf.config.values import Data, is_path
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, some
 from cidatf.model import reading
@@ -28,7 +30,7 @@ def run_drift(config: DriftConfig) -> dict[str, Any]:
     record, page = (Path(config.output_dir, f"drift.{kind}") for kind in ("json", "html"))
     marks = {record: '"needs_action": ', page: f"<title>{_TITLE}</title>"}
     refuse_foreign(path for path, mark in marks.items() if is_taken(path) and not bears(path, mark))
-    folder = reading.open_folder(config.model, config.pixel_range)
+    folder = open_to_look(config.model, config.pixel_range)
     listed = [
         reading.read(config, "images", data, folder.architecture, labeled=False)
         for data in config.batches

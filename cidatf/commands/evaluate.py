@@ -1,4 +1,4 @@
-"""The evaluation job: a model's accuracy with its interval, beside its parent's or another's."""
+"""`evaluate`: a model's accuracy with its interval, beside its parent's or another's."""
 
 import os
 from pathlib import Path
@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from cidatf.checks.estimates import Sample, ranking
+from cidatf.checks.estimates import Answers, Sample, ranking
 from cidatf.checks.scores import by_class, calibration_error, predicted_names
+from cidatf.commands.opening import open_to_look
 from cidatf.commands.predict import classify
-from cidatf.config import EvaluateConfig, is_path
+from cidatf.config.using import EvaluateConfig
 from cidatf.data import sheets
 from cidatf.data.domain import Domain
-from cidatf.data.location import locate
 from cidatf.data.names import JUNK, check_spellings
-from cidatf.data.photos import short_marks
-from cidatf.errors import some, warn
+from cidatf.data.photos import is_marked
+from cidatf.errors import InputError, warn
 from cidatf.features.preparation import Preparer
 from cidatf.model import reading
 from cidatf.model.folder import ModelFolder
@@ -24,37 +24,42 @@ from cidatf.storage.atomic import write_json
 
 
 def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
-    model = reading.open_folder(config.model, config.pixel_range)
-    other = config.against and reading.open_folder(config.against, config.pixel_range, "against")
+    model = open_to_look(config.model, config.pixel_range)
+    other = config.against and open_to_look(config.against, config.pixel_range, "against")
     names = model.architecture.class_names
     test = reading.read(config, "test", config.test, model.architecture, labeled=True)
     check_spellings(
         [*names, *(other.architecture.class_names if other else ()), *test.class_names()]
     )
     test.only(names)
-    test, predictions = classify(model.predictor(), test, config)
-    sample, folder_size = _sample(config, test)
+    answers, folder_size = _drawn(config, test)
+    fair, learnt = _unlearnt(test, [model, other] if other else [model], config)
+    answers = answers.take(np.isin(test.ids, fair.ids))
+    test, predictions = classify(model.predictor(), fair, config)
+    sample = answers.labeled
     predicted, truth = np.array(predictions.labels, object), test.required_labels()
     known, right = test.positions(names) >= 0, predicted == truth
     scores: dict[str, Any] = {
         "images": int(known.sum()),
         "images_of_other_classes": int((~known).sum()),
-        "model": by_class(predicted[known], truth[known], names, sample.take(known)),
+        "model": by_class(predicted[known], truth[known], names, sample.take(known))
+        | {"interval": answers.take(known).share(right[known]).interval},
         "parent": _parent_scores(model, test.take(known), sample.take(known), config),
         "calibration_error": calibration_error(
             predictions.confidences[known], right[known], sample.weights[known]
         ),
         "false_alarms": sample.take(known).share(predictions.is_unknown[known]).value,
         "others_flagged": None if known.all() else float(predictions.is_unknown[~known].mean()),
-        "shots_among_images": _shots_among(test, [model, other] if other else [model], config),
+        "shots_among_images": learnt,
         "audit": None,
         "against": None,
     }
     real = truth != JUNK
     if folder_size:
-        whole = sample.take(real).share(right[real])
+        whole = answers.take(real).share(right[real])
         scores["audit"] = {
             "images": folder_size,
+            "blanks": answers.blanks,
             "accuracy": whole.value,
             "interval": whole.interval,
         }
@@ -63,7 +68,7 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
         either = known | (test.positions(other.architecture.class_names) >= 0)
         rows = real if folder_size else either
         scores["against"] = {"model": os.fspath(config.against or "")}
-        scores["against"] |= _compared(sample.take(rows), right[rows], theirs[rows])
+        scores["against"] |= _compared(answers.take(rows), right[rows], theirs[rows])
     if config.output:
         write_json(Path(config.output), scores)
     if not config.quiet:
@@ -71,17 +76,21 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
     return scores
 
 
-def _sample(config: EvaluateConfig, test: Domain) -> tuple[Sample, int | None]:
+def _drawn(config: EvaluateConfig, test: Domain) -> tuple[Answers, int | None]:
     """How the images were drawn and, for an audit, from how many."""
-    file = Path(locate("test", config.test, config.data_dir).name if is_path(config.test) else "")
-    if file.is_file() and sheets.is_sheet(file):
-        if strata := sheets.read_strata(file, test):
-            return Sample.stratified(*strata), int(strata[1].sum())
+    if sheet := sheets.sheet_at("test", config.test, config.data_dir):
+        if strata := sheets.read_strata(sheet, test):
+            return Answers.stratified(*strata), int(strata[1].sum())
+        if sheets.read_disputes(sheet, test):
+            raise InputError(
+                f"{test.origin} holds only images on which two models differ, and says nothing of "
+                "accuracy. It is for `cidatf promote`; `cidatf review --audit` draws a fair sample"
+            )
         warn(
             f"{test.origin} was picked to teach a model, and is no fair sample of its folder; "
             "`cidatf review --audit` draws one"
         )
-    return Sample.plain(len(test)), None
+    return Answers.plain(len(test)), None
 
 
 def _parent_scores(model: ModelFolder, test: Domain, sample: Sample, config: EvaluateConfig) -> Any:
@@ -93,7 +102,7 @@ def _parent_scores(model: ModelFolder, test: Domain, sample: Sample, config: Eva
     return by_class(predicted, test.required_labels(), model.architecture.class_names, sample)
 
 
-def _compared(sample: Sample, ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:
+def _compared(sample: Answers, ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:
     own, other, gain = sample.share(ours), sample.share(theirs), sample.difference(ours, theirs)
     return {
         "images": len(ours),
@@ -107,17 +116,22 @@ def _compared(sample: Sample, ours: np.ndarray, theirs: np.ndarray) -> dict[str,
     }
 
 
-def _shots_among(test: Domain, models: list[ModelFolder], config: EvaluateConfig) -> list[str]:
-    """Warns of the images that a model was given with their labels."""
-    is_shot = np.zeros(len(test), bool)
-    for model in models:
-        if len(marks := model.marks):
-            chunks = Preparer(model.architecture.space, config).chunks(test)
-            prepared = np.concatenate([short_marks(chunk) for chunk in chunks])
-            is_shot |= np.isin(prepared, marks) | np.isin(short_marks(test.images), marks)
-    if len(found := test.ids[is_shot]):
-        warn(
-            f"{len(found):,} of the {len(test):,} test images served as shots, so the scores "
-            f"flatter the model that was trained on them: {some(found, 3)}"
+def _unlearnt(
+    test: Domain, models: list[ModelFolder], config: EvaluateConfig
+) -> tuple[Domain, list[str]]:
+    """The readable images that no model was given with their labels, and the ids of those."""
+    preparer = Preparer(models[0].architecture.space, config)
+    (readable,) = preparer.admit(test)
+    assert readable is not None
+    is_learnt = np.zeros(len(readable), bool)
+    for model in (model for model in models if len(model.marks)):
+        preparer = Preparer(model.architecture.space, config)
+        parts = [is_marked(part, model.marks) for part in preparer.parts(readable)]
+        is_learnt |= np.concatenate(parts)
+    fair, learnt = reading.without_learnt(readable, is_learnt)
+    if not fair or not (fair.positions(models[0].architecture.class_names) >= 0).any():
+        raise InputError(
+            f"{test.origin}: every image that could be scored was trained on with its label; "
+            "give other images, or draw some with `cidatf review --audit`"
         )
-    return found.tolist()
+    return fair, learnt

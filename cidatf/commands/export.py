@@ -1,27 +1,30 @@
-"""The export job: a finished run's next exports, without training."""
+"""`export`: a finished run's next exports, without training."""
 
 from pathlib import Path
 
-from cidatf.config import FORMATS, ExportConfig
-from cidatf.learn.f2l import storage as sequence_state
-from cidatf.model.folder import ModelFolder
-from cidatf.service.folder import GENERALIST, SPECIALIST, ExportFolder
+from cidatf.commands.opening import open_model
+from cidatf.commands.standing import promote_command, record_decision
+from cidatf.config.using import ExportConfig
+from cidatf.config.values import FORMATS
+from cidatf.errors import HeldError
+from cidatf.reports.commands import command
+from cidatf.results import HELD
 from cidatf.service.formats import portable
+from cidatf.service.gate import Grounds, promote
 
 
 def run_export(config: ExportConfig) -> list[Path]:
     portable.require_extra(config.format)
-    model = ModelFolder(config.model)
-    model.require_sound(config.force)
-    folder = ExportFolder(config.export_dir, model.lineage)
-    return list(export_roles(model, folder, kind=config.format).values())
-
-
-def export_roles(
-    model: ModelFolder, folder: ExportFolder, require: str = "doubtful", kind: str = FORMATS[0]
-) -> dict[str, Path]:
-    """The new versions by role, which for a CIDA model is ""."""
-    models = {"": model.model()}
-    if sequence_state.is_sequence(model):
-        models = {GENERALIST: models[""], SPECIALIST: model.model(part="specialist")}
-    return {r: folder.add(each, model.lineage, r, require, kind) for r, each in models.items()}
+    model = open_model(config.model)
+    folder, lineage = model.serving_folder(config.export_dir), model.folder.lineage
+    folder.require_own(lineage)
+    grounds = Grounds(config.force, is_cleared=model.is_cleared)
+    decision = promote(folder, model.folder, grounds, config.format)
+    if decision.objections:
+        way_out = promote_command(config.model, folder, lineage, labels="LABELED_IMAGES")
+        if folder.has_had(lineage.key):
+            way_out = command("rollback", model=folder.path, to="VERSION")
+        raise HeldError(f"the model is held. {' '.join(decision.objections)}\nNext: {way_out}")
+    if model.service.get("status") == HELD and config.format == FORMATS[0]:
+        record_decision(model, folder, decision)
+    return list(decision.exports.values())

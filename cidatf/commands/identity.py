@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cidatf import plugins
-from cidatf.config import DATA_FLAGS, SET_BY_SEARCH, JobConfig, TuneConfig, is_path
+from cidatf.config.experiments import TuneConfig
+from cidatf.config.learning import JobConfig
+from cidatf.config.values import DATA_FLAGS, SET_BY_SEARCH, is_path
 from cidatf.data.domain import Domain
 from cidatf.data.photos import content
 from cidatf.model.lineage import short_hash

@@ -2,28 +2,39 @@
 
 from pathlib import Path
 
-from cidatf.config import PathLike, PredictConfig, ReadingConfig
+from cidatf.commands.opening import has_model_copy, open_model
+from cidatf.config.shared import ReadingConfig
+from cidatf.config.using import LoadConfig, PredictConfig
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError
 from cidatf.features.preparation import Preparer
 from cidatf.model import reading
 from cidatf.model.predictor import Predictor
 from cidatf.results import Predictions
+from cidatf.service.folder import SPECIALIST, version_at
+from cidatf.service.formats.exported import classify_by_export
 from cidatf.storage.atomic import write_text
 
 
-def open_model(run: PathLike, specialist: bool, pixel_range: str | None) -> Predictor:
-    folder = reading.open_folder(run, pixel_range)
-    if specialist and not folder.has("specialist"):
-        raise InputError(f"--specialist: {str(folder.path)!r} is a CIDA model, which has none")
-    return folder.predictor("specialist" if specialist else "weights")
+def run_load(config: LoadConfig) -> Predictor:
+    opened = open_model(config.model, config.pixel_range)
+    opened.usable(config.force or opened.folder.lineage.last.get("forced", False))
+    opened.warn_unless_sound()
+    names_it = opened.version is not None and opened.version.channel.startswith(SPECIALIST)
+    if config.specialist and not opened.folder.has(SPECIALIST):
+        raise InputError(f"--specialist: {config.model!r} is a CIDA model, which has none")
+    return opened.folder.predictor(SPECIALIST if config.specialist or names_it else "weights")
 
 
 def run_predict(config: PredictConfig) -> Predictions:
-    model = open_model(config.model, config.specialist, config.pixel_range)
-    architecture = model.classifier.architecture
-    images = reading.read(config, "images", config.images, architecture, labeled=False)
-    _, predictions = classify(model, images, config)
+    if (version := version_at(config.model)) and not (has_model_copy(version) or config.specialist):
+        images = reading.read(config, "images", config.images, None, labeled=False)
+        predictions = classify_by_export(version, images, reading.stated_range(config.pixel_range))
+    else:
+        model = run_load(config)
+        architecture = model.classifier.architecture
+        images = reading.read(config, "images", config.images, architecture, labeled=False)
+        _, predictions = classify(model, images, config)
     if config.output:
         write_text(Path(config.output), predictions.to_csv(config.top_k))
     return predictions

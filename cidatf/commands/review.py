@@ -1,30 +1,29 @@
-"""The review job: pick the images whose labels are worth a person's time, and ask for them."""
+"""`review`: pick the images whose labels are worth a person's time, and ask for them."""
 
 import dataclasses
-import os
-import shlex
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from cidatf import recipes
 from cidatf.commands.monitor import Progress
+from cidatf.commands.opening import open_to_look
 from cidatf.commands.predict import classify
 from cidatf.commands.sampling import distinct_sample
 from cidatf.commands.sheet_folder import SheetFolder
-from cidatf.config import ReviewConfig, is_path
+from cidatf.config.using import ReviewConfig
+from cidatf.config.values import is_path
 from cidatf.data.domain import Domain
 from cidatf.data.names import check_spellings
 from cidatf.data.photos import distinct, is_among
-from cidatf.data.sheets import SheetRow, sheet_text, without_junk
-from cidatf.errors import InputError
+from cidatf.data.sheets import Stratum, sheet_text, without_junk
+from cidatf.errors import InputError, warn
 from cidatf.features.preparation import Preparer
 from cidatf.learn.adaptation.inversion import face_domain
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.confidence import Neighbourhoods
 from cidatf.learn.finishing import disputed_labels
-from cidatf.learn.inputs.shots import check_shots, warn_of_slips
+from cidatf.learn.inputs.shots import check_shots, slips
 from cidatf.learn.labeling import picks
 from cidatf.learn.labeling.evidence import ABSTAINS
 from cidatf.learn.labeling.labelers import pseudo_label
@@ -32,6 +31,7 @@ from cidatf.learn.training.stages import Session
 from cidatf.model import reading
 from cidatf.model.model import Model
 from cidatf.recipes import REVIEW
+from cidatf.reports.commands import command
 from cidatf.reports.review import Questions, review_page
 from cidatf.storage.atomic import write_text
 
@@ -39,7 +39,7 @@ from cidatf.storage.atomic import write_text
 def run_review(config: ReviewConfig) -> Path:
     output = SheetFolder(Path(config.output_dir))
     output.require_free(config.overwrite)
-    folder = reading.open_folder(config.model, config.pixel_range)
+    folder = open_to_look(config.model, config.pixel_range)
     architecture = folder.architecture
     listed = reading.read(config, "images", config.images, architecture, labeled=False)
     earlier = None
@@ -51,11 +51,13 @@ def run_review(config: ReviewConfig) -> Path:
     else:
         questions = _lessons(config, folder.model(), listed, earlier, session)
     span = architecture.preprocessing.pixel_range
-    paths = [output.path_of(image, span) for image in questions.images.pictures[questions.picks]]
-    rows = list(map(SheetRow, paths, [""] * len(paths), questions.guesses, questions.strata))
+    picked = zip(
+        questions.images.pictures[questions.picks], questions.guesses, questions.strata, strict=True
+    )
+    rows = [output.row_of(image, span, "", guess, stratum) for image, guess, stratum in picked]
     if earlier:
         carried = zip(earlier.images, earlier.required_labels(), strict=True)
-        rows += [SheetRow(output.path_of(image, span), label) for image, label in carried]
+        rows += [output.row_of(image, span, label) for image, label in carried]
     write_text(output.page, review_page(questions, rows))
     write_text(output.sheet, sheet_text(rows))
     session.monitor.say(
@@ -77,8 +79,9 @@ def _lessons(
     new = tuple(n for n in (shots.class_names() if shots else ()) if n not in model.class_names)
     names = (*model.class_names, *new)
     check_spellings(names)
-    warn_of_slips(new, list(model.class_names))
     if shots:
+        for slip in slips(new, model.class_names, shots.required_labels()):
+            warn(f"{shots.origin}: {slip}, which `cidatf cida` will refuse")
         check_shots(shots, junk)
     images = shots.joined(images) if shots else images
     images = images.take(~is_among(images.images, junk.images)) if junk else images
@@ -115,7 +118,7 @@ def _lessons(
 def _audit(config: ReviewConfig, model: Model, listed: Domain, session: Session) -> Questions:
     """A random sample, from groups that make its estimates more precise."""
     rng, names = session.rng("audit"), list(model.class_names)
-    other = config.against and reading.open_folder(config.against, config.pixel_range, "against")
+    other = config.against and open_to_look(config.against, config.pixel_range, "against")
     sample = listed.take(np.sort(rng.permutation(len(listed))[: REVIEW.most_images]))
     images, answers = classify(model.predictor, sample, config)
     scores, count = answers.probabilities, min(config.budget or REVIEW.audited, len(images))
@@ -135,18 +138,16 @@ def _audit(config: ReviewConfig, model: Model, listed: Domain, session: Session)
     else:
         rows, groups = picks.audit_by_confidence(answers.confidences, count, rng)
     sizes = np.round(np.bincount(groups) * len(listed) / len(sample)).astype(int)
-    strata = [(int(group) + 1, int(sizes[group])) for group in groups[rows]]
+    drawn = np.bincount(groups[rows])
+    strata = [Stratum(int(g) + 1, int(sizes[g]), int(drawn[g])) for g in groups[rows]]
     never = np.zeros(len(rows), bool)
     return Questions(images, names, rows, scores, never, never, rows[:0], strata)
 
 
 def _next_command(config: ReviewConfig, output: SheetFolder) -> str:
     place = Path(config.data_dir or "", config.images) if is_path(config.images) else "IMAGES"
-    flags: dict[str, Any]
-    command, flags = "cida", {"target": place, "shots": output.sheet, "output_dir": "NEW_RUN"}
     if config.audit:
-        command, flags = "evaluate", {"test": output.sheet, "against": config.against}
-    given = {"model": config.model, **flags}.items()
-    return " ".join(
-        ["cidatf", command, *(f"--{n}={shlex.quote(os.fspath(v))}" for n, v in given if v)]
+        return command("evaluate", model=config.model, test=output.sheet, against=config.against)
+    return command(
+        "cida", model=config.model, target=place, shots=output.sheet, output_dir="NEW_RUN"
     )

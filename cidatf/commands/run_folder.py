@@ -8,13 +8,15 @@ from typing import Any
 
 import filelock
 
+from cidatf.commands.sheet_folder import SheetFolder
 from cidatf.errors import InputError
-from cidatf.model.manifest import MANIFEST
+from cidatf.model.manifest import MANIFEST, METRICS
+from cidatf.results import IN_SERVICE
 from cidatf.storage.atomic import read_record, sweep, write_json, write_text
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 
 REPORT = "report.html"
-_LOCK = ".lock"
+_LOCK, _FAILED = ".lock", "failed"
 _MODEL_FILES = {
     *(f"{part}.npz" for part in ("weights", "prototypes", "sketches", "parent", "texts")),
     *(f"{part}.npz" for part in ("specialist", "memory", "source", "discriminator")),
@@ -23,7 +25,7 @@ _MODEL_FILES = {
 }
 # What each of a run's own files holds.
 _MARKS = {
-    "metrics.json": ['"fingerprint": '],
+    METRICS: ['"fingerprint": '],
     "flags.cfg": ["--output_dir=", "--export=", "--force="],
     REPORT: ['<section id="verdict"'],
 }
@@ -44,7 +46,7 @@ class RunFolder:
         self.report = path / REPORT
         self.logs = path / "logs"
         self.checkpoints = path / "unfinished"
-        self._metrics = path / "metrics.json"
+        self._metrics = path / METRICS
         self._started = self.checkpoints / "fingerprint"
 
     @contextlib.contextmanager
@@ -60,6 +62,19 @@ class RunFolder:
         with lock:
             yield
 
+    def holds_sound_model(self) -> bool:
+        """Whether a finished run lies here whose verdict was not 'failed'."""
+        metrics = read_record(self._metrics)
+        is_cleared = metrics.get("service", {}).get("status") == IN_SERVICE
+        level = metrics.get("verdict", {}).get("level")
+        return self.model.is_dir() and (is_cleared or level in ("ok", "doubtful"))
+
+    def for_failure(self) -> "RunFolder":
+        """Where a run that fails is saved. It never takes the place of a sound one."""
+        return (
+            RunFolder(self.path / _FAILED, self.fingerprint) if self.holds_sound_model() else self
+        )
+
     def finished(self) -> dict[str, Any] | None:
         """The metrics, if this very run has finished here."""
         metrics = read_record(self._metrics)
@@ -68,7 +83,9 @@ class RunFolder:
 
     def start(self, overwrite: bool) -> bool:
         """Claims the folder, and returns whether it holds this run's own checkpoints."""
-        refuse_foreign(self._foreign())
+        for folder in {self, self.for_failure() if overwrite else self}:
+            refuse_foreign(folder._foreign())
+            SheetFolder.of_comparison(folder.path).require_free(overwrite=True)
         sweep(self.path)
         started = self._started.read_text(errors="replace") if self._started.is_file() else None
         if started and started.strip() == self.fingerprint:
@@ -111,15 +128,16 @@ class RunFolder:
             self.checkpoints.rmdir()
 
     def retract(self) -> None:
-        """Withdraws an earlier run's metrics, before its model is replaced."""
+        """Withdraws all that an earlier run said of its model, before that is replaced."""
         self._metrics.unlink(missing_ok=True)
+        self.report.unlink(missing_ok=True)
+        SheetFolder.of_comparison(self.path).clear()
 
     def finish(self, flags: str, metrics: dict[str, Any]) -> dict[str, Any]:
         # As a repeated run would read them, with lists for tuples.
         metrics = json.loads(json.dumps({**metrics, "fingerprint": self.fingerprint}))
         write_text(self.path / "flags.cfg", flags)
         self.record(metrics)
-        self.discard_checkpoints()
         return metrics
 
     def record(self, metrics: dict[str, Any]) -> None:

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from cidatf.config import ReadingConfig
+from cidatf.commands.sheet_folder import SheetFolder
+from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct
 from cidatf.errors import InputError
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import InputSpace
 from cidatf.learn.training.stages import Session
+from cidatf.model import reading
+from cidatf.model.folder import ModelFolder
 
 
 def distinct_sample(
@@ -26,3 +29,13 @@ def distinct_sample(
     if len(images) < fewest:
         raise InputError(f"{images.origin} needs at least {fewest} distinct images")
     return images
+
+
+def images_of_sheet(model: ModelFolder) -> Domain | None:
+    """Prepared, those of its run's compare.csv, if that and its images are still there."""
+    config, sheet = ReadingConfig(quiet=True), SheetFolder.of_comparison(model.path.parent).sheet
+    try:
+        listed = reading.read(config, "model", sheet, model.architecture, labeled=False)
+        return Preparer(model.architecture.space, config)(listed)[0]
+    except InputError:
+        return None

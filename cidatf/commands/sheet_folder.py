@@ -1,13 +1,14 @@
-"""The folder of `review`. Once a person has written in its sheet, the sheet is theirs."""
+"""A sheet and its page. Once a person has written in its sheet, the sheet is theirs."""
 
 from pathlib import Path
 
 import numpy as np
 
 from cidatf.data.files import picture_of, pixels_of
+from cidatf.data.lists import checksum
 from cidatf.data.photos import digest
 from cidatf.data.ranges import PixelRange
-from cidatf.data.sheets import is_listable
+from cidatf.data.sheets import Disputed, SheetRow, Stratum, is_listable
 from cidatf.errors import InputError
 from cidatf.storage.atomic import file_digest, replacing
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
@@ -16,9 +17,12 @@ _PAGE_MARK = '<meta name="cidatf-sheet"'
 
 
 class SheetFolder:
-    def __init__(self, path: Path) -> None:
-        self.sheet, self.page = path / "labels.csv", path / "review.html"
-        self._copies = path / "images"
+    def __init__(self, path: Path, sheet: str = "labels.csv", page: str = "review.html") -> None:
+        self.sheet, self.page, self._copies = path / sheet, path / page, path / "images"
+
+    @classmethod
+    def of_comparison(cls, run: Path) -> "SheetFolder":
+        return cls(run, "compare.csv", "compare.html")
 
     def require_free(self, overwrite: bool) -> None:
         is_blank = self.sheet.is_file() and bears(self.page, file_digest(self.sheet))
@@ -30,8 +34,21 @@ class SheetFolder:
                 "choose another folder, or pass --overwrite"
             )
 
-    def path_of(self, image: Path | np.ndarray, pixel_range: PixelRange | None) -> str:
-        """Absolute, since a browser saves the sheet elsewhere. An array gets a file here."""
+    def clear(self) -> None:
+        """Removes a sheet in which nobody has written, and its page."""
+        self.require_free(overwrite=True)
+        self.sheet.unlink(missing_ok=True)
+        self.page.unlink(missing_ok=True)
+
+    def row_of(
+        self,
+        image: Path | np.ndarray,
+        pixel_range: PixelRange | None,
+        label: str = "",
+        guess: str = "",
+        drawn_from: Stratum | Disputed | None = None,
+    ) -> SheetRow:
+        """With an absolute path, as a browser saves the sheet elsewhere. An array gets a file."""
         if not is_listable(image):
             copy = self._copies / f"{digest(image).hex()[:16]}.png"
             if not copy.exists():
@@ -39,4 +56,4 @@ class SheetFolder:
                     picture_of(pixels_of(image, pixel_range)).save(draft)
             image = copy
         assert isinstance(image, Path)
-        return str(image.absolute())
+        return SheetRow(str(image.absolute()), label, guess, drawn_from, checksum(image))

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import softmax
 
 from cidatf import limits
-from cidatf.config import PathLike, is_path
+from cidatf.config.values import PathLike, is_path
 from cidatf.data import columns, lists
 from cidatf.data.domain import Domain, objects
 from cidatf.data.names import JUNK, check_spellings, class_name, respelled

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from cidatf.config import AUGMENTATIONS
+from cidatf.config.values import AUGMENTATIONS
 from cidatf.recipes import AUGMENTATION
 
 FOR_PHOTOS = ("flip", "rotate", "jitter")

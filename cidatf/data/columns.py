@@ -20,6 +20,7 @@ _DESCRIPTIONS = ("description", "descriptions", "text", "prompt", "caption", "de
 _NO_LABELS = (
     *("confidence", "score", "unknown", "split", "set", "subset", "fold", "id", "index"),
     *("width", "height", "size", "date", "notes", "comment", "annotator", "guess", "drawnfrom"),
+    "checksum",
 )
 _FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cidatf import limits
-from cidatf.config import Descriptions, PathLike
+from cidatf.config.values import Descriptions, PathLike
 from cidatf.data import columns
 from cidatf.data.lists import SEPARATORS, cells_of, from_cell
 from cidatf.data.names import class_name

@@ -9,7 +9,7 @@ import pi_heif
 from PIL import Image, ImageFile, ImageOps
 
 from cidatf import limits
-from cidatf.config import IMAGE_SUFFIXES
+from cidatf.config.values import IMAGE_SUFFIXES
 from cidatf.data import ranges
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError

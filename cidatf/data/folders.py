@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cidatf import limits
-from cidatf.config import IMAGE_SUFFIXES
+from cidatf.config.values import IMAGE_SUFFIXES
 from cidatf.data.domain import Domain, objects
 from cidatf.data.files import is_image
 from cidatf.data.names import class_name

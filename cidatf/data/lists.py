@@ -4,17 +4,18 @@ import csv
 import dataclasses
 import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from cidatf import limits
-from cidatf.config import IMAGE_SUFFIXES
+from cidatf.config.values import IMAGE_SUFFIXES
 from cidatf.data import columns
 from cidatf.data.columns import Row, Table
 from cidatf.data.domain import Domain, objects
 from cidatf.data.names import JUNK, class_name, on_disk
+from cidatf.data.photos import digest
 from cidatf.data.text import read_lines
-from cidatf.errors import InputError, warn
+from cidatf.errors import InputError, some, warn
 
 SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 # The column that marks a sheet of `review`.
@@ -27,6 +28,7 @@ _ANY_FILE = re.compile(r'"?[^\s,;|]*\.[a-z]\w{1,4}"?[\s,;|]+[^\s,;|]', re.IGNORE
 _SPACED_ENTRY = re.compile(
     rf'"?(.*?{_IMAGE}|\S*\.[a-z]\w{{1,4}})"?(?:\s+"?(.*?)"?)?', re.IGNORECASE
 )
+_CHECKSUM = re.compile(r"\bsha256:[0-9a-f]{12}\b", re.IGNORECASE)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _LONGEST_PREAMBLE = 1000
 
@@ -63,22 +65,48 @@ class ListOptions:
 
 def read_list(path: Path, options: ListOptions) -> Domain:
     lines = read_lines(path)
-    if is_sheet := has_column(lines, GUESS):
+    if is_ours := is_sheet(lines):
         options = dataclasses.replace(options, skips_blanks=True)
     try:
         entries, has_header = _entries(lines, options)
-        paths, relative, labels = _found(path, entries, options)
+        paths, relative, labels, numbers = _found(path, entries, options)
     except InputError as error:
         raise InputError(f"{str(path)!r}, {error}") from error
     if options.labeled and options.names:
         labels = _named_by_file(labels, path.parent / options.names)
     elif options.labeled and not has_header:
         labels = _named_by_folders(labels, relative)
-    if is_sheet:
+    if is_ours:
+        _require_same_images(path, paths, [lines[number - 1] for number in numbers], options)
         marks = {JUNK, JUNK.strip("()")} - {name.casefold() for name in options.known}
         labels = [JUNK if label.casefold() in marks else label for label in labels]
     ids = objects([str(image) for image in paths])
     return Domain(str(path), objects(paths), ids, objects(labels) if options.labeled else None)
+
+
+def lines_of_images(sheet: Path, images: Sequence[str]) -> list[int]:
+    """The number of the line that names each of these images, which the sheet was read into."""
+    entries = _entries(read_lines(sheet), ListOptions(labeled=False))[0]
+    by_end = {Path(class_name(entry.replace("\\", "/"))).parts: line for line, entry, _ in entries}
+    parts = (Path(class_name(image)).parts for image in images)
+    return [next(by_end[p[n:]] for n in range(len(p)) if p[n:] in by_end) for p in parts]
+
+
+def checksum(image: Path) -> str:
+    return f"sha256:{digest(image).hex()[:12]}"
+
+
+def _require_same_images(
+    sheet: Path, paths: list[Path], lines: list[str], options: ListOptions
+) -> None:
+    """A camera that numbers its files anew would hand the labels to other images."""
+    stated = zip(paths, map(_CHECKSUM.search, lines), strict=True)
+    if options.labeled and (changed := [p for p, c in stated if c and c[0].lower() != checksum(p)]):
+        raise InputError(
+            f"{str(sheet)!r}: {len(changed):,} of its images have been replaced since it was "
+            f"written, so their labels are of other pictures: {some(changed, 3)}. "
+            "Put the files back, or delete those rows"
+        )
 
 
 def headed_table(lines: list[str]) -> tuple[Table | None, list[Row]]:
@@ -98,20 +126,20 @@ def entries_of(lines: list[str], label_column: str | None) -> Iterator[Entry]:
     return _entries(lines, ListOptions(labeled=True, label_column=label_column))[0]
 
 
-def has_column(lines: list[str], name: str) -> bool:
-    """Whether a header, which stands above the first image, has this name among its cells."""
-    top = (line[: limits.LONGEST_LINE] for line in lines[:_LONGEST_PREAMBLE])
+def is_sheet(lines: list[str]) -> bool:
+    """Whether cidatf wrote it: by its checksums, or by a header above the first image."""
+    top = [line[: limits.LONGEST_LINE] for line in lines[:_LONGEST_PREAMBLE]]
     above = itertools.takewhile(lambda line: not _ENTRY.search(line), top)
-    return any(name in cells_of(line.casefold(), s) for line in above for s in SEPARATORS)
+    has_guess = any(GUESS in cells_of(line.casefold(), s) for line in above for s in SEPARATORS)
+    return has_guess or any(map(_CHECKSUM.search, top))
 
 
 def _found(
     path: Path, entries: Iterator[Entry], options: ListOptions
-) -> tuple[list[Path], list[Path], list[str]]:
-    """Each image's path, that path as listed, and its label. Stops at the first fault."""
-    beside = path.with_name(path.stem.removesuffix("_labels"))
-    folders = [path.parent / options.root] if options.root else [path.parent, beside, Path()]
-    paths, relative, labels, blanks = [], [], [], 0
+) -> tuple[list[Path], list[Path], list[str], list[int]]:
+    """Each image's path, that path as listed, its label and its line. Stops at the first fault."""
+    folders = [path.parent / options.root] if options.root else _folders(path)
+    paths, relative, labels, numbers, blanks = [], [], [], [], 0
     for line, entry, label in entries:
         if options.labeled and options.skips_blanks and not label and not entry.startswith("#"):
             blanks += 1
@@ -128,12 +156,19 @@ def _found(
         paths.append(on_disk(folder / listed))
         relative.append(listed)
         labels.append(class_name(label))
+        numbers.append(line)
     if not paths:
         expected = "expected 'path label' or 'path,label'"
-        raise InputError("no row has a label" if blanks else f"no line names an image: {expected}")
+        unsaved = "no row has a label. A page saves its labels among your downloads: name that file"
+        raise InputError(unsaved if blanks else f"no line names an image: {expected}")
     if blanks:
         warn(f"{str(path)!r}: {blanks:,} rows have no label, and are left out")
-    return paths, relative, labels
+    return paths, relative, labels, numbers
+
+
+def _folders(path: Path) -> list[Path]:
+    """Where a list's images may lie."""
+    return [path.parent, path.with_name(path.stem.removesuffix("_labels")), Path()]
 
 
 def _is_file(path: Path) -> bool:

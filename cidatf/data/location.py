@@ -6,7 +6,8 @@ import re
 import textwrap
 from pathlib import Path
 
-from cidatf.config import PathLike, ReadingConfig, data_flags, is_path
+from cidatf.config.shared import ReadingConfig
+from cidatf.config.values import PathLike, is_path
 from cidatf.data.names import on_disk
 from cidatf.errors import InputError
 
@@ -61,7 +62,7 @@ def locate(flag: str, text: PathLike, data_dir: PathLike | None) -> Location:
 def locate_all(config: ReadingConfig) -> list[Location]:
     """Every path among a job's data. A missing one is refused with the job's hint."""
     try:
-        paths = ((flag, data) for flag, data in data_flags(config) if is_path(data))
+        paths = ((flag, data) for flag, data in config.given_data() if is_path(data))
         return [locate(flag, path, config.data_dir) for flag, path in paths]
     except InputError as error:
         hint = textwrap.wrap(config.data_hint or "", 100, break_on_hyphens=False)

@@ -51,15 +51,33 @@ def short_marks(images: np.ndarray) -> np.ndarray:
     return np.frombuffer(b"".join(each[:8] for each in digests), "<u8")
 
 
-def marks_of(prepared: Domain) -> np.ndarray:
+def _marks(prepared: Domain) -> list[np.ndarray]:
     """As given and as prepared: features differ between machines, and files between formats."""
-    return np.union1d(short_marks(prepared.pictures), short_marks(prepared.images))
+    forms = [form for form in (prepared.images, prepared.originals) if form is not None]
+    return list(map(short_marks, forms))
+
+
+def marks_of(prepared: Domain) -> np.ndarray:
+    return np.unique(np.concatenate(_marks(prepared)))
+
+
+def is_marked(prepared: Domain, marks: np.ndarray) -> np.ndarray:
+    """Which of these images have one of the marks."""
+    if not len(marks):
+        return np.zeros(len(prepared), bool)
+    return np.any([np.isin(own, marks) for own in _marks(prepared)], axis=0)
 
 
 def is_among(images: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Which of these prepared images equal one of the others."""
     places = distinct(np.concatenate([others, images]))[1]
     return np.isin(places[len(others) :], places[: len(others)])
+
+
+def rows_in(whole: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Where each of these prepared images stands in the whole, which holds them all."""
+    places = distinct(np.concatenate([whole, images]))[1]
+    return np.unique(places, return_index=True)[1][places[len(whole) :]]
 
 
 def distinct(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

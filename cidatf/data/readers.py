@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cidatf.config import Data, PathLike, is_path
+from cidatf.config.values import Data, PathLike, is_path
 from cidatf.data import arrays, datasets, files, folders, lists
 from cidatf.data.arrays import Scale
 from cidatf.data.domain import Domain, objects

@@ -1,42 +1,68 @@
-"""The CSV file of `review`: a list of images with a column for a person's labels."""
+"""A sheet: a list of images, with a column for a person's labels."""
 
 import csv
 import dataclasses
 import hashlib
 import io
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from cidatf.config.values import Data, PathLike, is_path
 from cidatf.data import lists
 from cidatf.data.domain import Domain
+from cidatf.data.location import locate
 from cidatf.data.names import JUNK
 from cidatf.data.text import read_lines
 from cidatf.errors import InputError
 
 _DRAWN_FROM = "drawn_from"
-# In words, so that no spreadsheet takes it for a date or a number.
-_STRATUM = re.compile(r"group \d+ of (\d+) images", re.IGNORECASE)
+# In words, so that no spreadsheet takes them for dates or numbers. They are found by these words,
+# whatever has become of the header.
+_STRATUM = re.compile(r"group (\d+) of (\d+) images(?: \((\d+) drawn\))?", re.IGNORECASE)
+_DISPUTED = re.compile(r"disagreement (\d+) of the pair ([0-9a-f]{8})", re.IGNORECASE)
+
+
+class Stratum(NamedTuple):
+    """For an audit: the group that an image was drawn from, its size, and how many were drawn."""
+
+    group: int
+    size: int
+    drawn: int
+
+    def __str__(self) -> str:
+        return f"group {self.group} of {self.size} images ({self.drawn} drawn)"
+
+
+class Disputed(NamedTuple):
+    """For a comparison: an image's place in the random order, and the two models."""
+
+    place: int
+    pair: str
+
+    def __str__(self) -> str:
+        return f"disagreement {self.place} of the pair {self.pair}"
 
 
 @dataclasses.dataclass(frozen=True)
 class SheetRow:
-    """`stratum` is for an audit: the group that the image was drawn from, and its size."""
-
     path: str
-    label: str = ""
-    guess: str = ""
-    stratum: tuple[int, int] | None = None
+    label: str
+    guess: str
+    drawn_from: Stratum | Disputed | None
+    checksum: str
 
     def cells(self) -> list[str]:
         cells = [lists.as_cell(text) for text in (self.path, self.label, self.guess)]
-        return [*cells, "group {} of {} images".format(*self.stratum)] if self.stratum else cells
+        return [*cells, *([str(self.drawn_from)] if self.drawn_from else []), self.checksum]
 
 
 def sheet_cells(rows: Sequence[SheetRow]) -> list[list[str]]:
-    header = ["path", "label", lists.GUESS, *[_DRAWN_FROM] * bool(rows[0].stratum)]
+    header = ["path", "label", lists.GUESS, *[_DRAWN_FROM] * bool(rows[0].drawn_from), "checksum"]
     return [header, *(row.cells() for row in rows)]
 
 
@@ -64,24 +90,49 @@ def without_junk(labeled: Domain) -> tuple[Domain | None, Domain | None]:
     return labeled.take(~is_junk) or None, labeled.take(is_junk).without_labels() or None
 
 
-def is_sheet(file: Path) -> bool:
-    return file.suffix.lower() in lists.SUFFIXES and lists.has_column(read_lines(file), lists.GUESS)
+def sheet_at(flag: str, data: Data, data_dir: PathLike | None) -> Path | None:
+    """The file that a flag names, if it is a sheet that cidatf wrote."""
+    file = Path(locate(flag, data, data_dir).name if is_path(data) else "")
+    is_list = file.is_file() and file.suffix.lower() in lists.SUFFIXES
+    return file if is_list and lists.is_sheet(read_lines(file)) else None
 
 
-def read_strata(sheet: Path, labeled: Domain) -> tuple[np.ndarray, np.ndarray] | None:
-    """For an audit's sheet: the group of each of its labeled images, and each group's size."""
-    if not lists.has_column(read_lines(sheet), _DRAWN_FROM):
-        return None
-    drawn = lists.read_list(sheet, lists.ListOptions(labeled=True, label_column=_DRAWN_FROM))
-    group_of = dict(zip(drawn.ids, map(str.lower, drawn.required_labels()), strict=True))
-    names = sorted(set(group_of.values()))
-    sizes = [int(match[1]) for name in names if (match := _STRATUM.fullmatch(name))]
-    if len(sizes) < len(names) or not group_of.keys() >= set(labeled.ids):
+def _draws(
+    sheet: Path, labeled: Domain, pattern: re.Pattern[str]
+) -> tuple[list[re.Match[str]], list[re.Match[str]]]:
+    """How each labeled image was drawn, and each row. Both are empty if no row says."""
+    lines = read_lines(sheet)
+    if not (of_rows := [match for line in lines if (match := pattern.search(line))]):
+        return [], []
+    numbers = lists.lines_of_images(sheet, labeled.ids.tolist())
+    found = [match for number in numbers if (match := pattern.search(lines[number - 1]))]
+    if len(found) < len(labeled):
         raise InputError(
             f"{labeled.origin}: its column {_DRAWN_FROM!r} was changed, or rows were added; "
-            "an audit needs the rows that were drawn"
+            "it must have the rows that were drawn"
         )
-    groups = np.array([names.index(group_of[image]) for image in labeled.ids])
-    if len(np.unique(groups)) < len(names):
+    return found, of_rows
+
+
+def read_strata(sheet: Path, labeled: Domain) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """For an audit: each labeled image's group, and each group's size and unlabeled draws."""
+    found, of_rows = _draws(sheet, labeled, _STRATUM)
+    if not found:
+        return None
+    rows = Counter(int(match[1]) for match in of_rows)
+    last = {int(match[1]): match for match in of_rows}
+    numbers = sorted(rows)
+    groups = np.array([numbers.index(int(match[1])) for match in found])
+    if len(np.unique(groups)) < len(numbers):
         raise InputError(f"{labeled.origin}: too few rows have a label to speak for the folder")
-    return groups, np.array(sizes, float)
+    # A row that was deleted is as good as blank.
+    drawn = np.array([max(rows[number], int(last[number][3] or 0)) for number in numbers])
+    sizes = np.array([last[number][2] for number in numbers], float)
+    return groups, sizes, np.maximum(drawn - np.bincount(groups), 0)
+
+
+def read_disputes(sheet: Path, labeled: Domain) -> tuple[set[str], int] | None:
+    """For a comparison: its pairs of models, and how many images before the last were skipped."""
+    found, _ = _draws(sheet, labeled, _DISPUTED)
+    places = {int(match[1]) for match in found}
+    return ({match[2].lower() for match in found}, max(places) - len(places)) if found else None

@@ -13,7 +13,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from cidatf.config import PRETRAINED
+from cidatf.config.values import PRETRAINED
 from cidatf.errors import InputError, some, warn
 from cidatf.features import siglip
 from cidatf.runtime import keras_defaults

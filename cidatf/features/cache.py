@@ -16,7 +16,8 @@ import filelock
 import keras
 import numpy as np
 
-from cidatf.config import PRETRAINED, PathLike, RunConfig
+from cidatf.config.learning import RunConfig
+from cidatf.config.values import PRETRAINED, PathLike
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.errors import InputError, warn
 from cidatf.features.backbones import Backbone, reads_text, wrapped

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cidatf.config import KERAS_SUFFIXES, LARGEST_IMAGE, RESIZES, SMALLEST_IMAGE
+from cidatf.config.values import KERAS_SUFFIXES, LARGEST_IMAGE, RESIZES, SMALLEST_IMAGE
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.errors import InputError, some
 from cidatf.features import backbones, graphs

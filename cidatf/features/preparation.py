@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from cidatf.config import ReadingConfig
+from cidatf.config.shared import ReadingConfig
 from cidatf.data import files
 from cidatf.data.domain import Domain, objects
 from cidatf.data.photos import digest
@@ -66,10 +66,13 @@ class Preparer:
     def load(self, domain: Domain) -> Domain:
         return self.space.prepare(domain, self)
 
-    def chunks(self, domain: Domain) -> Iterator[np.ndarray]:
-        """The inputs of admitted images. Only a chunk is in memory at a time."""
+    def parts(self, domain: Domain) -> Iterator[Domain]:
+        """Admitted images, prepared. Only a part is in memory at a time."""
         for start in range(0, len(domain), _CHUNK):
-            yield self.load(domain.take(slice(start, start + _CHUNK))).images
+            yield self.load(domain.take(slice(start, start + _CHUNK)))
+
+    def chunks(self, domain: Domain) -> Iterator[np.ndarray]:
+        return (part.images for part in self.parts(domain))
 
     def digests(self, images: np.ndarray) -> list[bytes]:
         return [self._digest(image) for image in images]

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from scipy.special import entr, softmax
 
-from cidatf.config import SCALINGS
+from cidatf.config.values import SCALINGS
 from cidatf.features import backbones
 from cidatf.features.foreign import Dissection
 from cidatf.features.graphs import ancestry, maker, sources

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cidatf.data.domain import Domain
-from cidatf.data.photos import distinct, marks_of
+from cidatf.data.photos import marks_of, rows_in
 from cidatf.errors import warn
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.confidence import Neighbourhoods, calibrated
@@ -49,8 +49,7 @@ def disputed_labels(
     seen: Neighbourhoods, parent: Model, target: Target, shots: Domain
 ) -> list[dict[str, str]]:
     """Warns of the shots that look mislabeled, and returns them."""
-    places = distinct(np.concatenate([target.images, shots.images]))[1]
-    rows = np.unique(places, return_index=True)[1][places[len(target.images) :]]
+    rows = rows_in(target.images, shots.images)
     parents = parent.classifier.labels(shots.images)
     labels = shots.positions([*parent.class_names, *target.new_classes])
     found = [

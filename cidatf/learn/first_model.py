@@ -1,12 +1,7 @@
-"""Source training, for CIDA and F2L alike."""
-
-from typing import Any
+"""A first model from labeled images, for CIDA and F2L alike."""
 
 import numpy as np
 
-from cidatf.checks.check import Observations
-from cidatf.checks.labeled import SOURCE
-from cidatf.commands.job import Job
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Labeled
 from cidatf.learn.cida.foresight import foresight_stages
@@ -46,25 +41,15 @@ def train_source(
     return Model.calibrated(classifier, prototypes, replay, typical)
 
 
-def first_model(job: Job, source: Source, texts: np.ndarray | None) -> tuple[Model, dict[str, Any]]:
-    """Trains and judges the source model. Returns it with its metrics."""
-    job.say(source.describe())
-    rng = job.session.rng("source networks")
-    classifier = Classifier(source.architecture, rng, job.config.precision)
-    model = train_source(
-        classifier, source.labeled, source.typical_images, job.recipe.source, job.session
-    ).with_texts(texts)
+def first_model(
+    source: Source, recipe: SourceRecipe, session: Session, precision: str = "float32"
+) -> Model:
+    session.monitor.say(source.describe())
+    classifier = Classifier(source.architecture, session.rng("source networks"), precision)
+    model = train_source(classifier, source.labeled, source.typical_images, recipe, session)
     if source.is_imagined:
-        return model, {"images": 0, "held_out_images": 0, "held_out_accuracy": None}
-    held_out = source.held_out.labeled_by(model.class_names)
-    model = profiled(model, source.train.images, job.session.rng("source profile"))
+        return model
+    model = profiled(model, source.train.images, session.rng("source profile"))
     if len(source.held_out) >= CALIBRATION.fewest_images:
-        model = calibrated_by_labels(model, held_out)
-    seen = Observations(model, model, held_out=held_out)
-    job.judge([SOURCE], seen)
-    if seen.held_out_accuracy is None:
-        job.say("The source is too small to hold images out, so its accuracy is unknown.")
-    else:
-        job.say(f"Accuracy on the held-out source images: {seen.held_out_accuracy:.1%}")
-    counts = {"images": len(source.train), "held_out_images": len(source.held_out)}
-    return model, {**counts, "held_out_accuracy": seen.held_out_accuracy}
+        model = calibrated_by_labels(model, source.held_out.labeled_by(model.class_names))
+    return model.with_marks(source.marks)

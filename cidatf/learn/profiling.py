@@ -14,7 +14,8 @@ def profiled(model: Model, inputs: np.ndarray, rng: np.random.Generator) -> Mode
     sample = inputs[rng.permutation(len(inputs))[: DRIFT.most_profiled]]
     points, labels, features = views_of(model.classifier, sample)
     counts = np.bincount(labels, minlength=len(model.class_names))
-    if (profile := Profile.fit(points, counts, int(rng.integers(2**31)))) is None:
+    seed = int(rng.integers(2**31))
+    if (profile := Profile.fit(points, counts, seed, not model.space.pretrained)) is None:
         return model
     profile = profile.probed_by(Probe.fit(features, labels))
 

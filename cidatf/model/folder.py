@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cidatf.config import PathLike
+from cidatf.config.values import PathLike
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
 from cidatf.model.architecture import Architecture
@@ -164,9 +164,3 @@ class ModelFolder:
     @property
     def texts(self) -> np.ndarray | None:
         return self.arrays("texts").get("vectors")
-
-    def require_sound(self, force: bool) -> None:
-        if self.lineage.last["verdict"] == "failed" and not force:
-            raise InputError(
-                f"--model: the verdict on {str(self.path)!r} was 'failed'; --force uses it anyway"
-            )

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from cidatf.config import PathLike
+from cidatf.config.values import PathLike
 from cidatf.storage.atomic import read_record
 
 MANIFEST, IMAGE_MEMORY = "manifest.json", "memory.npz"
+# Beside the model folder, in its run's.
+METRICS = "metrics.json"
 
 
 def model_path(run: PathLike) -> Path:

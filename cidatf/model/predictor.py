@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cidatf.config import Data
+from cidatf.config.values import Data
 from cidatf.data import readers
 from cidatf.data.domain import Domain
 from cidatf.features.forward import apply, never_alone

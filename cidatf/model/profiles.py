@@ -8,9 +8,10 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from cidatf.features.forward import apply
+from cidatf.model.blends import blendable, copy_distance
 from cidatf.model.classifier import Classifier
 from cidatf.model.probes import Probe
-from cidatf.recipes import DRIFT, REPLAY
+from cidatf.recipes import DRIFT
 
 
 def flat(embedded: np.ndarray) -> np.ndarray:
@@ -48,7 +49,9 @@ class Profile:
     probe: Probe | None = None
 
     @classmethod
-    def fit(cls, points: np.ndarray, counts: np.ndarray, seed: int) -> "Profile | None":
+    def fit(
+        cls, points: np.ndarray, counts: np.ndarray, seed: int, are_pixels: bool = False
+    ) -> "Profile | None":
         """Of (N, D) points in random order. None if they are too few."""
         if len(points) < DRIFT.fewest_profiled:
             return None
@@ -58,8 +61,10 @@ class Profile:
             fitted
         )
         sizes = np.bincount(clusters.labels_, minlength=count)
-        centres = clusters.cluster_centers_[sizes >= REPLAY.fewest_images].astype(np.float16)
-        profile = cls(centres, np.zeros(0), counts)
+        centres = clusters.cluster_centers_[sizes >= DRIFT.fewest_a_centre]
+        if are_pixels and not len(centres := _blended(fitted, centres)):
+            return None
+        profile = cls(centres.astype(np.float16), np.zeros(0), counts)
         return dataclasses.replace(profile, distances=np.sort(profile.distances_of(held_out)))
 
     def distances_of(self, points: np.ndarray) -> np.ndarray:
@@ -80,6 +85,21 @@ class Profile:
         kept = columns >= 0
         counts = np.bincount(columns[kept], self.counts_of(len(columns))[kept])
         return dataclasses.replace(self, counts=counts)
+
+
+def _blended(pixels: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Shares out the images of each centre that would show one of them among the others."""
+    near = copy_distance(pixels)
+    while len(centres):
+        nearest = pairwise_distances_argmin_min(pixels, centres)[0]
+        groups = [pixels[nearest == centre] for centre in range(len(centres))]
+        kept = [group[blendable(group, near)] if len(group) else group for group in groups]
+        if all(map(len, kept)):
+            return np.stack([group.mean(axis=0) for group in kept])
+        centres = np.delete(
+            centres, np.lexsort(([*map(len, groups)], [*map(len, kept)]))[0], axis=0
+        )
+    return centres
 
 
 def arrays_of_profiles(profiles: Sequence[Profile]) -> dict[str, np.ndarray]:

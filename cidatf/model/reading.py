@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 
-from cidatf.config import Data, PathLike, ReadingConfig
+import numpy as np
+
+from cidatf.config.shared import ReadingConfig
+from cidatf.config.values import Data
 from cidatf.data import readers
 from cidatf.data.domain import Domain
 from cidatf.data.files import range_of_files
 from cidatf.data.names import check_spellings
+from cidatf.data.photos import is_marked
 from cidatf.data.ranges import PixelRange
-from cidatf.errors import InputError, some
+from cidatf.errors import InputError, some, warn
 from cidatf.model.architecture import Architecture
-from cidatf.model.folder import ModelFolder
 
 
 def stated_range(pixel_range: str | None) -> PixelRange | None:
@@ -66,9 +69,17 @@ def scorable(test: Domain, class_names: Sequence[str]) -> Domain:
     return test.only(class_names)
 
 
-def open_folder(model: PathLike, pixel_range: str | None, flag: str = "model") -> ModelFolder:
-    """`pixel_range` is the flag's value."""
-    try:
-        return ModelFolder(model).with_range(stated_range(pixel_range))
-    except InputError as error:
-        raise InputError(str(error).replace("--model", f"--{flag}", 1)) from error
+def unlearnt(test: Domain | None, marks: np.ndarray) -> Domain | None:
+    """The prepared images that can test a model with these marks."""
+    return without_learnt(test, is_marked(test, marks))[0] if test else None
+
+
+def without_learnt(test: Domain, is_learnt: np.ndarray) -> tuple[Domain | None, list[str]]:
+    """Returns the other images, and the ids of these."""
+    if not is_learnt.any():
+        return test, []
+    warn(
+        f"{test.origin}: {is_learnt.sum():,} of its {len(test):,} images were trained on with "
+        f"their labels, so they are no evidence, and are left out: {some(test.ids[is_learnt], 3)}"
+    )
+    return test.take(~is_learnt) or None, test.ids[is_learnt].tolist()

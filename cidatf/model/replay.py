@@ -12,7 +12,8 @@ from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
-from cidatf.recipes import REPLAY
+from cidatf.model.blends import blendable, copy_distance
+from cidatf.recipes import BLENDS, REPLAY
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +38,8 @@ class ReplayGaussians:
     def fit(
         cls, images: np.ndarray, labels: np.ndarray, rng: np.random.Generator, labeled: bool
     ) -> "ReplayGaussians":
-        """Fits distinct images. The pixels of very few get no Gaussian."""
-        fewest = REPLAY.fewest_images if images.ndim == 4 else 1
+        """Fits distinct images. Pixels get no Gaussian that would show one of them."""
+        near = copy_distance(images) if images.ndim == 4 and len(images) else None
         classes, shares, means, axes = [], [], [], []
         for label in np.unique(labels):
             rows = rng.permutation(np.flatnonzero(labels == label))[: REPLAY.most_images]
@@ -48,11 +49,16 @@ class ReplayGaussians:
             if count > 1:
                 styles = KMeans(count, n_init=1, random_state=0).fit_predict(flat)
             for members in (flat[styles == style] for style in range(count)):
-                if len(members) >= fewest:
+                kept = (
+                    members
+                    if near is None or not len(members)
+                    else members[blendable(members, near)]
+                )
+                if len(kept):
                     classes.append(label)
                     shares.append(len(members) / len(rows))
-                    means.append(members.mean(axis=0))
-                    axes.append(_main_axes(members - means[-1]))
+                    means.append(kept.mean(axis=0))
+                    axes.append(_main_axes(kept - means[-1]))
         return cls(
             np.array(classes, np.int32),
             np.array(shares, np.float32),
@@ -66,6 +72,9 @@ class ReplayGaussians:
         cls, images: np.ndarray, labels: np.ndarray, is_shot: np.ndarray, rng: np.random.Generator
     ) -> "ReplayGaussians":
         """The shots of a class get Gaussians of their own, which count the more they hold."""
+        if images.ndim == 4:
+            # Too few for a Gaussian of pixels, they may still make one with the pseudo-labeled.
+            is_shot = is_shot & (np.bincount(labels, is_shot)[labels] >= BLENDS.fewest_scenes)
         guessed = cls.fit(images[~is_shot], labels[~is_shot], rng, labeled=False)
         given = cls.fit(images[is_shot], labels[is_shot], rng, labeled=True)
         counts = np.bincount(labels[is_shot])[given.labels]
@@ -79,11 +88,11 @@ class ReplayGaussians:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return ReplayGaussians(*map(np.concatenate, pairs))
 
-    def _take(self, rows: np.ndarray | list[int]) -> "ReplayGaussians":
+    def take(self, rows: np.ndarray | list[int]) -> "ReplayGaussians":
         return ReplayGaussians(*(values[rows] for values in vars(self).values()))
 
     def only(self, classes: np.ndarray | list[int]) -> "ReplayGaussians":
-        return self._take(np.isin(self.labels, classes))
+        return self.take(np.isin(self.labels, classes))
 
     @property
     def weights(self) -> np.ndarray:
@@ -91,10 +100,9 @@ class ReplayGaussians:
         weights = self.shares * np.where(self.labeled, REPLAY.labeled_weight, 1)
         return weights / np.bincount(self.labels, weights)[self.labels]
 
-    @property
-    def domain_means(self) -> np.ndarray:
-        """Of those with a spread. A few shots do not show that a domain has been met."""
-        return self.means[self.axes.any(axis=tuple(range(1, self.axes.ndim)))]
+    def with_spread(self) -> "ReplayGaussians":
+        """A few shots give none, and do not show that a domain has been met."""
+        return self.take(np.flatnonzero(self.axes.any(axis=tuple(range(1, self.axes.ndim)))))
 
     @property
     def fewest_fitted(self) -> int:
@@ -106,7 +114,7 @@ class ReplayGaussians:
     def updated(self, new: "ReplayGaussians") -> "ReplayGaussians":
         """Takes in a domain. What repeats an earlier one adds no Gaussian."""
         whole = self + new
-        kept = whole._take([])
+        kept = whole.take([])
         for label in np.unique(whole.labels):
             is_new = np.flatnonzero(whole.labels == label) >= len(self)
             kept += whole.only([label])._condensed(is_new)
@@ -126,9 +134,9 @@ class ReplayGaussians:
             return self
         pair = list(np.unravel_index(gaps.argmin(), gaps.shape))
         rest = np.setdiff1d(np.arange(len(self)), pair)
-        merged = self._take(rest) + self._take(pair)._merged()
+        merged = self.take(rest) + self.take(pair)._merged()
         order = np.argsort(is_new := np.append(is_new[rest], is_new[pair].all()), kind="stable")
-        return merged._take(order)._condensed(is_new[order])
+        return merged.take(order)._condensed(is_new[order])
 
     def _merged(self) -> "ReplayGaussians":
         """One with the mean and the main axes of their mixture."""
@@ -142,7 +150,7 @@ class ReplayGaussians:
         axes[: len(lengths)] = (directions * lengths[:, None])[: REPLAY.axes]
         # Not their sum, or a domain that comes often would crowd out the others.
         return dataclasses.replace(
-            self._take([int(self.shares.argmax())]),
+            self.take([int(self.shares.argmax())]),
             means=mean.reshape(self.means[:1].shape).astype(np.float16),
             axes=axes.reshape(self.axes[:1].shape).astype(np.float16),
         )
@@ -163,7 +171,7 @@ class ReplayGaussians:
         """With one class's Gaussians made anew, from its samples with these labels."""
         parts = self.fit(samples, labels, rng, labeled=False)
         was_labeled = (parts.labels == old) & self.only([old]).labeled.any()
-        return self._take(self.labels != old) + dataclasses.replace(parts, labeled=was_labeled)
+        return self.take(self.labels != old) + dataclasses.replace(parts, labeled=was_labeled)
 
     def class_means(self) -> np.ndarray:
         """(classes, features), over all domains."""
@@ -174,10 +182,10 @@ class ReplayGaussians:
         """One Gaussian of each class's features, mostly from the domains nearest to a point."""
         gaps = np.square(self.means.astype(np.float32) - near).sum(axis=1)
         spread = np.square(self.axes, dtype=np.float32).sum(axis=(1, 2)).max() + 1e-6
-        weights, whole = self.weights, self._take([])
+        weights, whole = self.weights, self.take([])
         for rows in (np.flatnonzero(self.labels == label) for label in np.unique(self.labels)):
             shares = weights[rows] * softmax(-gaps[rows] / spread)
-            whole += dataclasses.replace(self._take(rows), shares=shares)._merged()
+            whole += dataclasses.replace(self.take(rows), shares=shares)._merged()
         return whole
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

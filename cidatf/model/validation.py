@@ -3,7 +3,7 @@
 from typing import Any
 
 from cidatf import limits
-from cidatf.config import LARGEST_IMAGE, RESIZES, SMALLEST_IMAGE
+from cidatf.config.values import LARGEST_IMAGE, RESIZES, SMALLEST_IMAGE
 from cidatf.model.architecture import Architecture
 from cidatf.model.networks.encoders import ADOPTED_ENCODERS, ENCODERS
 

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.manifold import TSNE
 from sklearn.metrics import confusion_matrix
 
+from cidatf.checks.estimates import wilson
 from cidatf.checks.verdict import CHECKS
 from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct
@@ -16,6 +17,7 @@ from cidatf.features.forward import apply
 from cidatf.learn.labeling.evidence import PseudoLabels
 from cidatf.learn.labeling.graph import embed
 from cidatf.model.classifier import Classifier
+from cidatf.reports.evaluation import share_text
 from cidatf.reports.pages import grid_chart, line_chart, render, thumbnails
 
 _THUMBNAILS = 6
@@ -60,6 +62,7 @@ def report(title: str, metrics: Mapping[str, Any], subject: Subject) -> str:
         "report",
         title=title,
         verdict=verdict,
+        service=metrics["service"],
         checks=[(CHECKS[name], value) for name, value in checks.items()],
         changes=_changes(before, after, shown, labels) if before else None,
         origin=shown.origin,
@@ -110,7 +113,9 @@ def _confusion(classifier: Classifier, test: Domain) -> dict[str, Any]:
     given = classifier.labels(test.images)
     counts = confusion_matrix(test.positions(names), given, labels=range(len(names)))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    title = f"True class (rows) and class given: {counts.trace() / len(test):.1%} right"
+    share = wilson(counts.trace() / len(test), len(test))
+    accuracy = f"{share_text(share.value, share.interval)} of {len(test):,} right"
+    title = f"True class (rows) and class given: {accuracy}"
     return grid_chart(title, names, counts, shares)
 
 

@@ -2,15 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from cidatf.data.domain import Domain
 from cidatf.data.names import JUNK
-from cidatf.data.sheets import SheetRow, sheet_cells, sheet_id, sheet_text
+from cidatf.data.sheets import SheetRow, Stratum, sheet_cells, sheet_id, sheet_text
 from cidatf.reports.pages import embedded, render
 
-_SIDE, _EXAMPLE_SIDE, _EXAMPLES, _CHOICES = 512, 112, 3, 4
+SIDE, EXAMPLE_SIDE, EXAMPLES, _CHOICES = 512, 112, 3, 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Questions:
         is_sure: For each pick, whether a label against the guess deserves a second look.
         is_junk: For each pick, whether the guess is that it has no class.
         labeled: The rows that have labels already, which make the best examples.
-        strata: For an audit: each pick's group, and that group's size.
+        strata: For an audit: the group that each pick was drawn from.
     """
 
     images: Domain
@@ -33,7 +34,7 @@ class Questions:
     is_sure: np.ndarray
     is_junk: np.ndarray
     labeled: np.ndarray
-    strata: Sequence[tuple[int, int] | None]
+    strata: Sequence[Stratum | None]
 
     @property
     def guesses(self) -> list[str]:
@@ -46,28 +47,30 @@ def review_page(questions: Questions, rows: Sequence[SheetRow]) -> str:
     pictures, picks = questions.images.pictures, questions.picks
     choices = np.argsort(-questions.scores[picks], axis=1, kind="stable")[:, :_CHOICES]
     items = [
-        {"image": embedded(pictures[row], _SIDE), "guess": guess, "choices": ranked, "sure": sure}
+        {"image": embedded(pictures[row], SIDE), "guess": guess, "choices": ranked, "sure": sure}
         for row, guess, ranked, sure in zip(
             picks, questions.guesses, choices.tolist(), questions.is_sure.tolist(), strict=True
         )
     ]
-    sheet = {
-        "cells": sheet_cells(rows),
-        "items": items,
-        "classes": list(questions.class_names),
-        "examples": [_examples(questions, label) for label in range(len(questions.class_names))],
-        "junk": JUNK,
-    }
-    title = "Audit these images" if rows[0].stratum else "Label these images"
+    examples = [_examples(questions, label) for label in range(len(questions.class_names))]
+    title = "Audit these images" if rows[0].drawn_from else "Label these images"
+    return sheet_page(
+        title, "labels.csv", rows, items=items, classes=[*questions.class_names], examples=examples
+    )
+
+
+def sheet_page(title: str, file: str, rows: Sequence[SheetRow], **parts: Any) -> str:
+    """`file` is the name that Save gives the sheet, and `parts` are what review.js reads."""
+    sheet = {"file": file, "cells": sheet_cells(rows), "junk": JUNK, "fewestWins": None, **parts}
     return render("review", title=title, sheet=sheet, sheet_id=sheet_id(sheet_text(rows)))
 
 
 def _examples(questions: Questions, label: int) -> list[dict[str, object]]:
     rows = np.setdiff1d(np.flatnonzero(questions.scores.argmax(axis=1) == label), questions.picks)
     is_labeled = np.isin(rows, questions.labeled)
-    best = np.lexsort((-questions.scores[rows, label], ~is_labeled))[:_EXAMPLES]
+    best = np.lexsort((-questions.scores[rows, label], ~is_labeled))[:EXAMPLES]
     pictures = questions.images.pictures[rows[best]]
     return [
-        {"image": embedded(picture, _EXAMPLE_SIDE), "labeled": bool(known)}
+        {"image": embedded(picture, EXAMPLE_SIDE), "labeled": bool(known)}
         for picture, known in zip(pictures, is_labeled[best], strict=True)
     ]

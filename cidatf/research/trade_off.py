@@ -1,10 +1,10 @@
-"""Figures."""
+"""The plot of a search for Bobu's λ."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
+from cidatf.research.plotting import new_figure
 
 Trial = Mapping[str, Any]
 
@@ -14,7 +14,7 @@ def plot_trade_off(trials: Sequence[Trial], best: Trial, objective: str, path: P
     panels = [("Label-free", "plasticity", "stability", "neighbour agreement", "held-out memory")]
     if best["APA"] is not None and best["AHA"] is not None:
         panels.append(("With test labels (oracle)", "APA", "AHA", "APA", "AHA"))
-    figure = Figure(figsize=(5 * len(panels), 4.2), layout="constrained")
+    figure = new_figure(figsize=(5 * len(panels), 4.2), layout="constrained")
     for index, (title, x, y, x_name, y_name) in enumerate(panels, start=1):
         axes = figure.add_subplot(1, len(panels), index)
         axes.plot([trial[x] for trial in trials], [trial[y] for trial in trials], "o-")

@@ -9,13 +9,17 @@ from typing import Any
 import keras_tuner
 import numpy as np
 
-from cidatf.commands.f2l import run_follow
 from cidatf.commands.identity import flagfile
 from cidatf.commands.job import Job
-from cidatf.config import OF_FIRST_MODEL, FollowConfig, TrialConfig, TuneConfig
+from cidatf.commands.opening import open_parent
+from cidatf.config.experiments import TrialConfig, TuneConfig
+from cidatf.config.learning import FollowConfig
+from cidatf.config.values import OF_FIRST_MODEL
 from cidatf.errors import InputError
 from cidatf.learn.inputs.follow import SequenceData
 from cidatf.learn.training.strategy import is_chief
+from cidatf.research.methods import run_follow_method
+from cidatf.research.plotting import can_plot
 from cidatf.research.trade_off import plot_trade_off
 from cidatf.results import Run
 from cidatf.storage.atomic import replacing, write_text
@@ -28,9 +32,10 @@ _TUNERS = {
 
 
 def run_tune(config: TuneConfig) -> Run:
-    data = SequenceData.read(config)
-    job = Job(config, "tune", data.recipe, data.origin, data.domains)
-    run = job.run(lambda: _tune(config, job))
+    parent = open_parent(config)
+    data = SequenceData.read(config, parent.folder if parent else None)
+    job = Job.of(config, "tune", data.recipe, parent or data.first_source, data.domains)
+    run = job.run(lambda: _tune(config, job), lambda metrics: job.finish(job.folder, metrics))
     job.say(_summary(run))
     return run
 
@@ -52,7 +57,7 @@ def _tune(config: TuneConfig, job: Job) -> dict[str, Any]:
         source = _following(
             config, output_dir=trials_folder / "source", targets=(), tests=(), overwrite=False
         )
-        start = run_follow(source).output_dir
+        start = run_follow_method(source).output_dir
     # A bad λ is to be scored, not stopped.
     from_start = {"model": start, "source": None, "force": True, **OF_FIRST_MODEL}
     trials: dict[float, dict[str, Any]] = {}
@@ -64,7 +69,7 @@ def _tune(config: TuneConfig, job: Job) -> dict[str, Any]:
             config, output_dir=output_dir, bobu_lambda=weight, overwrite=False, **from_start
         )
         trials[weight] = {"lambda": weight, "run": str(output_dir)} | _scores(
-            run_follow(trial), len(config.targets)
+            run_follow_method(trial), len(config.targets)
         )
         return trials[weight][config.objective]
 
@@ -77,6 +82,7 @@ def _tune(config: TuneConfig, job: Job) -> dict[str, Any]:
     header = f"# The best λ by the {config.objective} objective, for `cidatf f2l --flagfile`.\n"
     if is_chief():
         write_text(folder / "best.cfg", header + flagfile(chosen))
+    if is_chief() and can_plot():
         with replacing(folder / "trade_off.png") as draft:
             plot_trade_off(ranked, best, config.objective, draft)
     return {
@@ -147,6 +153,6 @@ def _summary(run: Run) -> str:
             *lines,
             f"\nBest λ by the {metrics['objective']} objective: {metrics['best_lambda']:g}",
             f"Flagfile {run.output_dir / 'best.cfg'}",
-            f"Plot     {run.output_dir / 'trade_off.png'}",
+            *(f"Plot     {plot}" for plot in run.output_dir.glob("trade_off.png")),
         ]
     )

@@ -119,3 +119,11 @@ def read_record(path: Path) -> dict[str, Any]:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def relative(path: Path, start: Path) -> str:
+    """As a record holds it, so that the two may be moved together."""
+    try:
+        return os.path.relpath(path.resolve(), start.resolve())
+    except ValueError:  # Windows has no way from one drive to another.
+        return str(path.resolve())

@@ -73,7 +73,7 @@ class Observer:
                 classes.axes.astype(np.float32),
                 apply(classifier.head, self.past.memory.prototypes.means)[:, :-1],
                 self.past.rejects_with(classifier, target.rejects),
-                novelty=novelty(features, self.past.memory.replay.domain_means),
+                novelty=novelty(features, self.past.memory.replay.with_spread().means),
                 texts=self.past.memory.texts if target.texts is None else target.texts,
                 described=target.described,
                 familiar=familiar,

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from cidatf import plugins
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Labeled
 from cidatf.learn.adaptation.evidence import Observer
@@ -256,3 +257,8 @@ ALIGNMENTS: dict[str, Align] = {
     "mutual_information": _mutual_information,
     "class_means": _class_means,
 }
+
+
+def alignment_named(name: str) -> Align:
+    """One of those above, or a user's own as FILE.py:FUNCTION."""
+    return ALIGNMENTS.get(name) or by_distance(plugins.load("alignment", name))

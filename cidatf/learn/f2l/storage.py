@@ -5,7 +5,6 @@ from cidatf.learn.f2l.memory import ImageMemory
 from cidatf.learn.f2l.state import State
 from cidatf.model.folder import ModelFolder
 from cidatf.model.migrations import Arrays
-from cidatf.model.model import Model
 
 
 def extras_of(state: State) -> dict[str, Arrays]:
@@ -39,7 +38,3 @@ def load_state(folder: ModelFolder, precision: str = "float32") -> State:
         list(folder.arrays("discriminator").values()),
         domains_seen(folder),
     )
-
-
-def models_of(state: State) -> dict[str, Model]:
-    return {"generalist": state.model, "specialist": state.specialist}

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cidatf.config import CidaConfig, DiscoverConfig, ReadingConfig
+from cidatf.config.learning import CidaConfig
+from cidatf.config.shared import ReadingConfig
+from cidatf.config.using import DiscoverConfig
 from cidatf.data.descriptions import in_words, read_descriptions
 from cidatf.data.names import respelled
 from cidatf.errors import InputError, warn

@@ -5,13 +5,14 @@ import dataclasses
 import numpy as np
 
 from cidatf import plugins
-from cidatf.config import FollowConfig
+from cidatf.config.learning import FollowConfig
 from cidatf.data.domain import Domain
 from cidatf.data.names import JUNK, check_spellings
-from cidatf.data.photos import distinct, is_among, short_marks
+from cidatf.data.photos import distinct, is_among, marks_of, short_marks
 from cidatf.errors import InputError, some, warn
-from cidatf.learn.f2l import storage as sequence_state
+from cidatf.learn.f2l import storage
 from cidatf.learn.inputs.class_texts import class_texts
+from cidatf.learn.inputs.recipe import follow_recipe
 from cidatf.learn.inputs.shots import check_shots
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.start import Start
@@ -19,7 +20,6 @@ from cidatf.model import reading
 from cidatf.model.architecture import Architecture
 from cidatf.model.folder import ModelFolder
 from cidatf.recipes import Recipe, SpecialistRecipe
-from cidatf.research.methods import follow_recipe
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,8 +44,8 @@ class SequenceData:
     texts: np.ndarray | None
 
     @classmethod
-    def read(cls, config: FollowConfig) -> "SequenceData":
-        start = Start.read(config, "f2l")
+    def read(cls, config: FollowConfig, parent: ModelFolder | None = None) -> "SequenceData":
+        start = Start.read(config, "f2l", parent)
         architecture = start.architecture
 
         def read(flag: str, data: object, labeled: bool) -> Domain:
@@ -59,7 +59,7 @@ class SequenceData:
                 reading.require_known(domain, architecture)
             return domain if labeled else domain.without_labels()
 
-        earlier = sequence_state.domains_seen(start.parent) if start.parent else 1
+        earlier = storage.domains_seen(start.parent) if start.parent else 1
         recipe = follow_recipe(config, architecture.space.pretrained)
         if plugins.file_of(config.alignment):
             # A mistake in the user's file shows before the backbone's long pass.
@@ -88,8 +88,15 @@ class SequenceData:
             if each:
                 check_shots(each, marked)
         cleaned = [_distinct(t, marked) for t, marked in zip(targets, junk, strict=True) if t]
-        padded = [*[None] * (total - len(tests)), *prepared[3 * count :]]
+        marks = np.concatenate([origin.marks, *map(marks_of, filter(None, shots))])
+        fair = [reading.unlearnt(test, marks) for test in prepared[3 * count :]]
+        padded = [*[None] * (total - len(tests)), *fair]
         return cls(origin, recipe, source, cleaned, shots, padded, texts)
+
+    @property
+    def first_source(self) -> Source:
+        assert isinstance(self.origin, Source)
+        return self.origin
 
     @property
     def domains(self) -> list[Domain | None]:

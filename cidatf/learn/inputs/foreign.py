@@ -7,7 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from cidatf.config import AdoptConfig
+from cidatf.config.learning import AdoptConfig
+from cidatf.config.values import SCALINGS
 from cidatf.data.domain import Domain
 from cidatf.data.files import fault
 from cidatf.data.photos import distinct
@@ -140,6 +141,11 @@ def _scaling(
     """Its name, or None for the classifier's stated one; how it was chosen; and any doubt."""
     if config.scaling is None and parts.stated_scaling:
         return None, "stated by its preprocessor", None
+    if config.scaling is None and not parts.scales_itself and not are_real:
+        raise InputError(
+            "--classifier does not say which pixel values it takes, and only real images can "
+            f"tell: give --images, or --scaling as one of {', '.join(SCALINGS)}"
+        )
     found = scaling.fits(parts, pixels, are_real)
     chosen = config.scaling or "0..255"
     better = scaling.clearly_better(found, chosen)

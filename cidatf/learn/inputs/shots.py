@@ -1,19 +1,25 @@
 """Draws the shots of a benchmark, and checks those of a user."""
 
 import re
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from cidatf.config import CidaConfig
+from cidatf.config.learning import CidaConfig
 from cidatf.data.domain import Domain
 from cidatf.data.names import lookalikes
 from cidatf.data.photos import distinct, is_among
-from cidatf.errors import InputError, some, warn
+from cidatf.errors import InputError, some
+from cidatf.model.folder import ModelFolder
+
+# A class of so few images, beside a larger one of nearly its name, is a slip of the finger.
+_STRAY_ROWS = 2
 
 
 def draw_shots(target: Domain, config: CidaConfig) -> Domain | None:
     rng, rows = np.random.default_rng(config.seed), []
-    for name in config.new_classes:
+    for name in config.drawn_classes:
         members = np.flatnonzero(target.labels == name)
         if len(members) < config.num_shots:
             raise InputError(f"--num_shots: the class {name!r} has only {len(members)} images")
@@ -21,21 +27,55 @@ def draw_shots(target: Domain, config: CidaConfig) -> Domain | None:
     return target.take(np.concatenate(rows)) or None
 
 
-def warn_of_slips(new: tuple[str, ...], known: list[str]) -> None:
+def slips(new: Sequence[str], known: Sequence[str], labels: np.ndarray) -> list[str]:
+    """Says of each new class which one it may be a typo of: a known one, or one no rarer."""
+    counts, found = Counter(labels.tolist()), []
     for name in new:
-        if close := lookalikes(name, known):
-            warn(
-                f"{name!r} becomes a new class, and is spelt nearly as "
-                f"{some(close)}; if that is a typo, correct it or use --aliases"
+        others = [*known, *(n for n in new if n != name and counts[n] >= counts[name])]
+        if close := lookalikes(name, others):
+            found.append(f"{name!r} is probably a typo of {some(close)}")
+    return found
+
+
+def refuse_slips(
+    shots: Domain, new: Sequence[str], known: Sequence[str], meant: Collection[str]
+) -> None:
+    """One mistyped row would become a class, and take the images of the right one."""
+    unsure = [name for name in new if name not in meant]
+    if found := slips(unsure, [*known, *(n for n in new if n in meant)], shots.required_labels()):
+        raise InputError(
+            f"{shots.origin}: {found[0]}. Correct it, or use --aliases; "
+            "if it is a class of its own, name it in --new_classes"
+        )
+
+
+def refuse_stray_rows(source: Domain) -> None:
+    counts = Counter(source.required_labels().tolist())
+    for name in (name for name in counts if counts[name] <= _STRAY_ROWS):
+        if close := lookalikes(name, (n for n in counts if counts[n] > 2 * _STRAY_ROWS)):
+            raise InputError(
+                f"{source.origin}: {name!r} is probably a typo of {some(close)}. Correct it, or "
+                "use --aliases; if it is a class of its own, list all in --shared_classes"
             )
 
 
-def check_shots(shots: Domain, rejects: Domain | None) -> None:
-    if unnamed := [name for name in shots.class_names() if re.fullmatch(r"group_\d+", name)]:
-        warn(
-            f"{shots.origin}: {some(unnamed)} will become classes under these names; "
-            "rename each folder, or delete it"
+def refuse_unnamed_groups(
+    shots: Domain, new: Sequence[str], meant: Collection[str], parent: ModelFolder | None
+) -> None:
+    """Those that `discover` made, and that nobody renamed."""
+    for name in (n for n in new if re.fullmatch(r"group_\d+", n) and n not in meant):
+        hint = ""
+        if parent:
+            given = parent.predictor().classifier.labels(shots.only([name]).images)
+            likely = parent.architecture.class_names[np.bincount(given).argmax()]
+            hint = f", and the model takes it for {likely!r}"
+        raise InputError(
+            f"{shots.origin}: {name!r} still has the name that `discover` gave it{hint}. "
+            "Rename its folder, or delete it; if that is its class, name it in --new_classes"
         )
+
+
+def check_shots(shots: Domain, rejects: Domain | None) -> None:
     first, places = distinct(shots.images)
     labels = shots.required_labels()
     for row in np.flatnonzero(labels != labels[first[places]]):

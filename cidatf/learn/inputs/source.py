@@ -1,12 +1,13 @@
 """The labeled images of a first model."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
 from cidatf import recipes
 from cidatf.data.domain import Domain, Labeled
-from cidatf.data.photos import distinct
+from cidatf.data.photos import distinct, marks_of
 from cidatf.model.architecture import Architecture
 
 
@@ -40,6 +41,10 @@ class Source:
     @property
     def labeled(self) -> Labeled:
         return self.train.labeled_by(self.architecture.class_names)
+
+    @functools.cached_property
+    def marks(self) -> np.ndarray:
+        return marks_of(self.train)
 
     @property
     def typical_images(self) -> np.ndarray:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from cidatf import recipes
-from cidatf.config import FROM_SCRATCH, RunConfig
+from cidatf.config.learning import RunConfig
+from cidatf.config.values import FROM_SCRATCH
 from cidatf.data import contrast
 from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct
@@ -16,12 +17,12 @@ from cidatf.errors import InputError, some
 from cidatf.features.cache import fetch_backbone
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import ContrastSpace
+from cidatf.learn.inputs.shots import refuse_stray_rows
 from cidatf.learn.inputs.source import Source
 from cidatf.model.architecture import Architecture
 from cidatf.model.folder import ModelFolder
 from cidatf.model.networks.heads import Level
 from cidatf.model.reading import (
-    open_folder,
     read,
     require_classes,
     require_known,
@@ -46,9 +47,14 @@ class Start:
     source: Domain | None
 
     @classmethod
-    def read(cls, config: RunConfig, method: str, new_classes: Sequence[str] = ()) -> "Start":
+    def read(
+        cls,
+        config: RunConfig,
+        method: str,
+        parent: ModelFolder | None = None,
+        new_classes: Sequence[str] = (),
+    ) -> "Start":
         source = None
-        parent = None if config.model is None else open_folder(config.model, config.pixel_range)
         if config.source is not None:
             known = parent.architecture if parent else None
             source = read(config, "source", config.source, known, labeled=True)
@@ -57,8 +63,9 @@ class Start:
             source = source.only(config.shared_classes or set(names) - set(new_classes))
         if not parent:
             assert source is not None
+            if not config.shared_classes:
+                refuse_stray_rows(source)
             return cls.of_source(config, method, source, source.class_names())
-        parent.require_sound(config.force)
         if source:
             require_known(source, parent.architecture)
         parent.architecture.space.augmentations(config.augment)

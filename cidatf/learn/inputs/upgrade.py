@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from cidatf import limits
-from cidatf.config import LINEAR_METHODS, CidaConfig
+from cidatf.config.learning import CidaConfig
+from cidatf.config.values import LINEAR_METHODS
 from cidatf.data.descriptions import in_words
 from cidatf.data.domain import Domain, objects
 from cidatf.data.names import check_spellings
-from cidatf.data.photos import distinct, is_among
+from cidatf.data.photos import distinct, is_among, marks_of
 from cidatf.data.sheets import without_junk
 from cidatf.errors import InputError
 from cidatf.features.preparation import Preparer
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.inputs.class_texts import Described, class_texts, given_descriptions, require_text
-from cidatf.learn.inputs.shots import check_shots, draw_shots, warn_of_slips
+from cidatf.learn.inputs.recipe import upgrade_recipe
+from cidatf.learn.inputs.shots import check_shots, draw_shots, refuse_slips, refuse_unnamed_groups
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.start import Start
 from cidatf.learn.labeling.names import imagined_shots, imagined_steps
@@ -25,7 +27,6 @@ from cidatf.model.architecture import Architecture
 from cidatf.model.folder import ModelFolder
 from cidatf.model.model import Model
 from cidatf.recipes import Recipe
-from cidatf.research.methods import upgrade_recipe
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +59,7 @@ class UpgradeData:
     tests_wait: bool
 
     @classmethod
-    def read(cls, config: CidaConfig) -> "UpgradeData":
+    def read(cls, config: CidaConfig, parent: ModelFolder | None = None) -> "UpgradeData":
         def read(flag: str, labeled: bool = True) -> Domain | None:
             data = getattr(config, flag)
             return (
@@ -67,7 +68,7 @@ class UpgradeData:
                 else reading.read(config, flag, data, start.architecture, labeled=labeled)
             )
 
-        start, described = _start(config)
+        start, described = _start(config, parent)
         target = _read_target(config, start.architecture)
         start = start.meeting(target)
         shots = read("shots")
@@ -79,7 +80,7 @@ class UpgradeData:
         recipe = upgrade_recipe(config, architecture)
         source_test = source_test and reading.scorable(source_test, architecture.class_names)
         known = list(architecture.class_names)
-        if target and config.new_classes:
+        if target and config.drawn_classes:
             target = _with_benchmark_classes(target, config, known)
             if config.skip_bad_images or start.is_large(target):
                 (target,) = preparer.admit(target, fills=False)
@@ -90,11 +91,14 @@ class UpgradeData:
         class_names = (*known, *new)
         limits.require_within("the model", len(class_names), limits.MOST_CLASSES, "classes")
         check_spellings(class_names)
-        warn_of_slips(new, known)
+        meant = {*config.new_classes, *described}
+        if shots:
+            reading.require_classes("new_classes", config.new_classes, [*class_names], shots.origin)
+            refuse_slips(shots, new, known, meant)
         unscored = len(test or ())
         test = test and reading.scorable(test, class_names)
         unscored -= len(test or ())
-        test = test or (target if config.new_classes else None)
+        test = test or (target if config.drawn_classes else None)
         stored = start.parent.texts if start.parent else None
         texts = class_texts(config, architecture, class_names, described, stored)
         tests = [test, source_test]
@@ -111,6 +115,7 @@ class UpgradeData:
         test, source_test = tests or (test, source_test)
         if shots:
             check_shots(shots, rejects)
+            refuse_unnamed_groups(shots, new, meant, start.parent)
         if target and junk:
             target = target.joined(junk)
         data = cls(
@@ -131,17 +136,23 @@ class UpgradeData:
             texts,
             tests_wait,
         )
-        return data if tests_wait else data._unscored_shots(config)
+        return data if tests_wait else data._without_learnt_tests(config)
 
     def with_tests(self, config: CidaConfig) -> "UpgradeData":
         test, source_test = Preparer(self.origin.architecture.space, config)(
             self.test, self.source_test
         )
         ready = dataclasses.replace(self, test=test, source_test=source_test, tests_wait=False)
-        return ready._unscored_shots(config)
+        return ready._without_learnt_tests(config)
 
-    def _unscored_shots(self, config: CidaConfig) -> "UpgradeData":
-        return self.unscoring(self.shots.images) if self.shots and config.new_classes else self
+    def _without_learnt_tests(self, config: CidaConfig) -> "UpgradeData":
+        marks = (
+            np.union1d(self.origin.marks, marks_of(self.shots)) if self.shots else self.origin.marks
+        )
+        # A benchmark's shots are among its test images by design.
+        data = self.unscoring(self.shots.images) if self.shots and config.drawn_classes else self
+        test, source_test = (reading.unlearnt(d, marks) for d in (data.test, data.source_test))
+        return dataclasses.replace(data, test=test, source_test=source_test)
 
     def unscoring(self, inputs: np.ndarray | None) -> "UpgradeData":
         """Without these images in its test."""
@@ -180,7 +191,7 @@ class UpgradeData:
         return target.with_imagined(imagined_shots(self.texts, target.images)[classes], classes)
 
 
-def _start(config: CidaConfig) -> tuple[Start, Described]:
+def _start(config: CidaConfig, parent: ModelFolder | None) -> tuple[Start, Described]:
     if config.starts_from_names:
         described = given_descriptions(config, ())
         start = Start.of_names(config, list(described))
@@ -191,10 +202,10 @@ def _start(config: CidaConfig) -> tuple[Start, Described]:
             and not config.model
         ):
             config = dataclasses.replace(config, backbone="siglip")
-        start = Start.read(config, "cida", config.new_classes)
+        start = Start.read(config, "cida", parent, config.drawn_classes)
         described = given_descriptions(config, start.architecture.class_names)
     if not config.num_shots:
-        described = {name: [in_words(name)] for name in config.new_classes} | dict(described)
+        described = {name: [in_words(name)] for name in config.drawn_classes} | dict(described)
     if described or config.method == "names":
         require_text(start.architecture, "--descriptions" if config.descriptions else "using names")
     if config.method in LINEAR_METHODS and not start.architecture.space.cached_backbone:
@@ -214,15 +225,17 @@ def _imagined_source(
 
 def _with_benchmark_classes(target: Domain, config: CidaConfig, known: list[str]) -> Domain:
     reading.require_classes("shared_classes", config.shared_classes, known, "the model")
-    reading.require_classes("new_classes", config.new_classes, target.class_names(), target.origin)
+    reading.require_classes(
+        "new_classes", config.drawn_classes, target.class_names(), target.origin
+    )
     check_spellings([*known, *target.class_names()])
-    return target.only([*(config.shared_classes or known), *config.new_classes])
+    return target.only([*(config.shared_classes or known), *config.drawn_classes])
 
 
 def _read_target(config: CidaConfig, architecture: Architecture) -> Domain | None:
     if config.target is None:
         return None
-    labeled = bool(config.new_classes or config.extra_labels)
+    labeled = bool(config.drawn_classes or config.extra_labels)
     try:
         return reading.read(config, "target", config.target, architecture, labeled=labeled)
     except InputError as error:

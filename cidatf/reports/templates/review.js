@@ -1,7 +1,7 @@
 "use strict";
 // Users' text reaches the page through textContent alone.
 const part = (id) => document.getElementById(id);
-const { cells, items, classes, examples, junk } = JSON.parse(part("sheet").textContent);
+const { file, cells, items, classes, examples, junk, fewestWins } = JSON.parse(part("sheet").textContent);
 const storageKey = "cidatf " + document.querySelector("meta[name=cidatf-sheet]").content;
 const MOST_CHOICES = 9;
 const positions = new Map(classes.map((name, position) => [name, position]));
@@ -93,7 +93,21 @@ function choiceButton(name, index) {
   );
 }
 
+// As paired.Tally does. Which side is which model, the page neither knows nor shows.
+function isDecided() {
+  const reached = state.labels.slice(0, state.labels.findLastIndex(Boolean) + 1);
+  const skipped = reached.filter((label) => !label).length;
+  const [first, second] = [0, 1].map(
+    (side) => reached.filter((label, at) => label === classes[items[at].sides[side]]).length,
+  );
+  return first >= fewestWins[second + skipped] || second >= fewestWins[first + skipped];
+}
+
 function draw() {
+  if (fewestWins) {
+    part("more").hidden = isDecided();
+    part("enough").hidden = !isDecided();
+  }
   const done = state.labels.filter(Boolean).length;
   const isOver = state.at >= items.length;
   const place = isOver ? "" : `Image ${state.at + 1} of ${items.length} · `;
@@ -159,8 +173,8 @@ function save() {
   state.labels.forEach((label, at) => (rows[at + 1][1] = asCell(label)));
   const text = rows.map((row) => row.map(quoted).join(",") + "\n").join("");
   const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  element("a", { href, download: "labels.csv" }).click();
-  changed("Saved labels.csv among your downloads.");
+  element("a", { href, download: file }).click();
+  changed(`Saved ${file} among your downloads.`);
 }
 
 const actions = new Map([

@@ -9,20 +9,13 @@ from typing import Any
 
 from cidatf import plugins
 from cidatf.commands.identity import settings_of
-from cidatf.config import (
-    OF_FIRST_MODEL,
-    BenchmarkConfig,
-    CidaConfig,
-    FollowConfig,
-    Options,
-    RunConfig,
-    data_flags,
-    is_path,
-)
+from cidatf.config.experiments import BenchmarkConfig
+from cidatf.config.learning import CidaConfig, FollowConfig, RunConfig
+from cidatf.config.options import refuse_unknown
+from cidatf.config.values import OF_FIRST_MODEL, Options, is_path
 from cidatf.data.location import MissingDataError, locate_all
 from cidatf.errors import InputError
 from cidatf.model.lineage import short_hash
-from cidatf.options import refuse_unknown
 from cidatf.storage.atomic import file_digest
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 
@@ -190,7 +183,7 @@ class Plan:
         return Path(model).name if is_ours else self._digest(str(model))
 
     def _key(self, config: RunConfig) -> str:
-        if not all(is_path(data) for _, data in data_flags(config)):
+        if not all(is_path(data) for _, data in config.given_data()):
             raise InputError("a benchmark takes its data by path")
         settings = {name: str(value) for name, value in settings_of(config).items()}
         settings.pop("model", None)

@@ -1,12 +1,17 @@
 """A benchmark's plots. Those of sequences are F2L's Figures 2, 3 and 9."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from cidatf.config import FollowConfig
+from cidatf.config.learning import FollowConfig
+from cidatf.research.plotting import new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 from cidatf.research.benchmarking.tables import Entry, Results
 
 # Matplotlib would read a user's $ as a formula.
@@ -48,7 +53,7 @@ def _bars(results: Results) -> Figure:
     """Each score's mean over the tasks, with its spread over the seeds."""
     tasks = results.measured_tasks
     methods = [method for method in results.methods if len(results.percents(method, tasks))]
-    figure = Figure(
+    figure = new_figure(
         (3.5 + 2.6 * len(results.scores), 1.2 + 0.3 * len(methods)), layout="constrained"
     )
     panels = figure.subplots(1, len(results.scores), sharey=True, squeeze=False)[0]
@@ -81,7 +86,7 @@ def _matrices(sequences: Sequences) -> Figure:
                 panels.append((title + f": {role}" * (_config(runs).method == "f2l"), matrix))
     across = min(4, len(panels))
     down = -(-len(panels) // across)
-    figure = Figure((2.9 * across, 2.9 * down), layout="constrained")
+    figure = new_figure((2.9 * across, 2.9 * down), layout="constrained")
     for index, (title, matrix) in enumerate(panels, start=1):
         axes, steps = figure.add_subplot(down, across, index), range(len(matrix))
         axes.imshow(matrix, vmin=0, vmax=1, cmap="Blues")
@@ -96,7 +101,7 @@ def _matrices(sequences: Sequences) -> Figure:
 
 
 def _panels(sequences: Sequences, **labels: str) -> tuple[Figure, list[Any]]:
-    figure = Figure((6.5 * len(sequences), 4.2), layout="constrained")
+    figure = new_figure((6.5 * len(sequences), 4.2), layout="constrained")
     panels = list(figure.subplots(1, len(sequences), squeeze=False)[0])
     for task, axes in zip(sequences, panels, strict=True):
         axes.set(**labels)

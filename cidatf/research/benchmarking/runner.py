@@ -8,15 +8,15 @@ from typing import Any
 import filelock
 
 from cidatf.checks.sequence import summarise
-from cidatf.commands.cida import run_cida
-from cidatf.commands.f2l import run_follow
-from cidatf.config import CidaConfig, FollowConfig, RunConfig
+from cidatf.config.learning import CidaConfig, FollowConfig, RunConfig
 from cidatf.errors import InputError, TrainingError, warn
 from cidatf.model.lineage import short_hash
 from cidatf.research.benchmarking import tables
 from cidatf.research.benchmarking.plan import Cell, Plan
 from cidatf.research.benchmarking.plots import figures
 from cidatf.research.benchmarking.tables import Entry, Results
+from cidatf.research.methods import run_follow_method, run_upgrade_method
+from cidatf.research.plotting import can_plot
 from cidatf.storage.atomic import file_digest, read_record, replacing, write_json, write_text
 
 _PACKAGE = Path(__file__).parents[2]
@@ -101,14 +101,14 @@ def _train_once(source: CidaConfig) -> None:
     folder = Path(source.output_dir)
     with filelock.FileLock(folder.with_suffix(".lock")):
         if not read_record(folder / "metrics.json"):
-            run_cida(source)
+            run_upgrade_method(source)
 
 
 def _run(step: RunConfig) -> dict[str, Any]:
     if isinstance(step, FollowConfig):
-        return run_follow(step).metrics
+        return run_follow_method(step).metrics
     assert isinstance(step, CidaConfig)
-    return run_cida(step).metrics
+    return run_upgrade_method(step).metrics
 
 
 def _summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
@@ -157,7 +157,7 @@ def _write(plan: Plan, results: Results, table: str) -> list[Path]:
     written = [Path(f"{stem}.md"), Path(f"{stem}.csv")]
     write_text(written[0], table)
     write_text(written[1], tables.csv_text(results))
-    for name, figure in figures(results):
+    for name, figure in figures(results) if can_plot() else ():
         written.append(Path(f"{stem}_{name}.png"))
         with replacing(written[-1]) as draft:
             figure.savefig(draft, dpi=100)

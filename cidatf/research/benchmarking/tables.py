@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cidatf.config import RunConfig
+from cidatf.config.learning import RunConfig
 from cidatf.data.lists import as_cell
 
 Scores = Mapping[str, float | None]

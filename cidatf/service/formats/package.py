@@ -5,11 +5,10 @@ from pathlib import Path
 from cidatf.model.predictor import Predictor
 from cidatf.model.record import Record
 from cidatf.recipes import UNKNOWN
+from cidatf.service.folder import CLASS_NAMES, RECORD, UNKNOWN_THRESHOLD, asset
 from cidatf.service.formats import portable
 from cidatf.service.formats.saved_model import write_saved_model
 from cidatf.storage.atomic import write_json, write_text
-
-RECORD, CLASS_NAMES = "model.json", "class_names.json"
 
 _FILTERS = {"antialiased": "bilinear, with antialiasing", "nearest": "nearest neighbour"}
 _CALLS = {
@@ -71,11 +70,6 @@ _CROP = """    scale = min(image.width / {width}, image.height / {height})
 """
 
 
-def asset(export: Path, name: str) -> Path:
-    """A SavedModel keeps such files apart."""
-    return export / "assets" / name if (export / "saved_model.pb").is_file() else export / name
-
-
 def write_package(model: Predictor, record: Record, folder: Path) -> None:
     if (kind := record["export"]["format"]) == "savedmodel":
         write_saved_model(model, folder)
@@ -85,7 +79,7 @@ def write_package(model: Predictor, record: Record, folder: Path) -> None:
         write_text(folder / "README.md", _readme(model, kind))
     alarm = float(model.unknown.threshold), UNKNOWN.false_alarm_rate
     unknown = dict(zip(("threshold", "false_alarm_rate"), alarm, strict=True))
-    for name, value in {CLASS_NAMES: model.class_names, "unknown.json": unknown}.items():
+    for name, value in {CLASS_NAMES: model.class_names, UNKNOWN_THRESHOLD: unknown}.items():
         write_json(asset(folder, name), value)
     write_json(asset(folder, RECORD), record)
 

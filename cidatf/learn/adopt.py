@@ -1,10 +1,17 @@
-"""Gives a user's classifier the statistics that upgrades need, and changes none of its answers."""
+"""A first model from a user's classifier, whose answers stay as they are, or from its answers."""
+
+import dataclasses
 
 import numpy as np
 
+from cidatf.data.augmentation import Augmentation
+from cidatf.data.domain import objects
 from cidatf.features.forward import apply
+from cidatf.learn.inputs.source import Source
 from cidatf.learn.labeling.evidence import PseudoLabels
+from cidatf.learn.labeling.noisy import mended
 from cidatf.learn.training.stages import Session
+from cidatf.learn.training.supervised import supervised_stage
 from cidatf.model.architecture import Architecture
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
@@ -12,7 +19,7 @@ from cidatf.model.networks.encoders import after_trunk, reestimate_batch_norm
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
 from cidatf.model.unknown import UnknownScore
-from cidatf.recipes import ADOPTION
+from cidatf.recipes import ADOPTION, NOISY_SOURCE
 
 # The unknown logit must never win, and must not be so far below as to swamp a smoothed loss.
 _UNKNOWN_LOGIT = -5.0
@@ -59,3 +66,20 @@ def _passing_logits(classifier: Classifier) -> Classifier:
     kernel[:, count] = 0
     bias = np.append(np.zeros(count), _UNKNOWN_LOGIT)
     return classifier.assign(weights | {"level0_out.kernel": kernel, "level0_out.bias": bias})
+
+
+def with_mended_labels(source: Source, given: np.ndarray, session: Session) -> tuple[Source, int]:
+    """Without a backbone, a throwaway network first learns features from the labels as given."""
+    architecture, (images, labels) = source.architecture, source.labeled
+    judge = Classifier(architecture, session.rng("judge"))
+    if architecture.space.pretrained:
+        features = judge.embed(images)
+    else:
+        training = NOISY_SOURCE, Augmentation.named(session.augment), session
+        session.run(supervised_stage("judge", judge, source.labeled, *training))
+        features = apply(judge.encoder, images)
+    pseudo = mended(features, given)
+    names = objects(architecture.class_names)[pseudo.labels]
+    rows = np.sort(pseudo.most_confident(ADOPTION.confident_share))
+    train = dataclasses.replace(source.train, labels=names).take(rows)
+    return dataclasses.replace(source, train=train), int(np.sum(pseudo.labels != labels))

@@ -1,0 +1,138 @@
+"""Compares a candidate with an incumbent: its parent, or the model in service."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from cidatf.checks.check import Check, Observations
+from cidatf.checks.paired import Paired
+from cidatf.checks.scores import predicted_names
+from cidatf.checks.verdict import OF_ADAPTATION, Verdict, judge
+from cidatf.data.augmentation import Augmentation
+from cidatf.data.domain import Domain
+from cidatf.data.photos import distinct, is_marked
+from cidatf.errors import some
+from cidatf.model.model import Model
+
+
+@dataclasses.dataclass(frozen=True)
+class Incumbent:
+    """The model to beat, with its classes named as the candidate names them.
+
+    Attributes:
+        answers: Its class names for images that were prepared for the candidate.
+        marks: Of the images that it was trained on with their labels.
+        model: Itself, if it takes the candidate's inputs and its classes are the first ones there.
+    """
+
+    class_names: Sequence[str]
+    answers: Callable[[Domain], np.ndarray]
+    marks: np.ndarray
+    model: Model | None = None
+
+    @classmethod
+    def of(cls, parent: Model) -> "Incumbent":
+        def answers(images: Domain) -> np.ndarray:
+            return predicted_names(parent.classifier, images.images)
+
+        return cls(parent.class_names, answers, parent.memory.marks, parent)
+
+
+@dataclasses.dataclass(frozen=True)
+class Evidence:
+    """Images that were prepared for the candidate.
+
+    Attributes:
+        images: Unlabeled ones of the new domain, and the `augmentation` that keeps their classes.
+        test, earlier: Labeled ones of the new domain, and of earlier ones.
+        left_out: Shots, and the name that each got while its label was hidden.
+    """
+
+    images: Domain | None = None
+    augmentation: Augmentation = dataclasses.field(default_factory=lambda: Augmentation(()))
+    test: Domain | None = None
+    earlier: Sequence[Domain] = ()
+    left_out: tuple[Domain, np.ndarray] | None = None
+
+
+def unlearnt(images: Domain, candidate: Model, incumbent: Incumbent) -> Domain:
+    """Each distinct image once, less those that either model was trained on with its label."""
+    images = images.take(np.sort(distinct(images.images)[0]))
+    return images.take(~is_marked(images, np.union1d(candidate.memory.marks, incumbent.marks)))
+
+
+def paired(labeled: Domain | None, candidate: Model, incumbent: Incumbent) -> Paired | None:
+    if not labeled or not (fair := unlearnt(labeled, candidate, incumbent)):
+        return None
+    after = predicted_names(candidate.classifier, fair.images)
+    return Paired(fair.required_labels(), incumbent.answers(fair), after)
+
+
+def lacking_classes(in_service: Sequence[str], own: Sequence[str]) -> list[str]:
+    """The reason to hold a model that would take classes out of service, if it would."""
+    if not (lacking := [name for name in in_service if name not in own]):
+        return []
+    return [
+        f"It lacks {some(lacking)}, which the model in service knows. Go on from that model, "
+        "and to drop a class, use `cidatf edit --retire`."
+    ]
+
+
+def compare(
+    candidate: Model,
+    incumbent: Incumbent,
+    evidence: Evidence,
+    place: str = "",
+    checks: Sequence[Check] = OF_ADAPTATION,
+) -> Verdict:
+    """`place` starts each reason."""
+    earlier = [each for d in evidence.earlier if (each := unlearnt(d, candidate, incumbent))]
+    seen = Observations(
+        candidate,
+        incumbent.model,
+        _sample(evidence.images, candidate),
+        evidence.augmentation,
+        paired(evidence.test, candidate, incumbent),
+        _left_out(evidence, incumbent),
+        Paired.pooled([paired(each, candidate, incumbent) for each in earlier]),
+        np.concatenate([each.images for each in earlier]) if earlier else None,
+    )
+    verdict = judge(
+        checks, seen, place, lacking_classes(incumbent.class_names, candidate.class_names)
+    )
+    return verdict | {"notes": _unchecked(seen, incumbent)}
+
+
+def _sample(images: Domain | None, candidate: Model) -> np.ndarray | None:
+    """Without those that it was taught to reject, whose classes mean nothing."""
+    if not images:
+        return None
+    inputs = images.images[distinct(images.images)[0]]
+    inputs = Observations.sample(inputs, len(candidate.class_names), np.random.default_rng(0))
+    if len(candidate.predictor.unknown.rejects):
+        inputs = inputs[candidate.predictor.judge(inputs)[1] < 1]
+    return inputs if len(inputs) else None
+
+
+def _left_out(evidence: Evidence, incumbent: Incumbent) -> Paired | None:
+    if evidence.left_out is None:
+        return None
+    shots, given = evidence.left_out
+    rows = ~is_marked(shots, incumbent.marks)
+    if not (fair := shots.take(rows)):
+        return None
+    return Paired(fair.required_labels(), incumbent.answers(fair), given[rows])
+
+
+def _unchecked(seen: Observations, incumbent: Incumbent) -> list[str]:
+    """Names the classes whose forgetting nothing could measure."""
+    names = incumbent.class_names
+    replayed = seen.parent.replayable.with_spread().labels if seen.parent else ()
+    measured = {
+        *(names[label] for label in replayed),
+        *(seen.earlier.truth if seen.earlier else ()),
+    }
+    if not (others := [name for name in names if name not in measured]):
+        return []
+    return [f"Forgetting could not be measured for {some(others)}; --source_test would show it."]

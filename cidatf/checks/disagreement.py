@@ -1,0 +1,65 @@
+"""Where two models differ on unlabeled images. Only those images can tell the two apart."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from cidatf.checks.compare import Incumbent, unlearnt
+from cidatf.checks.scores import predicted_names
+from cidatf.data.domain import Domain
+from cidatf.model.model import Model
+from cidatf.recipes import PROMOTION
+
+
+@dataclasses.dataclass(frozen=True)
+class Census:
+    """How many images each class is given: by the incumbent, by the candidate, and by both."""
+
+    before: Mapping[str, int]
+    after: Mapping[str, int]
+    agreed: Mapping[str, int]
+
+    @property
+    def images(self) -> int:
+        return sum(self.after.values())
+
+    @property
+    def disputed(self) -> int:
+        return self.images - sum(self.agreed.values())
+
+    def uncovered_by(self, classes: Collection[str]) -> list[str]:
+        """The largest classes left out, if labels of these cannot speak for the whole domain."""
+        for counts in (self.after, self.before):
+            others = Counter({name: n for name, n in counts.items() if name not in classes})
+            if others.total() > (1 - PROMOTION.covered_share) * sum(counts.values()):
+                return [name for name, _ in others.most_common()]
+        return []
+
+
+@dataclasses.dataclass(frozen=True)
+class Disagreement:
+    """Images in random order, with the incumbent's names for them and the candidate's."""
+
+    images: Domain
+    before: np.ndarray
+    after: np.ndarray
+
+    @classmethod
+    def of(cls, images: Domain, candidate: Model, incumbent: Incumbent) -> "Disagreement | None":
+        rng = np.random.default_rng(len(images))
+        images = images.take(rng.permutation(len(images))[: PROMOTION.most_compared])
+        if not (images := unlearnt(images, candidate, incumbent)):
+            return None
+        after = predicted_names(candidate.classifier, images.images)
+        return cls(images, incumbent.answers(images), after)
+
+    @property
+    def picks(self) -> np.ndarray:
+        return np.flatnonzero(self.before != self.after)[: PROMOTION.most_asked]
+
+    @property
+    def census(self) -> Census:
+        given = self.before, self.after, self.after[self.before == self.after]
+        return Census(*(dict(Counter(map(str, names))) for names in given))

@@ -1,0 +1,58 @@
+"""Makes any stored model comparable with a candidate, whatever its network and its classes."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from cidatf.checks.compare import Incumbent
+from cidatf.commands.opening import has_model_copy, open_version
+from cidatf.data.domain import Domain, objects
+from cidatf.model.folder import ModelFolder
+from cidatf.model.lineage import Lineage, renamed
+from cidatf.model.model import Model
+from cidatf.model.predictor import Predictor
+from cidatf.results import Predictions
+from cidatf.service.folder import Version
+from cidatf.service.formats.exported import classify_by_export
+
+Edits = Sequence[Mapping[str, str | None]]
+
+
+def served_incumbent(version: Version, candidate: Model, lineage: Lineage) -> Incumbent:
+    """`lineage` is the candidate's, whose edits the incumbent's classes get too."""
+    edits, span = lineage.edits_since(version.steps), candidate.space.preprocessing.pixel_range
+    if not has_model_copy(version):
+        classify = functools.partial(classify_by_export, version, span=span)
+        return _by_pictures(classify, version.class_names, edits, np.zeros(0, np.uint64))
+    model = open_version(version).with_range(span).model()
+    if model.space != candidate.space:
+        return _by_pictures(model.predictor.classify, model.class_names, edits, model.memory.marks)
+    if len({renamed(name, edits) for name in model.class_names} - {None}) > 1:
+        model = (
+            model.regrouped({name: renamed(name, edits) for name in model.class_names})
+            if edits
+            else model
+        )
+    is_first = candidate.class_names[: len(model.class_names)] == model.class_names
+    return dataclasses.replace(Incumbent.of(model), model=model if is_first else None)
+
+
+def parent_incumbent(folder: ModelFolder) -> Incumbent:
+    """The one that a model's folder keeps, which has no memory."""
+    parent: Predictor = folder.predictor("parent")
+    return _by_pictures(parent.classify, parent.class_names, (), folder.marks)
+
+
+def _by_pictures(
+    classify: Callable[[Domain], Predictions], names: Sequence[str], edits: Edits, marks: np.ndarray
+) -> Incumbent:
+    """For a model that must prepare the images in its own way."""
+
+    def answers(images: Domain) -> np.ndarray:
+        labels = classify(Domain(images.origin, images.pictures, images.ids)).labels
+        return objects([renamed(label, edits) or "" for label in labels])
+
+    kept = dict.fromkeys(filter(None, (renamed(name, edits) for name in names)))
+    return Incumbent(list(kept), answers, marks)

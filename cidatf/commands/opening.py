@@ -1,0 +1,96 @@
+"""Opens what --model names: a run, or the model in service of a serving folder."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from cidatf.config.learning import RunConfig
+from cidatf.config.values import PathLike
+from cidatf.errors import InputError, warn
+from cidatf.model.folder import ModelFolder
+from cidatf.model.manifest import MANIFEST, METRICS
+from cidatf.model.reading import stated_range
+from cidatf.results import HELD, IN_SERVICE
+from cidatf.service.folder import ServingFolder, Version, version_at
+from cidatf.storage.atomic import read_record
+
+
+@dataclasses.dataclass(frozen=True)
+class Opened:
+    """A model, with the version that it was named by if that was not its run."""
+
+    folder: ModelFolder
+    version: Version | None = None
+
+    @property
+    def run(self) -> Path:
+        return self.folder.path.parent
+
+    @property
+    def service(self) -> dict[str, Any]:
+        """What its run's metrics say of its way into service."""
+        record = {} if self.version else read_record(self.run / METRICS).get("service", {})
+        return record if record.get("key") == self.folder.lineage.key else {}
+
+    @property
+    def is_cleared(self) -> bool:
+        """Whether it has passed the gate, so that no verdict or hold weighs on it any more."""
+        return bool(self.version) or self.service.get("status") == IN_SERVICE
+
+    def serving_folder(self, export_dir: PathLike | None) -> ServingFolder:
+        if self.version and not export_dir:
+            return self.version.folder
+        return ServingFolder.of(export_dir, self.folder.lineage)
+
+    def usable(self, force: bool) -> "Opened":
+        """Keeps a failed model from being taken for a good one."""
+        if self.folder.lineage.last["verdict"] == "failed" and not (force or self.is_cleared):
+            raise InputError(
+                f"--model: the verdict on {str(self.folder.path)!r} was 'failed'; "
+                "`cidatf promote` can clear it by labels, and --force uses it anyway"
+            )
+        return self
+
+    def warn_unless_sound(self) -> None:
+        verdict, name = self.folder.lineage.last["verdict"], str(self.run)
+        if self.service.get("status") == HELD:
+            warn(f"{name!r} is held, and is not the model in service; its verdict is {verdict!r}")
+        elif verdict == "failed" and not self.is_cleared:
+            warn(f"the verdict on {name!r} was 'failed'")
+
+
+def has_model_copy(version: Version) -> bool:
+    return (version.model_copy / MANIFEST).is_file()
+
+
+def open_version(version: Version) -> ModelFolder:
+    if not has_model_copy(version):
+        run = version.entry()["run"]
+        raise InputError(
+            f"--model: {str(version.path)!r} holds only an export, as those of earlier releases "
+            f"do. Name its run{f' {run!r}' if run else ''}, or `cidatf export` that run once more"
+        )
+    return ModelFolder(version.model_copy, version.folder.run_of(version.key) or version.model_copy)
+
+
+def open_model(path: PathLike, pixel_range: str | None = None, flag: str = "model") -> Opened:
+    """`pixel_range` is the flag's value."""
+    try:
+        version = version_at(path)
+        folder = open_version(version) if version else ModelFolder(path)
+    except InputError as error:
+        raise InputError(str(error).replace("--model", f"--{flag}", 1)) from error
+    return Opened(folder.with_range(stated_range(pixel_range)), version)
+
+
+def open_to_look(path: PathLike, pixel_range: str | None, flag: str = "model") -> ModelFolder:
+    """For a command that may well be meant to find out what is wrong with a model."""
+    opened = open_model(path, pixel_range, flag)
+    opened.warn_unless_sound()
+    return opened.folder
+
+
+def open_parent(config: RunConfig) -> Opened | None:
+    if config.model is None:
+        return None
+    return open_model(config.model, config.pixel_range).usable(config.force)

@@ -1,0 +1,235 @@
+"""Takes a run's candidate to the gate: compares it with the model in service, and saves it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from cidatf.checks.compare import Evidence, Incumbent, compare
+from cidatf.checks.verdict import OF_DISTANT_MODELS, Verdict, stated, worst
+from cidatf.commands.comparison import draw_comparison, pair_of
+from cidatf.commands.incumbents import served_incumbent
+from cidatf.commands.job import Job, Metrics
+from cidatf.commands.run_folder import REPORT, RunFolder
+from cidatf.commands.standing import promote_command, way_out, with_decision
+from cidatf.data.domain import Domain
+from cidatf.errors import InputError, warn
+from cidatf.learn.candidate import Candidate
+from cidatf.model.folder import ModelFolder, save_model
+from cidatf.model.lineage import Lineage, now
+from cidatf.model.manifest import METRICS
+from cidatf.reports.commands import command
+from cidatf.reports.report import Subject, report
+from cidatf.results import HELD, IN_SERVICE, NOT_EXPORTED, Run
+from cidatf.service.folder import Version
+from cidatf.service.gate import Decision, Grounds, newest_exports, objections, promote
+from cidatf.storage.atomic import write_text
+
+_UNPROVEN = (
+    "It goes on from a model that was held or taken back, so being like that proves nothing. "
+    "Go on from the model in service, or give labels."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """A candidate, as far as its own command can judge it.
+
+    Attributes:
+        against: The key of the model that the `verdict` compared it with, if that is one model.
+        evidence: To compare it with another on. None keeps the verdict, whatever is in service.
+        images: Unlabeled ones, for the sheet of a model that is held.
+        setback: The verdict on a later model of this run, which was dropped.
+    """
+
+    candidate: Candidate
+    verdict: Verdict
+    metrics: Metrics
+    against: str | None
+    evidence: Evidence | None = None
+    images: Domain | None = None
+    subject: Subject | None = None
+    setback: Verdict | None = None
+
+
+Work = Callable[[], Outcome]
+
+
+def ship(job: Job, work: Work) -> Run:
+    return job.run(work, lambda outcome: _conclude(job, outcome), lambda done: _again(job, done))
+
+
+def save_early(job: Job, candidate: Candidate) -> None:
+    """So that the model is of use while large tests are scored. It stays held until they are."""
+    unscored = stated("doubtful", "Its run has not finished.")
+    step = _step(job, candidate, unscored, None) | {"held": True, "passed": False}
+    _save(job.folder, candidate, job.ancestry.extended(step))
+
+
+def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
+    candidate, served = outcome.candidate, job.in_service()
+    verdict, against = _judged(job, outcome, served)
+    lineage = _with_standing(job, candidate, _step(job, candidate, verdict, against))
+    verdict = worst(outcome.setback, verdict) if outcome.setback else verdict
+    is_failure = verdict["level"] == "failed" and not job.config.force
+    folder = job.folder.for_failure() if is_failure else job.folder
+    _save(folder, candidate, lineage)
+    service = {"status": NOT_EXPORTED, "key": lineage.key}
+    exports: Metrics = {"exports": []} if candidate.extras else {"export": None}
+    metrics = outcome.metrics | exports | {"verdict": verdict, "service": service}
+    if job.config.export:
+        metrics = _at_the_gate(job, folder, ModelFolder(folder.model), metrics)
+    if metrics["service"]["status"] == HELD:
+        metrics["service"]["comparison"] = _comparison(job, folder, outcome, lineage)
+    if outcome.subject and getattr(job.config, "report", False):
+        title = f"{lineage.last['run']} ({metrics['method']})"
+        shown = metrics | {"losses": job.session.histories}
+        write_text(folder.report, report(title, shown, outcome.subject))
+    return job.finish(folder, metrics)
+
+
+def _judged(job: Job, outcome: Outcome, served: Version | None) -> tuple[Verdict, str | None]:
+    """The verdict that counts, and the key of the model that it is against."""
+    verdict, against, model = outcome.verdict, outcome.against, outcome.candidate.model
+    if outcome.evidence is None:
+        return verdict, against
+    if served and served.key not in (against, outcome.candidate.key(job.ancestry.key)):
+        place, against = "Against the model in service: ", served.key
+        try:
+            incumbent = _incumbent(job, outcome.candidate, served)
+            direct = compare(model, incumbent, outcome.evidence, place, OF_DISTANT_MODELS)
+        except InputError as error:
+            direct = stated("doubtful", f"{place}{error}.")
+        # What it forgets is what the model in service knows, whatever its parent knew.
+        verdict = direct if direct["vouched"] else worst(verdict | {"forgets": []}, direct)
+    if not verdict["vouched"] and not _is_proven(job, served):
+        verdict = worst(stated("doubtful", _UNPROVEN), verdict)
+    return verdict, against
+
+
+def _incumbent(job: Job, candidate: Candidate, served: Version) -> Incumbent:
+    if candidate.parent and job.parent and served.key == job.ancestry.key:
+        return Incumbent.of(candidate.parent)
+    lineage = job.ancestry.extended({"method": job.method, **candidate.facts})
+    return served_incumbent(served, candidate.model, lineage)
+
+
+def _is_proven(job: Job, served: Version | None) -> bool:
+    """Whether the parent is a model that a child may take after."""
+    if job.parent is None:
+        return True
+    key, step = job.ancestry.key, job.ancestry.last
+    if served and key in job.serving.rolled_back():
+        return False
+    if job.parent.is_cleared or (served and job.serving.has_had(key)):
+        return True
+    return step["passed"] and (served is None or step["verdict"] == "ok")
+
+
+def _step(job: Job, candidate: Candidate, verdict: Verdict, against: str | None) -> dict[str, Any]:
+    return {
+        "method": job.method,
+        "recipe": getattr(job.config, "recipe", "tuned"),
+        "run": job.folder.path.resolve().name,
+        "date": now(),
+        "key": candidate.key(job.ancestry.key),
+        **({"forced": True} if job.config.force else {}),
+        "recipe_values": job.recipe.values(),
+        **candidate.facts,
+        "verdict": verdict["level"],
+        "against": against,
+        "forgets": verdict["forgets"],
+    }
+
+
+def _with_standing(job: Job, candidate: Candidate, step: dict[str, Any]) -> Lineage:
+    """The lineage, with whether the gate is going to hold it. That outlasts a move of the run."""
+    config, parent, names = job.config, job.parent, candidate.model.class_names
+    is_edit, is_proven = "changes" in step, _is_proven(job, job.in_service())
+    held = bool(is_edit and parent and not is_proven and job.ancestry.last.get("held"))
+    if config.export and not config.force:
+        lineage = job.ancestry.extended(step | {"held": held})
+        held = bool(objections(job.serving, lineage, names, _grounds(job)))
+    is_lenient = step["verdict"] == config.require and is_proven
+    passed = (step["verdict"] == "ok" or is_lenient) and not held and (is_proven or not is_edit)
+    return job.ancestry.extended(step | {"held": held, "passed": passed})
+
+
+def _grounds(job: Job) -> Grounds:
+    return Grounds(job.config.force, job.config.require)
+
+
+def _save(folder: RunFolder, candidate: Candidate, lineage: Lineage) -> None:
+    folder.retract()
+    parent = candidate.parent.predictor if candidate.parent else None
+    save_model(folder.model, candidate.model, lineage, parent, candidate.extras)
+
+
+def _at_the_gate(job: Job, folder: RunFolder, model: ModelFolder, metrics: Metrics) -> Metrics:
+    served = job.in_service()
+    if served and served.key == model.lineage.key:
+        # It went in before this run was killed, or this run made the same model again.
+        decision = Decision(newest_exports(job.serving, model))
+    else:
+        decision = promote(job.serving, model, _grounds(job))
+    return with_decision(metrics, folder.path, job.serving, decision)
+
+
+def _again(job: Job, metrics: Metrics) -> Metrics:
+    """Takes a finished run to a serving folder that has not had it. So no rollback is undone."""
+    if not job.config.export:
+        return metrics
+    model = ModelFolder(job.folder.model)
+    # The run may have been moved since, and its lineage keeps the first path.
+    job.serving.require_own(model.lineage)
+    if job.serving.has_had(model.lineage.key):
+        return metrics
+    is_cleared = metrics.get("service", {}).get("status") == IN_SERVICE
+    grounds = dataclasses.replace(_grounds(job), is_cleared=is_cleared)
+    metrics = {"service": {"key": model.lineage.key}} | metrics
+    metrics = with_decision(
+        metrics, job.folder.path, job.serving, promote(job.serving, model, grounds)
+    )
+    job.folder.record(metrics)
+    return metrics
+
+
+def _comparison(job: Job, folder: RunFolder, outcome: Outcome, lineage: Lineage) -> dict[str, Any]:
+    """With the model in service or, where there is none, with the parent."""
+    candidate, served = outcome.candidate, job.in_service()
+    if not outcome.images:
+        return {}
+    pair = pair_of(lineage.key, served.key if served else None)
+    try:
+        if served:
+            incumbent = _incumbent(job, candidate, served)
+        elif candidate.parent:
+            incumbent = Incumbent.of(candidate.parent)
+        else:
+            return {}
+        return draw_comparison(folder.path, pair, outcome.images, candidate.model, incumbent)
+    except InputError as error:
+        warn(f"no sheet to compare the two models on could be drawn: {error}")
+        return {}
+
+
+def closing_lines(job: Job, run: Run) -> list[str]:
+    path, verdict, service = run.output_dir, run.metrics["verdict"], run.metrics.get("service", {})
+    lines = [f"Verdict  {run.verdict}"]
+    lines += [f"  {reason}" for reason in (*verdict["reasons"], *verdict.get("notes", ()))]
+    if path != job.folder.path:
+        lines.append(f"Kept     the earlier model in {job.folder.path}, since this one failed")
+    lines += [f"Model    {path / 'model'}", f"Metrics  {path / METRICS}"]
+    lines += [f"Report   {path / REPORT}"] * (path / REPORT).is_file()
+    if run.held:
+        lines += [f"Held     {reason}" for reason in service["reasons"]]
+        return lines + way_out(path, job.serving, job.ancestry, service.get("comparison", {}))
+    exports = (run.metrics.get("exports") or [{"": run.metrics.get("export")}])[-1]
+    lines += [f"Export   {p}{f' ({role})' if role else ''}" for role, p in exports.items() if p]
+    if not any(exports.values()):
+        return [*lines, f"Next     {promote_command(path, job.serving, job.ancestry)}"]
+    served = job.serving.in_service()
+    if served and served.key == service.get("key"):
+        lines.append(
+            f"Service  It is in service, as version {served.number} of {job.serving.path}."
+        )
+    return [*lines, f"Next     {command('drift', model=job.serving.path, images='NEW_IMAGES')}"]

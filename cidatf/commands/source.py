@@ -1,0 +1,57 @@
+"""Trains and judges a first model, for every command that starts from labeled images."""
+
+from typing import Any
+
+import numpy as np
+
+from cidatf.checks.check import Observations
+from cidatf.checks.estimates import Sample
+from cidatf.checks.labeled import SOURCE
+from cidatf.checks.scores import predicted_names
+from cidatf.checks.verdict import Verdict, judge, stated
+from cidatf.commands.job import Job
+from cidatf.data.domain import Domain
+from cidatf.learn.first_model import first_model
+from cidatf.learn.inputs.source import Source
+from cidatf.model.folder import ModelFolder
+from cidatf.model.model import Model
+from cidatf.reports.evaluation import share_text
+
+
+def trained_source(
+    job: Job, source: Source, texts: np.ndarray | None, precision: str = "float32"
+) -> tuple[Model, Verdict, dict[str, Any]]:
+    """Returns it with its verdict and its metrics."""
+    model = first_model(source, job.recipe.source, job.session, precision).with_texts(texts)
+    held_out, count = source.held_out, len(source.held_out)
+    metrics: dict[str, Any] = {
+        "images": 0 if source.is_imagined else len(source.train),
+        "held_out_images": count,
+        "held_out_accuracy": None,
+        "held_out_interval": None,
+    }
+    if source.is_imagined:
+        return model, stated("ok"), metrics
+    if count:
+        right = predicted_names(model.classifier, held_out.images) == held_out.labels
+        share = Sample.plain(count).share(right)
+        metrics |= {"held_out_accuracy": share.value, "held_out_interval": share.interval}
+        accuracy = share_text(share.value, share.interval)
+        job.say(f"Accuracy on {count:,} held-out source images, with its 90% interval: {accuracy}")
+    else:
+        job.say("The source is too small to hold images out, so its accuracy is unknown.")
+    seen = Observations(model, None, held_out=held_out.labeled_by(model.class_names))
+    return model, judge([SOURCE], seen), metrics
+
+
+def image_counts(origin: ModelFolder | Source, **domains: Any) -> dict[str, Any]:
+    """For the lineage. Each of the `domains` is a domain, a list of them, or None."""
+    counts: dict[str, Any] = {}
+    if isinstance(origin, Source) and not origin.is_imagined:
+        counts["source"] = len(origin.train) + len(origin.held_out)
+    for name, given in domains.items():
+        if isinstance(given, list) and any(given):
+            counts[name] = [len(domain or ()) for domain in given]
+        elif isinstance(given, Domain):
+            counts[name] = len(given)
+    return counts

@@ -1,0 +1,73 @@
+"""Records where a run's model stands at the gate, and says so with the command that comes next."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cidatf.checks.disagreement import Census
+from cidatf.commands.opening import Opened
+from cidatf.commands.sheet_folder import SheetFolder
+from cidatf.config.values import PathLike
+from cidatf.model.lineage import Lineage
+from cidatf.model.manifest import METRICS
+from cidatf.reports.commands import command
+from cidatf.results import HELD, IN_SERVICE
+from cidatf.service.folder import MAIN, ServingFolder
+from cidatf.service.gate import Decision
+from cidatf.storage.atomic import read_record, relative, write_json
+
+Metrics = dict[str, Any]
+
+
+def with_decision(
+    metrics: Metrics, run: Path, folder: ServingFolder, decision: Decision
+) -> Metrics:
+    """A run's metrics, once its model has been at the gate."""
+    service = metrics.get("service", {}) | {
+        "status": HELD if decision.objections else IN_SERVICE,
+        "folder": relative(folder.path, run),
+        "reasons": list(decision.objections),
+    }
+    paths = {role: str(path) for role, path in decision.exports.items()}
+    if MAIN in paths:
+        return metrics | {"service": service, "export": paths[MAIN]}
+    later = {"exports": [*metrics.get("exports", ()), paths]} if paths else {}
+    return metrics | {"service": service} | later
+
+
+def record_decision(model: Opened, folder: ServingFolder, decision: Decision, **more: Any) -> None:
+    """In the metrics of the model's run, if it still lies in one."""
+    if model.version is None and "fingerprint" in (metrics := read_record(model.run / METRICS)):
+        service = {**model.service, "key": model.folder.lineage.key, **more}
+        metrics = with_decision(metrics | {"service": service}, model.run, folder, decision)
+        # A run may be read-only. The serving folder's history is the record that counts.
+        with contextlib.suppress(OSError):
+            write_json(model.run / METRICS, metrics)
+
+
+def promote_command(run: PathLike, folder: ServingFolder, lineage: Lineage, **flags: str) -> str:
+    is_usual = folder.path.resolve() == ServingFolder.of(None, lineage).path.resolve()
+    return command("promote", model=run, **flags, export_dir=None if is_usual else folder.path)
+
+
+def way_out(
+    run: Path, folder: ServingFolder, lineage: Lineage, comparison: Mapping[str, Any]
+) -> list[str]:
+    """What lets a held model in."""
+    if not comparison.get("asked"):
+        census = Census(**comparison["census"]) if comparison else None
+        same = [f"         The two models agree on all {census.images:,} images."] if census else []
+        return [
+            *same,
+            f"Next     {promote_command(run, folder, lineage, labels='LABELED_IMAGES')}",
+            "         With --images=UNLABELED in place of --labels, it makes a page to label.",
+        ]
+    census, output = Census(**comparison["census"]), SheetFolder.of_comparison(run)
+    return [
+        f"Compare  {output.page}: the two models differ on {census.disputed:,} of "
+        f"{census.images:,} images.",
+        f"         Label them until the page says that it is enough. Save puts {output.sheet.name}",
+        f"         among your downloads. Or fill in {output.sheet} from the top.",
+        f"Next     {promote_command(run, folder, lineage, labels=output.sheet.name)}",
+    ]

@@ -1,0 +1,1 @@
+"""The frozen options of each command, and their checks. Imports no TensorFlow."""

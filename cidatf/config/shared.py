@@ -1,0 +1,98 @@
+"""The groups of options that several commands take."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from cidatf.config.options import Config, option, require, required
+from cidatf.config.values import (
+    DATA_FLAGS,
+    Data,
+    PathLike,
+)
+from cidatf.errors import some
+
+NETWORK, TRAINING, OUTPUTS, READING, RESEARCH = GROUPS = (
+    "The network of a first model",
+    "Training",
+    "Outputs",
+    "Reading data",
+    "Research",
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class QuietConfig(Config):
+    quiet: bool = option(False, "Print only errors and warnings.", OUTPUTS)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelConfig(Config):
+    model: PathLike = required("A run's folder, or a serving folder for the model in service.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EffortConfig(Config):
+    seed: int = option(0, "Fixes every random choice.", TRAINING, least=0)
+    effort: float = option(1.0, "Scales every stage's number of steps.", TRAINING, least=0.001)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ShippingConfig(Config):
+    export_dir: PathLike | None = option(
+        None, "The serving folder. Default: that of --model, or savedmodels/<first run>.", OUTPUTS
+    )
+    force: bool = option(
+        False, "Put the model in service whatever the evidence, and use a failed one.", OUTPUTS
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PixelRangeConfig(Config):
+    pixel_range: str | None = option(
+        None, "Black and white in images that are not 8-bit, as in 0..4095.", READING
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PlacesConfig(Config):
+    data_dir: PathLike | None = option(
+        None, "The folder under which relative data paths are looked up.", READING
+    )
+    cache_dir: PathLike | None = option(
+        None, "Where backbones and their features are kept. Default: ~/.cache/cidatf.", READING
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadingConfig(PixelRangeConfig, PlacesConfig, QuietConfig):
+    """What every command that reads images takes."""
+
+    aliases: Sequence[str] = option((), "Other spellings of classes, as OTHER=NAME pairs.", READING)
+    label_column: str | None = option(None, "The column of a list that holds the labels.", READING)
+    skip_bad_images: bool = option(False, "Name unreadable images and go on without them.", READING)
+    cache_limit: float = option(10.0, "The gigabytes that the cache may take.", READING, least=0)
+    data_hint: str | None = option(
+        None, "For flagfiles: what to tell a user whose data is missing.", READING
+    )
+
+    @property
+    def renames(self) -> dict[str, str]:
+        pairs = (alias.partition("=") for alias in self.aliases)
+        return {other.strip(): name.strip() for other, _, name in pairs}
+
+    def given_data(self) -> Iterator[tuple[str, Data]]:
+        """Each set of images, with the flag that gave it."""
+        for flag in DATA_FLAGS:
+            if (value := getattr(self, flag, None)) is not None:
+                several = value if flag in ("targets", "tests") else [value]
+                yield from ((flag, data) for data in several)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        renames = self.renames
+        require(
+            len(renames) == len(self.aliases) and all([*renames, *renames.values()]),
+            "--aliases takes a list of OTHER=NAME pairs, with each OTHER once",
+        )
+        chained = sorted(set(renames) & set(renames.values()))
+        require(not chained, f"--aliases: {some(chained)} cannot be on both sides")

@@ -1,0 +1,36 @@
+"""What every way of learning returns."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cidatf.model.migrations import Arrays
+from cidatf.model.model import Model
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidate:
+    """A model that nothing has judged yet.
+
+    Attributes:
+        parent: The model that it was made from, unless it is a first one.
+        facts: For its step of the lineage.
+        extras: The further parts of its folder, by name.
+    """
+
+    model: Model
+    parent: Model | None = None
+    facts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    extras: Mapping[str, Arrays] = dataclasses.field(default_factory=dict)
+
+    def key(self, ancestry: str) -> str:
+        """Equal only for equal models of one parent, so a resumed run makes the same candidate."""
+        whole = hashlib.sha256(
+            repr([ancestry, self.model.classifier.architecture.to_dict()]).encode()
+        )
+        for array in self.model.predictor.arrays().values():
+            whole.update(np.ascontiguousarray(array).data)
+        return whole.hexdigest()[:16]

@@ -1,0 +1,72 @@
+"""A candidate for one new domain, with any new classes (CIDA)."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cidatf.data.domain import Domain, objects
+from cidatf.data.photos import rows_in, short_marks
+from cidatf.errors import some
+from cidatf.learn.adaptation.target import Target
+from cidatf.learn.candidate import Candidate
+from cidatf.learn.cida import paper, tuned
+from cidatf.learn.cida.upgrade import Upgraded
+from cidatf.learn.finishing import finished
+from cidatf.learn.inputs.upgrade import UpgradeData
+from cidatf.learn.labeling.evidence import ABSTAINS
+from cidatf.learn.training.stages import Session
+from cidatf.model.model import Model
+from cidatf.recipes import Recipe
+
+UpgradeMethod = Callable[[Model, Target, Recipe[Any], Session], Upgraded]
+CIDA: dict[str, UpgradeMethod] = {"tuned": tuned.upgrade, "paper": paper.upgrade}
+
+
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    """What an upgrade found out on its way.
+
+    Attributes:
+        disputed: The shots that look mislabeled.
+        left_out: Some shots, and the name that each got while its label was hidden.
+    """
+
+    result: Upgraded
+    disputed: list[dict[str, str]]
+    left_out: tuple[Domain, np.ndarray] | None
+
+
+def upgrade(
+    parent: Model, data: UpgradeData, method: UpgradeMethod, session: Session
+) -> tuple[Candidate, Findings]:
+    target = data.target(parent)
+    session.monitor.say(_describe(target))
+    result = method(parent, target, data.recipe, session)
+    model, disputed = finished(result.model, parent, target, data.shots, session, result.left_out)
+    if result.told is not None:
+        model = model.with_marks(short_marks(result.told))
+    findings = Findings(result, disputed, _left_out(result, target, data))
+    return Candidate(model.with_texts(data.texts), parent), findings
+
+
+def _describe(target: Target) -> str:
+    images, shots = (
+        len(rows) - len(target.described) for rows in (target.images, target.shot_rows)
+    )
+    new = f"new classes: {some(target.new_classes, 100)}" if target.new_classes else "no new class"
+    return f"Target: {images:,} distinct images, {shots} of them shots; {new}."
+
+
+def _left_out(
+    result: Upgraded, target: Target, data: UpgradeData
+) -> tuple[Domain, np.ndarray] | None:
+    if result.left_out is None or data.shots is None:
+        return None
+    # A shot that was taken for junk got no class, though the model will give it one.
+    picks, given = (values[result.left_out[1] != ABSTAINS] for values in result.left_out)
+    if not len(picks):
+        return None
+    rows = rows_in(data.shots.images, target.images[target.shot_rows[picks]])
+    return data.shots.take(rows), objects(data.class_names)[given]
