@@ -2,7 +2,6 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ DATA_SETS = {
     "pacs": [f"pacs/{name}" for name in ("photo", "art_painting", "cartoon", "sketch")],
     "office": [f"office31/{name}" for name in ("amazon", "dslr", "webcam")],
     "solar": ["solarcells/mono", "solarcells/poly"],
+    "steel": ["steel/neu", "steel/xsdd"],
     "signs": [f"signs/light{name}" for name in ("1_bright", "2_medium", "3_dim", "4_dark")],
     "digits": list(_DIGITS),
 }
@@ -30,7 +30,7 @@ def first_part(paths: np.ndarray, data_set: str, share: float) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class NaturalRun:
-    """`method` is "cida" or "f2l". A fifth of the source is kept to score what is forgotten."""
+    """`method` is "cida" or "f2l"."""
 
     method: str
     source: str
@@ -56,14 +56,3 @@ class NaturalRun:
             target += "@thin=" + "+".join(f"{name}:{share}" for name, share in kept.items())
         method = "f2l" if not new and rng.random() < 0.3 else "cida"
         return cls(method, source, target, [name for name in earlier if name not in new], new)
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """The images adapted to are scored, since their class shares are those in service."""
-        source, held_out = (f"{self.source}@part={part}" for part in ("0:80", "80:100"))
-        if self.method == "f2l":
-            return {"source": source, "targets": [self.target], "tests": [held_out, self.target]}
-        data = {"source": source, "source_test": held_out, "target": self.target}
-        if self.new:
-            return data | {"shared_classes": self.known, "new_classes": self.new}
-        return data | {"test": self.target}

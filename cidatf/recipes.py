@@ -561,7 +561,7 @@ class Blends:
     """
 
     fewest_scenes: int = 20
-    of_domain: float = 0.05
+    of_domain: float = 0.03
     of_contrast: float = 0.015
     most_images: int = 1000
 

@@ -18,6 +18,8 @@ import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 
 import cidatf  # noqa: E402
+from cidatf.service.formats import package  # noqa: E402
+from cidatf.storage import atomic  # noqa: E402
 from tests.support import QUICK, digits  # noqa: E402
 from tests.textures import backbone, textures  # noqa: E402
 
@@ -45,3 +47,13 @@ def photo_base(tmp_path_factory):
     backbone().save(folder / "own.keras")
     options = QUICK | {"backbone": folder / "own.keras", "cache_dir": folder, "effort": 0.2}
     return cidatf.train(textures(range(4), 20), folder / "photos", **options).output_dir
+
+
+@pytest.fixture
+def light_exports(monkeypatch):
+    """Exports with no network in them, for tests of the serving folder."""
+
+    def write(model, folder):
+        atomic.write_text(folder / "saved_model.pb", "")
+
+    monkeypatch.setattr(package, "write_saved_model", write)

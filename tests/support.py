@@ -1,5 +1,6 @@
 """Small real data, and ways to run the commands."""
 
+import csv
 import functools
 import os
 import subprocess
@@ -14,7 +15,7 @@ from cidatf.model.folder import ModelFolder
 
 ROOT = Path(__file__).parent.parent
 FORMAT1, FORMAT2 = (ROOT / "tests" / "fixtures" / f"format{n}" for n in (1, 2))
-QUICK = {"effort": 0.02, "export": False, "quiet": True, "report": False, "force": True}
+QUICK = {"effort": 0.02, "export": False, "quiet": True, "report": False}
 
 _read_demo = functools.cache(read_demo)
 
@@ -70,3 +71,21 @@ def python(*arguments, check=True):
 def model_of(run):
     """With its memory, which `cidatf.load` leaves out."""
     return ModelFolder(run).model()
+
+
+def rows_of(sheet):
+    with Path(sheet).open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def true_label(row):
+    return Path(row["path"]).parent.name
+
+
+def write_rows(name, rows, delimiter=","):
+    """As a spreadsheet saves them."""
+    Path(name).parent.mkdir(exist_ok=True)
+    with Path(name).open("w", newline="", encoding="utf-8-sig") as file:
+        writer = csv.DictWriter(file, rows[0], delimiter=delimiter)
+        writer.writeheader(), writer.writerows(rows)
+    return name

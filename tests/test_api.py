@@ -1,7 +1,7 @@
 """The Python API, as a program would call it."""
 
-import dataclasses
 import inspect
+import re
 from pathlib import Path
 
 import keras
@@ -11,49 +11,56 @@ from PIL import Image
 
 import apps.cida
 import cidatf
-from cidatf import config
-from tests.support import FORMAT1, QUICK, same_arrays, weights
+from apps.launcher import COMMANDS, app
+from tests.support import FORMAT1, QUICK, ROOT, python, same_arrays, weights
 from tests.textures import textures, write_textures
 
-CONFIGS = {
-    cidatf.train: config.CidaConfig,
-    cidatf.upgrade: config.CidaConfig,
-    cidatf.follow: config.FollowConfig,
-    cidatf.tune: config.TuneConfig,
-    cidatf.predict: config.PredictConfig,
-    cidatf.evaluate: config.EvaluateConfig,
-    cidatf.discover: config.DiscoverConfig,
-    cidatf.review: config.ReviewConfig,
-    cidatf.drift: config.DriftConfig,
-    cidatf.adopt: config.AdoptConfig,
-    cidatf.edit: config.EditConfig,
-    cidatf.inspect: config.InspectConfig,
-    cidatf.export: config.ExportConfig,
-    cidatf.benchmark: config.BenchmarkConfig,
-}
+FUNCTIONS = [getattr(cidatf, name) for name in cidatf.__all__ if name.islower()]
 FROZEN, IMAGES = FORMAT1 / "frozen", f"{FORMAT1}/images.npz"
 
 
-@pytest.mark.parametrize("function", [*CONFIGS, cidatf.load], ids=lambda f: f.__name__)
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda f: f.__name__)
 def test_each_function_names_types_and_documents_its_options(function):
     parameters = inspect.signature(function).parameters
     assert all(p.annotation is not p.empty and p.kind != p.VAR_KEYWORD for p in parameters.values())
-    sharing = dict.fromkeys((cidatf.train, cidatf.adopt, cidatf.edit), cidatf.upgrade)
-    shared = (sharing | {cidatf.tune: cidatf.follow}).get(function, function)
     assert "Args:" in function.__doc__ and ">>> " in function.__doc__
-    assert [n for n in parameters if f" {n}: " not in function.__doc__ + shared.__doc__] == []
+    assert [name for name in parameters if f" {name}: " not in function.__doc__] == []
     with pytest.raises(TypeError, match=f"Did you mean '{[*parameters][-1]}'"):
         function(**{[*parameters][-1][:-1]: 1})
 
 
-@pytest.mark.parametrize("function", CONFIGS, ids=lambda f: f.__name__)
-def test_the_options_are_the_flags_with_their_defaults(function):
-    parameters = inspect.signature(function).parameters
-    fields = {field.name: field.default for field in dataclasses.fields(CONFIGS[function])}
-    assert parameters.keys() == fields.keys()
-    unsaid = (None, ..., inspect.Parameter.empty)
-    stated = {name: p.default for name, p in parameters.items() if p.default not in unsaid}
-    assert stated == {name: fields[name] for name in stated}
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name not in ("benchmark", "tune")])
+def test_the_options_are_the_flags_with_their_defaults(name):
+    function = getattr(cidatf, {"cida": "upgrade", "f2l": "follow"}.get(name, name))
+    parameters, flags = inspect.signature(function).parameters, app(name).FLAGS
+    assert parameters.keys() - {"callbacks"} == flags.keys()
+    stated = {
+        n: p.default for n, p in parameters.items() if n in flags and p.default is not p.empty
+    }
+    assert stated == {n: flags[n].default for n in stated}
+
+
+def imported_by(*arguments):
+    """The modules that a command loads."""
+    code = "import sys; from apps.launcher import main; assert main() == 0; print(*sys.modules)"
+    return python("-c", code, *arguments).stdout.splitlines()[-1].split()
+
+
+@pytest.mark.slow
+def test_a_command_imports_only_its_own_code():
+    upgrade = ["cida", f"--model={FROZEN}", f"--target={IMAGES}@source", "--output_dir=run"]
+    modules = imported_by(*upgrade, "--effort=0.05", "--noreport")
+    assert [
+        m for m in modules if re.match(r"(cidatf|apps)\..*(research|f2l|follow|bench)", m)
+    ] == []
+    modules = imported_by("predict", "--model=savedmodels/frozen", f"--images={IMAGES}@near")
+    assert [m for m in modules if re.match(r"cidatf\.(learn|checks|research)", m)] == []
+    cidatf.edit("savedmodels/frozen", "edited", rename="0=zero", quiet=True)
+    assert "tensorflow" not in imported_by("rollback", "--model=savedmodels/frozen")
+
+
+def test_an_app_run_as_a_script_hides_no_standard_module():
+    assert "cidatf drift --" in python(ROOT / "apps" / "drift.py", "--help").stdout
 
 
 def test_a_run_is_a_model_and_a_flags_syntax_is_its_value():

@@ -14,8 +14,8 @@ import cidatf
 from cidatf.checks.estimates import Sample, ranking
 from cidatf.learn.confidence import Neighbourhoods, calibrated
 from cidatf.learn.labeling import picks
-from tests.support import QUICK, digits, model_of
-from tests.test_review import filled, rows_of, true_label
+from tests.support import QUICK, digits, model_of, rows_of, true_label
+from tests.test_review import filled
 from tests.textures import textures, write_textures
 
 

@@ -35,7 +35,7 @@ def test_photos_are_trained_upgraded_and_served_with_no_flag():
     assert manifest["backbone"]["name"] == "siglip" and base.verdict == "ok"
     pictures, labels = shapes(["disc", "square", "triangle"], 10, outlined=True)
     data = {"target": pictures, "descriptions": {"disc": "circle"}, "test": (pictures, labels)}
-    run = cidatf.upgrade(base, output_dir="run", quiet=True, force=True, **data)
+    run = cidatf.upgrade(base, output_dir="run", quiet=True, **data)
     assert run.metrics["test"]["after"]["all"] > 0.85
     stored = sum(file.stat().st_size for file in Path(run.metrics["export"]).rglob("*"))
     assert stored < 400e6, "the vision tower's 93 million weights once, and no text tower"

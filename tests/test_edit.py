@@ -18,18 +18,18 @@ PROBE, UNSHIPPED = f"{FORMAT1}/images.npz@probe", {"export": False, "quiet": Tru
 
 def test_the_command_edits_exports_and_is_not_repeated(capsys):
     before = cidatf.predict(FORMAT1 / "twice", PROBE).probabilities
-    cidatf.export(FORMAT1 / "twice", export_dir="served", force=True)
-    flags = [f"--model={FORMAT1}/twice", "--rename=0=a=b,3=a=b", "--retire=1", "--force"]
+    cidatf.export(FORMAT1 / "twice", export_dir="served")
+    flags = [f"--model={FORMAT1}/twice", "--rename=0=a=b,3=a=b", "--retire=1"]
     for _ in range(2):
         assert apps.edit.main([*flags, "--output_dir=run", "--export_dir=served"]) == 0
     said = capsys.readouterr()
-    assert "Merged   '0', '3' to 'a=b'" in said.out and "out of service" not in said.err
+    assert "Merged   '0', '3' to 'a=b'" in said.out
     assert sorted(path.name for path in Path("served").glob("[0-9]")) == ["1", "2"]
     answer = cidatf.predict("run", PROBE)
     expected = np.stack([before[:, 0] + before[:, 3], before[:, 2]], axis=1)
     assert answer.class_names == ("a=b", "2")
     np.testing.assert_allclose(answer.probabilities, expected / expected.sum(1)[:, None], atol=1e-4)
-    swapped = cidatf.edit("run", "swapped", rename="a=b=2,2=c", force=True, **UNSHIPPED)
+    swapped = cidatf.edit("run", "swapped", rename="a=b=2,2=c", **UNSHIPPED)
     assert cidatf.load(swapped).class_names == ("2", "c")
 
 
@@ -53,7 +53,7 @@ def test_a_senseless_edit_is_refused(base, options, cause):
 
 def test_an_edited_sequence_goes_on_with_its_memory(base):
     first = cidatf.follow(base, targets=[digits("012", each=30)[0]], output_dir="first", **QUICK)
-    cidatf.edit(first, "edited", rename={"2": "two"}, retire="0", force=True, **UNSHIPPED)
+    cidatf.edit(first, "edited", rename={"2": "two"}, retire="0", **UNSHIPPED)
     before, after = (weights(run, "memory") for run in ("first", "edited"))
     assert np.array_equal(after["labels"], before["labels"][before["labels"] > 0] - 1)
     images, _ = digits("12", "test", 20)
@@ -68,7 +68,7 @@ def test_an_edited_sequence_goes_on_with_its_memory(base):
 
 def test_images_of_a_retired_class_become_unknown(photo_base):
     images, labels = textures(range(4), 10, seed=1)
-    run = cidatf.edit(photo_base, "run", retire=[3], force=True, **UNSHIPPED)
+    run = cidatf.edit(photo_base, "run", retire=[3], **UNSHIPPED)
     is_unknown = cidatf.predict(run, images).is_unknown
     assert is_unknown[labels == 3].all() and is_unknown[labels < 3].mean() < 0.3
 
@@ -80,7 +80,7 @@ def test_shots_of_a_new_class_split_an_old_one(base, photo_base, kind, with_targ
     if kind == "photos":
         parent, (images, labels) = photo_base, textures(range(4), 20, seed=1)
         test = textures(range(4), 20, seed=2)
-    merged = cidatf.edit(parent, "merged", rename="2=0", force=True, **UNSHIPPED)
+    merged = cidatf.edit(parent, "merged", rename="2=0", **UNSHIPPED)
     shots = images[labels.astype(str) == "2"][:3], ["2"] * 3
     data = {"shots": shots, "target": images if with_target else None, "test": test}
     run = cidatf.upgrade(merged, output_dir="split", **data, **QUICK | {"effort": 0.5})
@@ -91,7 +91,9 @@ def test_shots_of_a_new_class_split_an_old_one(base, photo_base, kind, with_targ
 
 def test_inspect_tells_each_step_and_a_forced_export(base, capsys):
     data = {"target": digits("0123", each=3), "new_classes": "3"}
-    run = cidatf.upgrade(base, output_dir="run", require="ok", **data, **QUICK | {"export": True})
+    run = cidatf.upgrade(
+        base, output_dir="run", require="ok", force=True, **data, **QUICK | {"export": True}
+    )
     assert run.verdict != "ok"
     record = cidatf.inspect(run)
     assert [step["run"] for step in record["lineage"]] == ["base", "run"]
@@ -103,13 +105,15 @@ def test_inspect_tells_each_step_and_a_forced_export(base, capsys):
     assert shipped["lineage"] == record["lineage"] and shipped["export"]["forced"]
     cidatf.inspect(run.metrics["export"])
     assert "FORCED" in capsys.readouterr().out
-    assert not cidatf.inspect(*cidatf.export(base), quiet=True)["export"]["forced"]
+    assert not cidatf.inspect(*cidatf.export(base, export_dir="other"), quiet=True)["export"][
+        "forced"
+    ]
 
 
 def test_inspect_reads_the_first_release_and_names_what_is_no_model(capsys):
     record = cidatf.inspect(FORMAT1 / "frozen")
     assert record["backbone"] and "date not stored" in capsys.readouterr().out
-    (export,) = cidatf.export(FORMAT1 / "frozen", export_dir="served", force=True)
+    (export,) = cidatf.export(FORMAT1 / "frozen", export_dir="served")
     (export / "assets/model.json").unlink()
     assert cidatf.inspect(export)["classes"] == record["classes"]
     shutil.rmtree(export / "assets")

@@ -37,7 +37,7 @@ def called_as_told(export, paths):
 
 def assert_agrees(run, kind, tolerance=0.01):
     paths = write_textures("images", *textures(range(3), 2))
-    export, expected = cidatf.export(run, format=kind, force=True)[0], cidatf.predict(run, paths)
+    export, expected = cidatf.export(run, format=kind)[0], cidatf.predict(run, paths)
     outputs = called_as_told(export, paths)
     assert outputs.keys() == {"probabilities", "unknown"}
     np.testing.assert_allclose(outputs["probabilities"], expected.probabilities, atol=tolerance)
@@ -52,7 +52,7 @@ def intricate(tmp_path_factory):
     folder, junk = tmp_path_factory.mktemp("runs"), textures([7], 3)[0]
     data = {"target": textures(range(4), 8, 1), "new_classes": "3", "reject": junk, **QUICK}
     run = cidatf.train(textures(range(3), 10), folder / "first", contrast="local", **data)
-    return cidatf.edit(run, folder / "edited", rename="1=0", force=True, export=False, quiet=True)
+    return cidatf.edit(run, folder / "edited", rename="1=0", export=False, quiet=True)
 
 
 @pytest.mark.parametrize("kind", FORMATS)

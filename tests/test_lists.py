@@ -100,10 +100,12 @@ def test_shots_may_be_blank_and_their_new_classes_are_named(capsys):
     base = cidatf.train((data[0], ["007"] * 5 + ["horse"] * 5), "base", **QUICK)
     paths = write_textures("new", *textures([0, 2, 3], 1))
     Path("shots.csv").write_text("path,label\n{},7\n{},hrose\n{},\n".format(*paths))
-    run = cidatf.upgrade(base, shots="shots.csv", output_dir="run", **QUICK | {"quiet": False})
+    with pytest.raises(InputError, match="'hrose' is probably a typo of 'horse'"):
+        cidatf.upgrade(base, shots="shots.csv", output_dir="run", **QUICK)
+    options = QUICK | {"quiet": False, "new_classes": "hrose"}
+    run = cidatf.upgrade(base, shots="shots.csv", output_dir="run", **options)
     assert run.metrics["classes"] == ["007", "horse", "hrose"] and len(run.metrics["shots"]) == 2
-    printed = capsys.readouterr()
-    assert "new classes: 'hrose'" in printed.out and "spelt nearly as 'horse'" in printed.err
+    assert "new classes: 'hrose'" in capsys.readouterr().out
     assert lookalikes("SKU-12", ["SKU-13", "SKU12", "other"]) == ["SKU12"]
     with pytest.raises(InputError, match="no row has a label"):
         rows("path,label\na.png,\n", "shots")

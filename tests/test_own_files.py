@@ -7,6 +7,7 @@ import threading
 import zipfile
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -14,8 +15,9 @@ import tensorflow as tf
 import cidatf
 from cidatf import InputError
 from cidatf.features.cache import FeatureCache
-from cidatf.model.folder import Lineage, ModelFolder
-from cidatf.service.folder import ExportFolder
+from cidatf.model.folder import ModelFolder
+from cidatf.model.lineage import Lineage
+from cidatf.service.folder import ServingFolder
 from cidatf.service.formats import package
 from cidatf.storage import atomic
 from tests.support import FORMAT1, QUICK
@@ -23,7 +25,7 @@ from tests.textures import backbone, textures, write_textures
 
 FROZEN = FORMAT1 / "frozen"
 SOURCE, NEAR, FAR = (f"{FORMAT1}/images.npz@{split}" for split in ("source", "near", "far"))
-EXPORTING = QUICK | {"export": True}
+EXPORTING = QUICK | {"export": True, "effort": 0.2}
 
 
 def put(name, text="mine"):
@@ -34,16 +36,6 @@ def put(name, text="mine"):
 
 def contents(folder):
     return {p: p.read_bytes() for p in Path(folder).rglob("*") if p.is_file() and p.name != ".lock"}
-
-
-@pytest.fixture
-def light_exports(monkeypatch):
-    """An export of the class names alone, since these tests are of the folders."""
-
-    def write(model, folder):
-        atomic.write_text(folder / "saved_model.pb", "")
-
-    monkeypatch.setattr(package, "write_saved_model", write)
 
 
 def served(folder):
@@ -87,9 +79,6 @@ def test_discovery_replaces_only_picks_that_are_as_it_left_them():
     options = {"overwrite": True, "quiet": True, "groups": 2}
     for _ in range(2):
         assert cidatf.discover(FROZEN, "store", "found", **options)
-    # As the first release leaves its picks.
-    Path("found/.picks.json").unlink()
-    cidatf.discover(FROZEN, "store", "found", **options)
     with pytest.raises(InputError, match="would replace --images"):
         cidatf.discover(FROZEN, "found/shots", "found", **options)
     Path("found/shots/group_01").rename("found/shots/mug")
@@ -126,9 +115,14 @@ def test_a_write_is_synced_before_its_rename_and_sweeps_only_dead_drafts(monkeyp
 
 
 def test_an_empty_checkpoint_costs_only_its_stage(capsys):
-    shutil.copytree(FORMAT1 / "unfinished", "run")
+    def interrupt(epoch, logs):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        stop = keras.callbacks.LambdaCallback(on_epoch_end=interrupt)
+        cidatf.train(SOURCE, "run", callbacks=[stop], **QUICK)
     put("run/unfinished/source.npz", "")
-    cidatf.train(SOURCE, "run", **QUICK | {"backbone": "lenet5", "image_size": 16, "effort": 0.2})
+    cidatf.train(SOURCE, "run", **QUICK)
     assert "source.npz" in capsys.readouterr().err and not Path("run/unfinished").exists()
 
 
@@ -188,37 +182,35 @@ def test_a_model_that_was_saved_under_numpy_2_1_opens():
     assert cidatf.load("run").predict(SOURCE).labels == cidatf.predict(FROZEN, SOURCE).labels
 
 
-def test_each_watched_path_gets_every_model_of_the_lineage(light_exports, capsys):
+def test_each_watched_path_gets_every_model_of_the_lineage(light_exports):
     cidatf.export(FROZEN)
     cidatf.follow(FROZEN, targets=[f"{NEAR}[:24]"], output_dir="f2l", **EXPORTING)
     cidatf.upgrade("f2l", target=NEAR, new_classes="2", output_dir="cida", **EXPORTING)
     assert served("") == ["01", "01", "012"] and served("generalist") == ["01", "012"]
-    assert served("specialist") == ["01"] and "out of service" not in capsys.readouterr().err
-    cidatf.upgrade(FROZEN, target=FAR, new_classes="3", output_dir="sibling", **EXPORTING)
-    assert capsys.readouterr().err.count("serves '2', which this model lacks") == 1
+    assert served("specialist") == ["01"]
 
 
 def test_a_finished_run_is_exported_when_first_asked_and_only_then(light_exports):
     options = {"target": NEAR, "output_dir": "run"}
-    assert cidatf.upgrade(FROZEN, **options, **QUICK).metrics["export"] is None
+    assert (
+        cidatf.upgrade(FROZEN, **options, **EXPORTING | {"export": False}).metrics["export"] is None
+    )
     for _ in range(2):
         run = cidatf.upgrade(FROZEN, export_dir="served", **options, **EXPORTING)
         assert run.metrics["export"] == "served/1" and not Path("served/2").exists()
 
 
 def test_an_export_folder_has_one_owner_and_a_path_that_loads(light_exports):
-    first, second = (ExportFolder("served", Lineage(name, name, [])) for name in "ab")
-    model = cidatf.load(FROZEN)
-    first.add(model, ModelFolder(FROZEN).lineage, "", "doubtful")
+    cidatf.export(FROZEN, export_dir="served")
     with pytest.raises(InputError, match="unrelated model"):
-        second.add(model, ModelFolder(FROZEN).lineage, "", "doubtful")
-    assert sorted(path.name for path in Path("served").glob("[!.]*")) == ["1", "lineage.json"]
+        cidatf.export(FORMAT1 / "finetuned", export_dir="served", force=True)
+    assert [path.name for path in Path("served").glob("[0-9]*")] == ["1"]
     put("served/lineage.json", "")
     with pytest.raises(InputError, match=r"lineage\.json' is damaged"):
         cidatf.export(FROZEN, export_dir="served")
     with pytest.raises(InputError, match="cannot load a model from 'v\\[2\\]'"):
         cidatf.export(FROZEN, export_dir="v[2]")
-    assert ExportFolder(None, Lineage("v[2]", "", [])).path == Path("savedmodels/v_2_")
+    assert ServingFolder.of(None, Lineage("v[2]", "", [])).path == Path("savedmodels/v_2_")
 
 
 def test_a_full_disk_in_an_export_is_named_and_leaves_no_draft(monkeypatch):

@@ -104,7 +104,7 @@ def test_the_released_results_and_columns_remain():
 
 
 def test_the_released_serving_signatures_remain():
-    (export,) = cidatf.export(FORMAT1 / "twice", force=True)
+    (export,) = cidatf.export(FORMAT1 / "twice")
     signatures = tf.saved_model.load(export).signatures
     for name, released in RELEASED["signatures"].items():
         inputs, outputs = (
@@ -120,7 +120,7 @@ def test_the_released_serving_signatures_remain():
 
 
 def test_an_export_holds_each_weight_once():
-    (export,) = cidatf.export(FORMAT1 / "frozen", force=True)
+    (export,) = cidatf.export(FORMAT1 / "frozen")
     stored = tf.train.list_variables(f"{export}/variables/variables")
     count = sum(np.prod(shape) for _, shape in stored if shape)
     assert count == cidatf.load(FORMAT1 / "frozen").inference_model().count_params()

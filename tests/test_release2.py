@@ -5,11 +5,12 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cidatf
 from apps.launcher import app
-from tests.support import FORMAT2, QUICK
+from tests.support import FORMAT2, QUICK, rows_of
 from tests.test_release import FAR, NEAR, PROBE, assert_predicts_as_stored, lacking
 
 RELEASED = json.loads((FORMAT2 / "interface.json").read_text())
@@ -30,10 +31,10 @@ def test_a_released_model_predicts_what_it_did(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_released_model_can_be_upgraded(name):
     known = cidatf.load(FORMAT2 / name).class_names
-    data = {"target": PROBE, "new_classes": ["4"]}
+    data = {"shots": f"{PROBE}[12:]"}
     run = cidatf.upgrade(FORMAT2 / name, output_dir="run", **data, **QUICK | {"effort": 0.4})
     assert cidatf.load(run).class_names == (*known, "4")
-    assert run.metrics["test"]["after"]["private"] > 0
+    assert cidatf.predict(run, data["shots"]).labels == list("444")
 
 
 def test_a_released_sequence_goes_on():
@@ -48,7 +49,7 @@ def test_a_released_serving_folder_opens_and_takes_the_next_version():
     assert (
         record["classes"] == ["0", "1", "2"] and lacking(RELEASED["keys"]["inspect"], record) == []
     )
-    options = QUICK | {"export": True, "export_dir": "served", "force": False, "effort": 0.2}
+    options = QUICK | {"export": True, "export_dir": "served", "effort": 0.2, "augment": "none"}
     run = cidatf.upgrade(FORMAT2 / "store", target=NEAR, output_dir="run", **options)
     assert run.metrics["export"] == str(Path("served/3"))
 
@@ -79,3 +80,20 @@ def test_the_released_keywords_and_flags_remain():
         signature.bind_partial(*released["positional"])
     for name, flags in RELEASED["flags"].items():
         assert set(flags) <= set(app(name).FLAGS)
+
+
+def test_a_released_serving_folder_predicts_gates_and_rolls_back():
+    shutil.copytree(FORMAT2 / "served", "served")
+    served, stored = (cidatf.predict(model, PROBE) for model in ("served", FORMAT2 / "store"))
+    np.testing.assert_allclose(served.probabilities, stored.probabilities, atol=5e-3)
+    options = QUICK | {"export": True, "export_dir": "served", "effort": 0.2}
+    sibling = cidatf.upgrade(FORMAT2 / "base", target=NEAR, output_dir="sibling", **options)
+    assert sibling.held and len(rows_of("sibling/compare.csv")) >= 12
+    with pytest.raises(cidatf.InputError, match="Name its run 'store'"):
+        cidatf.load("served")
+    assert cidatf.rollback("served") == Path("served/3")
+    assert cidatf.predict("served", PROBE).class_names == ("0", "1")
+    history = cidatf.inspect("served", quiet=True)["history"]
+    assert [entry["run"] for entry in history] == ["base", "store", "base"]
+    cidatf.export(FORMAT2 / "base", export_dir="served")
+    assert cidatf.load("served").class_names == ("0", "1")

@@ -1,6 +1,5 @@
 """From the picks to a trained model, by a spreadsheet and by the page."""
 
-import csv
 import shutil
 from pathlib import Path
 
@@ -12,29 +11,16 @@ import cidatf
 from cidatf.learn.labeling import picks
 from cidatf.learn.labeling.evidence import Evidence
 from tests.browser import Browser
-from tests.support import QUICK, digits
+from tests.support import QUICK, digits, rows_of, true_label, write_rows
 from tests.textures import textures, write_textures
 
 HOSTILE = '=1+</script><img src=x onerror="alert(1)">, "5"'
 
 
-def rows_of(sheet):
-    with Path(sheet).open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
-def true_label(row):
-    return Path(row["path"]).parent.name
-
-
 def filled(sheet, name, label=true_label, delimiter=","):
     """Saves it elsewhere, as a person would after labelling."""
     rows = [row | {"label": row["label"] or label(row)} for row in rows_of(sheet)]
-    Path(name).parent.mkdir(exist_ok=True)
-    with Path(name).open("w", newline="", encoding="utf-8-sig") as file:
-        writer = csv.DictWriter(file, rows[0], delimiter=delimiter)
-        writer.writeheader(), writer.writerows(rows)
-    return name
+    return write_rows(name, rows, delimiter)
 
 
 @pytest.fixture
@@ -75,7 +61,7 @@ def test_two_rounds_in_a_spreadsheet_teach_a_new_class_and_junk(photo_base, stor
     assert apps.review.main(flags) == 0
     assert "--shots=one/labels.csv" in capsys.readouterr().out
     first = rows_of("one/labels.csv")
-    assert list(first[0]) == ["path", "label", "guess"] and len(first) == 12
+    assert list(first[0]) == ["path", "label", "guess", "checksum"] and len(first) == 12
     assert all(row["guess"] and not row["label"] for row in first)
     assert set(map(true_label, first)) == set("012345")
     with pytest.raises(cidatf.InputError, match="no row has a label"):
@@ -96,7 +82,7 @@ def test_two_rounds_in_a_spreadsheet_teach_a_new_class_and_junk(photo_base, stor
     assert scores["model"]["accuracy"] > 0.9 and scores["others_flagged"] > 0.9
     taught = {row["path"] for row in rows_of(sheet) if true_label(row) != "5"}
     assert {str(Path(path).absolute()) for path in scores["shots_among_images"]} == taught
-    assert "served as shots" in capsys.readouterr().err
+    assert "were trained on with their labels" in capsys.readouterr().err
 
 
 def test_a_filled_sheet_is_never_replaced(photo_base, store):

@@ -13,13 +13,15 @@ import apps.export
 import apps.f2l
 import cidatf
 from cidatf.checks.check import Observations
-from cidatf.checks.labeled import TEST
+from cidatf.checks.labeled import LABELS
+from cidatf.checks.paired import Paired
 from cidatf.checks.verdict import OF_ADAPTATION, judge
+from cidatf.model.model import Model
 from tests.support import QUICK, model_of, same_arrays, weights
 from tests.textures import textures, write_textures
 
 NOISE = np.random.default_rng(0).integers(256, size=(60, 28, 28, 1), dtype=np.uint8)
-STRICT = QUICK | {"effort": 0.2, "force": False}
+STRICT = QUICK | {"effort": 0.2}
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +44,13 @@ def confusing(model, columns):
         def labels(self, images):
             return np.array(columns)[model.classifier.labels(images)]
 
-    return dataclasses.replace(model, classifier=Confused())
+    return Model(dataclasses.replace(model.predictor, classifier=Confused()), model.memory)
+
+
+def answers(model, parent, labeled):
+    images, labels = labeled
+    given = (labels, *(each.classifier.labels(images) for each in (parent, model)))
+    return Paired(*(np.array(parent.class_names, object)[each] for each in given))
 
 
 def test_an_unchanged_model_is_ok_and_a_collapsed_one_fails(parent, labeled):
@@ -60,7 +68,8 @@ def test_a_reason_names_the_classes_that_vanish_and_swell(parent, labeled):
 
 def test_a_clear_loss_on_labels_fails_whatever_else_is_found(parent, labeled):
     child, unharmed = confusing(parent, [0, 1, 2, 2]), labeled[0][labeled[1] < 3]
-    for name, labels in (("test", {"test": labeled}), ("earlier", {"earlier_tests": [labeled]})):
+    for name, field in (("labels", "test"), ("earlier", "earlier")):
+        labels = {field: answers(child, parent, labeled)}
         verdict = judge(OF_ADAPTATION, Observations(child, parent, unharmed, **labels))
         assert verdict["level"] == "failed" and f"'3' ({name}: -0.2" in verdict["reasons"][0]
 
@@ -69,17 +78,21 @@ def test_a_clear_loss_on_labels_fails_whatever_else_is_found(parent, labeled):
 def test_a_loss_is_clear_where_a_sign_test_says_so(parent, labeled, lost):
     images, labels = labeled
     rows = np.append(np.flatnonzero(labels == 3)[:lost], np.flatnonzero(labels < 3)[:20])
-    seen = Observations(confusing(parent, [0, 1, 2, 2]), parent, test=(images[rows], labels[rows]))
+    child = confusing(parent, [0, 1, 2, 2])
+    seen = Observations(child, parent, test=answers(child, parent, (images[rows], labels[rows])))
     is_clear = binomtest(0, lost, alternative="less").pvalue < 0.05
-    assert judge([TEST], seen)["level"] == ("failed" if is_clear else "doubtful")
+    assert judge([LABELS], seen)["level"] == ("failed" if is_clear else "doubtful")
 
 
 def test_a_clear_gain_clears_alarms_but_only_on_labels_of_most_classes(parent, labeled):
     child, images = confusing(parent, [1, 2, 3, 0]), labeled[0]
     truth = child.classifier.labels(images)
-    verdict = judge(OF_ADAPTATION, Observations(child, parent, images, test=(images, truth)))
+    verdict = judge(
+        OF_ADAPTATION,
+        Observations(child, parent, images, test=answers(child, parent, (images, truth))),
+    )
     assert verdict["level"] == "ok" and "overturned" in verdict["cleared_by_labels"]
-    one_class = images[truth == 0], truth[truth == 0]
+    one_class = answers(child, parent, (images[truth == 0], truth[truth == 0]))
     verdict = judge(OF_ADAPTATION, Observations(child, parent, images, test=one_class))
     assert verdict["level"] == "failed"
 
@@ -88,7 +101,7 @@ def test_without_evidence_a_run_is_doubtful_and_may_be_withheld(photo_base, caps
     write_textures("few", *textures(range(4), 2, style=1))
     flags = [f"--model={photo_base}", "--target=few", "--effort=0.05"]
     assert apps.cida.main([*flags, "--output_dir=strict", "--require=ok"]) == 3
-    assert "'doubtful', so the result was not exported" in capsys.readouterr().err
+    assert "'doubtful', and it takes 'ok'" in capsys.readouterr().err
     assert apps.cida.main([*flags, "--output_dir=strict", "--require=ok"]) == 3
     assert not Path("savedmodels").exists()
     verdict = json.loads(Path("strict/metrics.json").read_text())["verdict"]
@@ -120,9 +133,9 @@ def test_a_failed_upgrade_is_kept_but_not_served(base, capsys):
     np.save("noise.npy", NOISE)
     flags = [f"--model={base}", "--target=noise.npy", "--output_dir=run", "--effort=0.05"]
     assert apps.cida.main(flags) == apps.cida.main(flags) == 3
-    assert "the verdict is 'failed'" in capsys.readouterr().err
+    assert "Its verdict is 'failed'" in capsys.readouterr().err
     assert "Verdict: failed" in Path("run/report.html").read_text()
-    assert apps.export.main(["--model=run"]) == 2
+    assert apps.export.main(["--model=run"]) == 3
     assert apps.f2l.main(["--model=run", "--targets=noise.npy", "--output_dir=child"]) == 2
     assert not Path("savedmodels").exists()
     assert apps.export.main(["--model=run", "--force"]) == 0

@@ -71,12 +71,12 @@ def test_discovery_finds_each_unknown_class_and_no_known_one(job):
 
 
 @pytest.mark.slow
-def test_discovery_with_a_small_network_and_an_unnamed_group(base, capsys):
+def test_discovery_with_a_small_network_and_an_unnamed_group(base):
     images, labels = digits("0124", each=40)
     (members,) = cidatf.discover(base, images, "found", groups=1, effort=0.3).values()
     assert np.mean([labels[int(name.split("#")[1])] == "4" for name in members]) > 0.9
-    cidatf.upgrade(base, shots="found/shots", output_dir="run", **QUICK)
-    assert "warning: --shots=found/shots: 'group_01'" in capsys.readouterr().err
+    with pytest.raises(cidatf.InputError, match="'group_01' still has the name"):
+        cidatf.upgrade(base, shots="found/shots", output_dir="run", **QUICK)
 
 
 def test_corrected_predictions_are_evaluated_beside_the_parent(job, capsys):

@@ -76,7 +76,10 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     service = {"status": NOT_EXPORTED, "key": lineage.key}
     exports: Metrics = {"exports": []} if candidate.extras else {"export": None}
     metrics = outcome.metrics | exports | {"verdict": verdict, "service": service}
-    if job.config.export:
+    # A sequence that fails at its first domain leaves its parent, which is no candidate.
+    if job.config.export and not (
+        outcome.setback and job.parent and candidate.model is candidate.parent
+    ):
         metrics = _at_the_gate(job, folder, ModelFolder(folder.model), metrics)
     if metrics["service"]["status"] == HELD:
         metrics["service"]["comparison"] = _comparison(job, folder, outcome, lineage)

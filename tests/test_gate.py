@@ -1,0 +1,383 @@
+"""The way into service, and back: holds, `promote`, `rollback` and the history."""
+
+import errno
+import json
+import shutil
+import signal
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.integrate
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cidatf
+from apps.launcher import app
+from cidatf.checks.paired import Paired, Tally, e_value, fewest_wins
+from cidatf.recipes import PROMOTION
+from cidatf.service import gate, publishing
+from tests.browser import Browser
+from tests.support import python, rows_of, true_label, write_rows
+from tests.textures import textures, write_textures
+
+pytestmark = pytest.mark.usefixtures("light_exports")
+
+SERVED = Path("savedmodels/photos")
+# Dropping out features of the stand-in backbone puts the check `views` near its threshold.
+LEARN = {"effort": 0.2, "augment": "none", "quiet": True, "report": False}
+
+
+def run(name, *flags):
+    return app(name).main([str(flag) for flag in flags])
+
+
+def versions(channel=""):
+    return sorted(int(path.name) for path in (SERVED / channel).glob("[0-9]*"))
+
+
+def classes_in_service():
+    return "".join(cidatf.load(SERVED).class_names)
+
+
+def labeled(count, label=true_label, sheet="held/compare.csv"):
+    rows = rows_of(sheet)
+    filled = [row | {"label": label(row)} for row in rows[:count]]
+    return write_rows("filled.csv", [*filled, *rows[count:]])
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """Folders of images in another style, with a class more."""
+    folder = tmp_path_factory.mktemp("project")
+    write_textures(folder / "june", *textures(range(5), 30, style=1))
+    write_textures(folder / "few", *textures([0, 1, 4, 4, 4, 4, 4, 4], 2, style=1, seed=2))
+    return folder
+
+
+@pytest.fixture
+def served(photo_base):
+    cidatf.export(photo_base)
+    return SERVED
+
+
+def shot_of(label, name=None):
+    return textures([label], 1, style=1, seed=1)[0], [str(name or label)]
+
+
+@pytest.fixture
+def held(served, project):
+    """It has learnt a class, from too few images for the checks."""
+    data = {"target": project / "few", "shots": shot_of(4)}
+    result = cidatf.upgrade(served, output_dir="held", **data, **LEARN)
+    assert result.held and result.verdict == "doubtful" and versions() == [1]
+    return result
+
+
+@pytest.fixture
+def second(served, project):
+    data = {"target": project / "june", "shots": shot_of(4)}
+    result = cidatf.upgrade(served, output_dir="second", **data, **LEARN)
+    assert result.verdict == "ok" and not result.held and versions() == [1, 2]
+    return result
+
+
+@given(st.integers(0, 40), st.integers(0, 40))
+def test_the_e_value_is_its_integral(wins, losses):
+    area, _ = scipy.integrate.quad(lambda p: 2 * (2 * p) ** wins * (2 - 2 * p) ** losses, 0.5, 1)
+    assert e_value(wins, losses) == pytest.approx(area, rel=1e-6)
+
+
+@pytest.mark.parametrize(("chance", "most"), [(0.5, 1 / PROMOTION.evidence), (0.3, 0.03)])
+def test_looking_after_every_label_seldom_promotes_a_model_that_is_no_better(chance, most):
+    wins = (np.random.default_rng(0).random((4000, 150)) < chance).cumsum(axis=1)
+    needed = np.array(fewest_wins(150))[np.arange(1, 151) - wins]
+    assert 0 < (wins >= needed).any(axis=1).mean() < most
+    assert fewest_wins(3) == [4, 7, 9, 11]
+
+
+@given(st.integers(0, 20), st.integers(0, 20), st.integers(0, 20))
+def test_skipping_never_decides(wins, losses, skipped):
+    whole = Tally(wins + losses, wins, losses)
+    assert Tally(wins, wins, 0, losses).outcome in (whole.outcome, "undecided")
+    assert (
+        Tally(whole.labeled, wins, losses, skipped).labels_needed > 0
+    ) or whole.labels_needed == 0
+
+
+def test_wins_on_a_new_class_do_not_hide_a_lost_one():
+    truth = np.array(["new"] * 30 + ["old"] * 8, object)
+    answers = Paired(truth, np.array(["old"] * 38, object), np.array(["new"] * 38, object))
+    assert Tally.of(answers).outcome == "better" and answers.lost_classes({}) == ["old"]
+    assert answers.lost_classes({"old": 40}) == []
+
+
+def test_a_held_run_exits_with_3_and_is_still_of_use(held, project, capsys):
+    write_textures("new", *shot_of(4))
+    flags = [f"--model={SERVED}", f"--target={project}/few", "--shots=new", "--effort=0.2"]
+    for _ in range(2):
+        assert run("cida", *flags, "--output_dir=run") == 3
+        said = capsys.readouterr()
+        assert "cidatf promote --model=run --labels=compare.csv" in said.out
+        assert "the model is held. Its verdict is 'doubtful'" in said.err
+    assert "The model is held" in Path("run/report.html").read_text()
+    assert set(cidatf.predict("run", project / "june/4").labels) == {"4"}
+    assert "'run' is held" in capsys.readouterr().err
+    assert (
+        cidatf.evaluate("run", project / "june", against=SERVED)["against"]["verdict"] == "better"
+    )
+    assert classes_in_service() == "0123"
+
+
+def test_the_sheet_holds_disagreements_and_names_no_answer(held, project):
+    rows = rows_of("held/compare.csv")
+    ours, theirs = (cidatf.predict(model, project / "few") for model in (held, SERVED))
+    differing = [
+        p for p, a, b in zip(ours.paths, ours.labels, theirs.labels, strict=True) if a != b
+    ]
+    assert sorted(row["path"] for row in rows) == differing != [row["path"] for row in rows]
+    assert not any(row["guess"] or row["label"] for row in rows)
+
+
+def test_labels_let_it_in_once_they_are_enough(held, capsys):
+    assert run("promote", "--model=held", f"--labels={labeled(2)}") == 3
+    assert "label about 3 more" in capsys.readouterr().out and versions() == [1]
+    assert run("promote", "--model=held", f"--labels={labeled(4)}") == 0
+    assert run("promote", "--model=held", f"--labels={labeled(4)}") == 0
+    assert versions() == [1, 2] and classes_in_service() == "01234"
+    entry = cidatf.inspect(SERVED)["history"][-1]
+    assert (entry["run"], entry["action"], entry["forced"]) == ("held", "promote", False)
+    assert "4 wins to 0 on 4 labels" in capsys.readouterr().out
+    assert cidatf.export("held", export_dir="elsewhere") == [Path("elsewhere/1")]
+    taught = cidatf.upgrade(SERVED, shots="filled.csv", output_dir="next", export=False, **LEARN)
+    assert len(taught.metrics["shots"]) == 4
+
+
+def test_labels_that_side_with_the_model_in_service_say_worse(held):
+    answers = cidatf.predict(SERVED, "held/compare.csv")
+    theirs = dict(zip(answers.paths, answers.labels, strict=True))
+    result = cidatf.promote("held", labeled(5, lambda row: theirs[row["path"]]))
+    assert (result.outcome, result.losses, result.in_service) == ("worse", 5, False)
+    assert versions() == [1]
+
+
+@pytest.mark.parametrize("deletes", [False, True])
+def test_rows_that_are_skipped_or_deleted_are_no_way_to_win(held, deletes):
+    rows = rows_of(labeled(7))
+    rest = [] if deletes else [row | {"label": ""} for row in rows[:2]]
+    result = cidatf.promote("held", write_rows("sorted.csv", [*rows[2:], *rest], ";"))
+    assert (result.outcome, result.wins) == ("undecided", 5) and versions() == [1]
+
+
+def test_any_labeled_set_serves_if_it_speaks_for_the_domain_and_was_not_learnt(held, project):
+    with pytest.raises(cidatf.InputError, match="all of its images were trained on"):
+        cidatf.promote("held", shot_of(4))
+    one_class = cidatf.promote("held", textures([4], 9, style=1), images=project / "june")
+    assert not one_class.in_service and "cannot speak for the whole" in one_class.reasons[0]
+    assert cidatf.promote("held", project / "june").in_service
+
+
+def test_a_sheet_speaks_only_for_its_two_models(held, second, project):
+    with pytest.raises(cidatf.InputError, match="drawn for two other models"):
+        cidatf.promote("held", labeled(9))
+    with pytest.raises(cidatf.InputError, match="says nothing of accuracy"):
+        cidatf.evaluate("held", "filled.csv")
+
+
+def test_a_hold_outlasts_export_editing_and_training(held, project, capsys):
+    for flags in (["--format=savedmodel"], ["--format=keras"], ["--export_dir=empty"]):
+        assert run("export", "--model=held", *flags) == 3
+    assert run("edit", "--model=held", "--rename=4=four", "--output_dir=edited") == 3
+    assert run("edit", "--model=held", "--retire=0", "--output_dir=b", "--export_dir=empty") == 3
+    cidatf.edit("held", "quiet", rename="4=four", export=False)
+    assert run("export", "--model=quiet", "--export_dir=empty") == 3
+    assert cidatf.upgrade("held", target=project / "june", output_dir="child", **LEARN).held
+    assert versions() == [1] and not Path("empty").exists()
+    filled = labeled(4, lambda row: "four", "edited/compare.csv")
+    assert cidatf.promote("edited", filled).in_service and classes_in_service() == "0123four"
+
+
+def test_force_lifts_a_hold_and_is_recorded(held, capsys):
+    assert run("export", "--model=held", "--force") == 0
+    assert [entry["forced"] for entry in cidatf.inspect(SERVED)["history"]] == [False, True]
+    assert "FORCED" in capsys.readouterr().out
+    assert not cidatf.edit(SERVED, "edited", rename="4=four").held
+
+
+def test_a_run_from_an_older_parent_does_not_take_classes_out_of_service(
+    second, photo_base, project
+):
+    data = {"target": textures(range(4), 20, style=2)[0], "test": textures(range(4), 40, 2, 1)}
+    sibling = cidatf.upgrade(photo_base, output_dir="sibling", **data, **LEARN)
+    assert sibling.held and "It lacks '4'" in sibling.metrics["service"]["reasons"][0]
+    assert cidatf.edit(photo_base, "edited", rename="0=zero").held
+    with pytest.raises(cidatf.HeldError, match="cidatf rollback"):
+        cidatf.export(photo_base)
+    assert not cidatf.promote("sibling", project / "june").in_service
+    assert not cidatf.edit(SERVED, "retired", retire="4").held and classes_in_service() == "0123"
+
+
+def test_a_run_that_is_ok_against_the_model_in_service_needs_not_be_its_child(
+    second, photo_base, project
+):
+    data = {"target": project / "june", "shots": textures([4], 2, style=1, seed=5)}
+    assert not cidatf.upgrade(photo_base, output_dir="sibling", **data, **LEARN).held
+    assert versions() == [1, 2, 3]
+
+
+def test_a_verdict_against_another_model_lets_nothing_in(served, project):
+    data = {"target": project / "june", "shots": shot_of(4), "export": False}
+    first, other = (
+        cidatf.upgrade(served, output_dir=str(s), seed=s, **data, **LEARN) for s in (1, 2)
+    )
+    assert first.verdict == other.verdict == "ok"
+    with pytest.raises(cidatf.HeldError, match="not compared with the model in service"):
+        cidatf.export(first), cidatf.export(other)
+    assert versions() == [1, 2]
+
+
+def test_a_gain_does_not_make_up_for_a_forgotten_class(served):
+    """Its shots give a class of the past another name, and its target has none of that class."""
+    images, labels = textures([0, 1, 2, 5], 25, style=1)
+    shots = np.concatenate([textures([3], 30, seed=3)[0], textures([5], 3, 1, 1)[0]]), ["5"] * 33
+    data = {"target": images, "shots": shots, "test": textures([0, 1, 2, 5], 30, 1, 2)}
+    result = cidatf.upgrade(served, output_dir="run", **data, **LEARN)
+    verdict = result.metrics["verdict"]
+    assert verdict["vouched"] and result.held and "'3' (forgotten" in " ".join(verdict["forgets"])
+    promotion = cidatf.promote(result, (images, labels))
+    assert promotion.outcome == "better" and not promotion.in_service
+
+
+def test_rollback_goes_back_step_by_step_and_never_reuses_a_number(second, capsys):
+    cidatf.edit(SERVED, "third", rename="4=x", quiet=True)
+    written = (SERVED / "history.jsonl").read_bytes()
+    assert cidatf.rollback(SERVED) == SERVED / "4" and classes_in_service() == "01234"
+    assert run("rollback", f"--model={SERVED}") == 0 and classes_in_service() == "0123"
+    assert run("rollback", f"--model={SERVED}") == 2
+    shutil.rmtree(SERVED / "5")
+    assert cidatf.rollback(SERVED, to=3) == SERVED / "6" and classes_in_service() == "0123x"
+    assert (SERVED / "history.jsonl").read_bytes().startswith(written)
+    history = cidatf.inspect(SERVED)["history"]
+    assert [entry["exports"] for entry in history] == [[str(n)] for n in range(1, 7)]
+    assert "back to version 3" in capsys.readouterr().out
+    for flags in (
+        [f"--model={SERVED}", "--to=5"],
+        [f"--model={SERVED}", "--to=3"],
+        ["--model=third"],
+    ):
+        assert run("rollback", *flags) == 2
+
+
+def test_nothing_undoes_a_rollback_by_itself(second, photo_base, project):
+    cidatf.rollback(SERVED)
+    data = {"target": project / "june", "shots": shot_of(4)}
+    cidatf.upgrade(photo_base, output_dir="second", **data, **LEARN)
+    assert cidatf.upgrade(photo_base, output_dir="again", **data, **LEARN).held
+    assert cidatf.upgrade(second, output_dir="child", **data, **LEARN).held
+    with pytest.raises(cidatf.HeldError, match="rolled back"):
+        cidatf.export(second)
+    assert versions() == [1, 2, 3] and cidatf.promote(second, project / "june").in_service
+
+
+def test_the_model_in_service_outlasts_its_run_and_holds_no_image(served, project, capsys):
+    images = textures(range(4), 15, style=1)[0]
+    first = cidatf.follow(served, targets=[images], output_dir="run", **LEARN)
+    assert versions("generalist") == versions("specialist") == [1]
+    assert not list(SERVED.rglob("memory.npz"))
+    again = cidatf.follow(served, targets=[images], output_dir="run", overwrite=True, **LEARN)
+    assert again.metrics["memory_images"] == first.metrics["memory_images"] + 60
+    shutil.rmtree("run")
+    assert not cidatf.follow(served, targets=[images], output_dir="last", **LEARN).held
+    assert "stand in for its stored images" in capsys.readouterr().err
+    assert cidatf.drift(served, images, quiet=True)["needs_action"] is False
+    cidatf.rollback(SERVED, to=1)
+    watched, mirrored = (cidatf.inspect(SERVED / each, quiet=True) for each in ("", "generalist"))
+    assert watched["lineage"] == mirrored["lineage"] and len(watched["lineage"]) == 1
+
+
+def test_an_unrelated_model_gets_in_by_labels_alone(served, photo_base, project):
+    options = {"backbone": photo_base / "model/backbone.keras", "export_dir": served, **LEARN}
+    with pytest.raises(cidatf.InputError, match="unrelated model"):
+        cidatf.train(textures(range(5), 12), "fresh", **options)
+    fresh = cidatf.train(textures(range(5), 12), "fresh", export=False, **options)
+    assert not cidatf.promote(fresh, export_dir=served).in_service
+    assert not cidatf.promote(fresh, images=project / "june", export_dir=served).in_service
+    assert cidatf.promote(fresh, labeled(9, sheet="fresh/compare.csv")).in_service
+    assert not cidatf.edit(served, "edited", rename="4=x").held and classes_in_service() == "0123x"
+
+
+def test_of_two_promotions_at_once_one_goes_in(served, project, monkeypatch):
+    data = {"target": project / "june", "shots": shot_of(4), "export": False}
+    runs = [cidatf.upgrade(served, output_dir=str(s), seed=s, **data, **LEARN) for s in (1, 2)]
+    both_written, write, results = threading.Barrier(2), gate._write, []
+    monkeypatch.setattr(gate, "_write", lambda *given: (write(*given), both_written.wait(60)))
+
+    def promote(each):
+        results.append(cidatf.promote(each, project / "june", quiet=True))
+
+    threads = [threading.Thread(target=promote, args=[each]) for each in runs]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+    assert sorted(result.in_service for result in results) == [False, True]
+    assert versions() == [1, 2] and len(cidatf.inspect(SERVED, quiet=True)["history"]) == 2
+
+
+@pytest.mark.parametrize("name", ["weights.npz", "lineage.json", "history.jsonl"])
+def test_a_full_disk_leaves_the_model_in_service(held, monkeypatch, name):
+    def full(*given, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    where = {
+        "weights.npz": (gate.shutil, "copyfile"),
+        "lineage.json": (publishing, "write_json"),
+        "history.jsonl": (Path, "write_text"),
+    }
+    sheet = labeled(4)
+    with monkeypatch.context() as patch:
+        patch.setattr(*where[name], full)
+        assert run("promote", "--model=held", f"--labels={sheet}") == 1
+    assert versions() == [1] and len(cidatf.inspect(SERVED, quiet=True)["history"]) == 1
+    assert not list(SERVED.rglob(".cidatf-*"))
+    assert cidatf.promote("held", sheet).in_service and classes_in_service() == "01234"
+
+
+_KILLED = """
+import os, pathlib, signal, sys
+import cidatf
+renames, replace = iter(range(int(sys.argv[1]), -1, -1)), pathlib.Path.replace
+def replace_or_die(draft, path):
+    return replace(draft, path) if next(renames) else os.kill(os.getpid(), signal.SIGKILL)
+pathlib.Path.replace = replace_or_die
+cidatf.rollback("savedmodels/photos")
+"""
+
+
+@pytest.mark.parametrize(("renames", "classes"), [(1, "01234"), (2, "01234"), (3, "0123")])
+def test_a_kill_leaves_a_whole_version_or_none(second, renames, classes):
+    assert python("-c", _KILLED, renames, check=False).returncode == -signal.SIGKILL
+    assert classes_in_service() == classes
+    history = cidatf.inspect(SERVED, quiet=True)["history"]
+    assert [int(entry["exports"][0]) for entry in history] == versions()
+    newest = cidatf.rollback(SERVED, to=1 if classes == "01234" else 2)
+    lines = (SERVED / "history.jsonl").read_text().splitlines()
+    assert [json.loads(line) for line in lines][:-1] == history
+    assert int(newest.name) == max(versions()) and not list(SERVED.glob(".cidatf-*"))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on PATH")
+@pytest.mark.slow
+def test_the_page_says_enough_exactly_when_promote_agrees(held, tmp_path, request):
+    browser = Browser(tmp_path / "profile")
+    request.addfinalizer(browser.close)
+    browser.open(Path("held/compare.html"))
+    assert browser.value("document.querySelectorAll('.guess').length") == 0
+    browser.press("Enter", "s")
+    count = 1
+    while browser.value("document.getElementById('enough').hidden"):
+        browser.press("5")
+        count += 1
+    assert count == 1 + fewest_wins(1)[1] and browser.errors == []
+    browser.value("document.getElementById('save').click()")
+    rows = rows_of(saved := browser.downloaded("compare.csv"))
+    assert not cidatf.promote("held", write_rows("less.csv", rows[: count - 1])).in_service
+    assert cidatf.promote("held", saved).in_service
