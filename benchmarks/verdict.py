@@ -25,7 +25,7 @@ from cidatf.data.readers import read
 from cidatf.runtime import start_tensorflow
 
 _CLEAR_CHANGE = 0.05
-_SEEDS_FROM_SCRATCH = 6
+_SEEDS_FROM_SCRATCH = 8
 _BUDGETS = (0, 15, 30, 60)
 _KINDS = {"loses": "lose 5 points", "neither": "neither", "gains": "gain 5 points"}
 
@@ -165,7 +165,7 @@ def _print_tables(outcomes: Sequence[Outcome], tasks: Sequence[str]) -> None:
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, DATA_SETS, range(701, 725))
+    options = harness.arguments(__doc__, DATA_SETS, range(701, 731))
     records = harness.Records(options, "verdict")
     start_tensorflow()
     # Nothing here reads a SavedModel, and writing SigLIP's would take most of the time.

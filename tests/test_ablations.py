@@ -1,7 +1,5 @@
 """An ablation that changed nothing would pass for a result."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -112,7 +110,7 @@ def test_tuned_replays_proxies_only_where_a_class_has_no_replay_gaussian(parent,
         return losses_of(job.stage(np.arange(5), np.arange(5, dtype=np.int32), Augmentation(())))
 
     assert losses(parent) == {"L_c"}
-    sparse = dataclasses.replace(parent, replay=parent.memory.replay.only([0, 1, 2]))
+    sparse = parent.remembering(replay=parent.memory.replay.only([0, 1, 2]))
     assert losses(sparse) == losses(parent, "sketches") == {"L_c", "L_r1", "L_r2"}
 
 

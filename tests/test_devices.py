@@ -104,7 +104,8 @@ def test_mixed_precision_computes_in_bfloat16_and_stores_float32(base):
     assert classifier.trunk(images[:1]).dtype == "bfloat16"
     assert classifier.encoder(images[:1]).dtype == "float32"
     options = {"shots": digits("6", each=1), "precision": "mixed_bfloat16"}
-    cidatf.upgrade(base, output_dir="run", **options, **QUICK)
+    # In fewer steps, the new class's random start takes a tenth of the images at any precision.
+    cidatf.upgrade(base, output_dir="run", **options, **QUICK | {"effort": 0.1})
     for part in ("weights", "prototypes"):
         assert {array.dtype.name for array in weights("run", part).values()} <= {"float32", "bool"}
     assert np.mean(cidatf.predict("run", images).labels == labels) > 0.9

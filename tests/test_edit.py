@@ -18,8 +18,8 @@ PROBE, UNSHIPPED = f"{FORMAT1}/images.npz@probe", {"export": False, "quiet": Tru
 
 def test_the_command_edits_exports_and_is_not_repeated(capsys):
     before = cidatf.predict(FORMAT1 / "twice", PROBE).probabilities
-    cidatf.export(FORMAT1 / "twice", export_dir="served")
-    flags = [f"--model={FORMAT1}/twice", "--rename=0=a=b,3=a=b", "--retire=1"]
+    cidatf.export(FORMAT1 / "twice", export_dir="served", force=True)
+    flags = ["--model=served/1", "--rename=0=a=b,3=a=b", "--retire=1"]
     for _ in range(2):
         assert apps.edit.main([*flags, "--output_dir=run", "--export_dir=served"]) == 0
     said = capsys.readouterr()

@@ -50,7 +50,12 @@ def assert_agrees(run, kind, tolerance=0.01):
 def intricate(tmp_path_factory):
     """With local contrast, examples of no class, a second level of head and merged classes."""
     folder, junk = tmp_path_factory.mktemp("runs"), textures([7], 3)[0]
-    data = {"target": textures(range(4), 8, 1), "new_classes": "3", "reject": junk, **QUICK}
+    data = {
+        "target": textures(range(4), 8, 1),
+        "new_classes": "3",
+        "reject": junk,
+        **QUICK | {"effort": 0.2},
+    }
     run = cidatf.train(textures(range(3), 10), folder / "first", contrast="local", **data)
     return cidatf.edit(run, folder / "edited", rename="1=0", export=False, quiet=True)
 

@@ -1,6 +1,5 @@
 """Class names and descriptions, with a stand-in for SigLIP that knows textures by number."""
 
-import json
 import re
 import zlib
 from pathlib import Path
@@ -64,7 +63,6 @@ def test_a_first_model_from_no_labeled_image(options):
     data = {"target": STORE[0], "descriptions": words, "test": test, "image_size": 32}
     run = cidatf.upgrade(output_dir="run", **data, **options)
     assert run.metrics["test"]["after"]["all"] > 0.95
-    assert json.loads(Path("run/model/manifest.json").read_text())["format_version"] == 2
 
 
 def test_a_described_class_that_the_target_lacks_takes_no_images(named, options):

@@ -33,7 +33,7 @@ def classifier():
 def test_logits_are_not_features_and_augmentation_stays_off(classifier):
     with pytest.raises(InputError, match=r"logits .* give a --feature_layer"):
         cidatf.train(DATA, "run", backbone="own.keras", **QUICK)
-    run = cidatf.train(DATA, "run", backbone="own.keras", feature_layer="flat", **QUICK)
+    run = cidatf.train(DATA, "run", backbone="own.keras", feature_layer="flat", force=True, **QUICK)
     model = cidatf.load(run)
     answers = [cidatf.predict(run, DATA[0], cache_dir=name) for name in "ab"]
     for answer in (answers[1], model.predict(DATA[0]), model.predict(DATA[0])):
@@ -84,7 +84,14 @@ def test_the_callers_settings_of_keras_change_nothing_and_are_kept():
     keras.config.set_image_data_format("channels_first")
     keras.config.set_dtype_policy("mixed_float16")
     try:
-        assert len(cidatf.load(cidatf.train(DATA, "set", **options)).predict(DATA[0]).labels) == 12
+        assert (
+            len(
+                cidatf.load(cidatf.train(DATA, "set", **options), force=True)
+                .predict(DATA[0])
+                .labels
+            )
+            == 12
+        )
         assert keras.config.image_data_format() == "channels_first"
         assert keras.config.dtype_policy().name == "mixed_float16"
     finally:
@@ -96,6 +103,8 @@ def test_the_callers_settings_of_keras_change_nothing_and_are_kept():
 def test_an_upgrade_inherits_the_augmentation():
     base = cidatf.train(DATA, "base", augment="shift", image_size=16, **QUICK)
     for name, given in (("inherited", None), ("anew", "auto")):
-        cidatf.upgrade(base, shots=textures([2], 1), augment=given, output_dir=name, **QUICK)
+        cidatf.upgrade(
+            base, shots=textures([2], 1), augment=given, output_dir=name, force=True, **QUICK
+        )
         assert ModelFolder(name).lineage.runs[-1]["settings"]["augment"] == [given or "shift"]
     assert not same_arrays(weights("inherited"), weights("anew"))

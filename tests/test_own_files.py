@@ -25,7 +25,7 @@ from tests.textures import backbone, textures, write_textures
 
 FROZEN = FORMAT1 / "frozen"
 SOURCE, NEAR, FAR = (f"{FORMAT1}/images.npz@{split}" for split in ("source", "near", "far"))
-EXPORTING = QUICK | {"export": True, "effort": 0.2}
+EXPORTING = QUICK | {"export": True, "effort": 0.2, "augment": "none"}
 
 
 def put(name, text="mine"):

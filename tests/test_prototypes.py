@@ -84,7 +84,7 @@ def test_one_sample_a_class_in_many_dimensions_stays_finite():
     assert np.isfinite(prototypes.sample(4, np.random.default_rng(0))[0]).all()
 
 
-@pytest.mark.parametrize(("each", "fitted"), [(1, False), (4, False), (5, True), (100, True)])
+@pytest.mark.parametrize(("each", "fitted"), [(1, False), (19, False), (30, True), (100, True)])
 def test_replay_gaussians_hold_no_image(each, fitted):
     images, labels = digits("01", each=each)
     replay = ReplayGaussians.fit(images, labels.astype(int), np.random.default_rng(0), True)

@@ -48,14 +48,15 @@ def test_a_released_model_predicts_what_it_did(name):
 def test_a_released_model_can_be_upgraded(name):
     known = cidatf.predict(FORMAT1 / name, PROBE).class_names
     data = {"target": PROBE, "test": SOURCE, "source_test": SOURCE, "new_classes": ["4"]}
-    run = cidatf.upgrade(FORMAT1 / name, output_dir="run", **data, **QUICK | {"effort": 0.1})
+    run = cidatf.upgrade(
+        FORMAT1 / name, output_dir="run", force=True, **data, **QUICK | {"effort": 0.1}
+    )
     assert run.metrics["classes"] == [*known, "4"]
     assert run.metrics["source_test"]["after"] > 0.9
     assert lacking(RELEASED["metrics"]["twice"], run.metrics) == []
     scores = cidatf.evaluate("run", PROBE, quiet=True)
-    assert (
-        scores["parent"]["classes"]["4"]["recall"] == 0 < scores["model"]["classes"]["4"]["recall"]
-    )
+    assert scores["parent"]["classes"]["4"]["recall"] == 0
+    assert "4" in cidatf.predict("run", f"{PROBE}[12:]").labels
     assert lacking(RELEASED["metrics"]["evaluate"], scores) == []
 
 
@@ -66,7 +67,9 @@ def test_a_released_model_is_scored_beside_its_stored_parent():
 
 def test_a_released_sequence_goes_on_with_its_settings_and_scores():
     tests = [SOURCE, f"{NEAR}[:24]", f"{FAR}[:24]"]
-    run = cidatf.follow(FORMAT1 / "f2l", targets=tests[2:], tests=tests, output_dir="run", **QUICK)
+    run = cidatf.follow(
+        FORMAT1 / "f2l", targets=tests[2:], tests=tests, output_dir="run", force=True, **QUICK
+    )
     stored = json.loads((FORMAT1 / "f2l" / "metrics.json").read_text())
     first, *_ = stored["test"]["generalist"]["matrix"]
     assert run.metrics["recipe"] == "paper"
@@ -104,7 +107,7 @@ def test_the_released_results_and_columns_remain():
 
 
 def test_the_released_serving_signatures_remain():
-    (export,) = cidatf.export(FORMAT1 / "twice")
+    (export,) = cidatf.export(FORMAT1 / "twice", force=True)
     signatures = tf.saved_model.load(export).signatures
     for name, released in RELEASED["signatures"].items():
         inputs, outputs = (

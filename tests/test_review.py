@@ -116,7 +116,7 @@ def test_f2l_gives_a_sheet_to_the_domain_that_holds_its_images(photo_base, store
     write_textures("far", images, swapped)
     sheet = cidatf.review(photo_base, "far", "out", budget=60, quiet=True)
     data = {"targets": [store, "far"], "tests": [store, "far"], "method": "specialist"}
-    options = QUICK | data | {"effort": 0.5}
+    options = QUICK | data | {"effort": 0.5, "force": True}
     run = cidatf.follow(photo_base, shots=filled(sheet, "far.csv"), output_dir="run", **options)
     assert ["shots" in epochs[0] for epochs in run.metrics["losses"].values()] == [False, True]
     assert run.metrics["test"]["specialist"]["matrix"][2][2] > 0.9

@@ -137,7 +137,7 @@ def audit(photo_base):
 
 @pytest.mark.parametrize("deletes", [False, True])
 def test_an_audits_blanks_count_against_the_model(photo_base, audit, deletes):
-    hard = [row for row in audit if row["label"] in "45"][4:]
+    hard = [row for row in audit if row["label"] in "45"][3:]
     rows = [r | {"label": ""} if r in hard else r for r in audit if not (deletes and r in hard)]
     found = cidatf.evaluate(photo_base, write_rows("audit.csv", rows), quiet=True)["audit"]
     assert found["accuracy"] > 0.75 and found["blanks"] == sum(row in hard for row in audit)

@@ -15,21 +15,23 @@ from cidatf.model.folder import ModelFolder
 from cidatf.storage.atomic import replacing
 from tests.support import QUICK, digits, same_arrays, weights, write_folder
 
+LEARN = QUICK | {"effort": 0.2}
+
 
 def test_an_existing_run_is_kept_unless_overwritten(capsys):
     source = digits("01", each=10)
-    cidatf.train(source, "run", **QUICK)
+    cidatf.train(source, "run", **LEARN)
     first, written = weights("run"), Path("run/metrics.json").stat().st_mtime_ns
-    cidatf.train(source, "run", **(QUICK | {"quiet": False}))
+    cidatf.train(source, "run", **(LEARN | {"quiet": False}))
     assert "nothing to do" in capsys.readouterr().out
     for data, options in ((source, {"seed": 1}), (digits("01", each=11), {})):
         with pytest.raises(InputError, match="--overwrite"):
-            cidatf.train(data, "run", **options, **QUICK)
+            cidatf.train(data, "run", **options, **LEARN)
     with pytest.raises(cidatf.TrainingError):
-        cidatf.train(source, "run", learning_rate=1e30, overwrite=True, **QUICK)
+        cidatf.train(source, "run", learning_rate=1e30, overwrite=True, **LEARN)
     assert Path("run/metrics.json").stat().st_mtime_ns == written
     assert same_arrays(first, weights("run"))
-    cidatf.train(source, "run", seed=1, overwrite=True, **QUICK)
+    cidatf.train(source, "run", seed=1, overwrite=True, **LEARN)
     assert not same_arrays(first, weights("run"))
 
 

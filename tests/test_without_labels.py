@@ -97,10 +97,12 @@ def test_corrected_predictions_are_evaluated_beside_the_parent(job, capsys):
     assert "its parent" in capsys.readouterr().out
     scores = json.loads(Path("scores.json").read_text())
     classes = scores["model"]["classes"]
-    expected = precision_recall_fscore_support(truth, predicted, labels=list(classes))
+    is_fair = ~np.isin([row["path"] for row in rows], scores["shots_among_images"])
+    fair = (np.array(labels)[is_fair] for labels in (truth, predicted))
+    expected = precision_recall_fscore_support(*fair, labels=list(classes))
     for kind, values in zip(("precision", "recall"), expected, strict=False):
         np.testing.assert_allclose([each[kind] for each in classes.values()], values)
-    assert scores["parent"]["classes"]["=1+1"] == {"images": 12, "precision": None, "recall": 0}
+    assert scores["parent"]["classes"]["=1+1"] == {"images": 11, "precision": None, "recall": 0}
 
 
 def test_unknown_images_are_flagged_and_few_known_ones(photo_base):

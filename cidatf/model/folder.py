@@ -83,7 +83,7 @@ class ModelFolder:
                     f"reads up to {FORMAT_VERSION}; upgrade cidatf"
                 )
             check_record(stored)
-            self._manifest = manifest = current_manifest(stored)
+            self._manifest = manifest = current_manifest(stored, self.path)
             self.architecture = Architecture.from_dict(manifest, self.path)
             parent = manifest.get("parent")
             self._parent = parent and Architecture.from_dict(parent, self.path)

@@ -13,19 +13,22 @@ from cidatf.data.domain import objects
 from cidatf.data.photos import short_marks
 from cidatf.model.lineage import key_of, short_hash
 from cidatf.storage.atomic import read_record
+from cidatf.storage.ownership import bears
 
 FORMAT_VERSION = 3
 
 Arrays = dict[str, np.ndarray]
 
 
-def current_manifest(stored: dict[str, Any]) -> dict[str, Any]:
+def current_manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     if stored["format_version"] == FORMAT_VERSION:
         return stored
     *earlier, last = stored["lineage"]["runs"]
     last = {"against": key_of(earlier), "passed": last["verdict"] != "failed"} | last
     if "date" not in last:
         last["key"] = short_hash([stored["sha256"]["weights"], stored["class_names"]])
+        # Only its flags tell that the user overruled its verdict.
+        last["forced"] = bears(folder.parent / "flags.cfg", "--force=True")
     manifest = stored | {"lineage": stored["lineage"] | {"runs": [*earlier, last]}}
     if "parent" in stored["sha256"] and not stored.get("parent"):
         levels = stored["levels"][:-1] if last["method"] == "cida" else stored["levels"]
