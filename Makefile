@@ -4,8 +4,18 @@ BIN := $(VENV)/bin
 
 .PHONY: demo demo-photos test test-slow lint
 
+# The whole loop: train on digits, meet slanted ones and five more classes, get held (exit code 3),
+# promote by labels, predict, and roll back.
+SLANTED := rotate=25:45
 demo: $(VENV)/.demo
-	$(BIN)/python -m apps.cida --flagfile configs/demo.cfg
+	$(BIN)/cidatf cida --source=demo:mnist --shared_classes=0,1,2,3,4 --output_dir=runs/digits
+	$(BIN)/cidatf cida --model=savedmodels/digits --target=demo:uci@train@$(SLANTED) \
+		--shots=demo:uci@train@thin=0:0+1:0+2:0+3:0+4:0@each=1@$(SLANTED) \
+		--output_dir=runs/slanted || test $$? = 3
+	$(BIN)/cidatf promote --model=runs/slanted --labels=demo:uci@test@$(SLANTED)
+	$(BIN)/cidatf predict --model=savedmodels/digits --images='demo:uci@test[:5]@$(SLANTED)'
+	$(BIN)/cidatf rollback --model=savedmodels/digits
+	$(BIN)/cidatf inspect --model=savedmodels/digits
 
 # PHOTOS and NAMES reach the shell as variables, so they may hold any character.
 demo-photos: $(VENV)/.demo

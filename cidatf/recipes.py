@@ -758,6 +758,7 @@ class Adoption:
         saturated_lead: No trained classifier's best logit usually leads by more.
         clear_misfit, equal_misfit: Two scalings differ clearly above the first, and not at all
             below the second.
+        other_answers: The share of images on which two scalings must differ, for a guess to matter.
         imagined_step, imagined_lead, imagined_spread: Of a class that no image shows: how far its
             features lie from the usual ones, as a share of their length; the lead of its logit;
             and its deviation in the encoder's features.
@@ -773,6 +774,7 @@ class Adoption:
     saturated_lead: float = 80
     clear_misfit: float = 0.3
     equal_misfit: float = 0.05
+    other_answers: float = 0.1
     imagined_step: float = 0.5
     imagined_lead: float = 8
     imagined_spread: float = 0.5

@@ -1,5 +1,5 @@
 #!/bin/sh
-# nightly.sh MODEL IMAGES FOLDER: prints nothing unless a person is needed.
+# nightly.sh SERVING_FOLDER IMAGES FOLDER: prints nothing unless a person is needed.
 # cron has a short PATH, so set CIDATF to the command's full path if need be.
 set -eu
 cidatf=${CIDATF:-cidatf} model=$1 images=$2 today=$3/$(date +%F)

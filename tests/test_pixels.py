@@ -133,7 +133,9 @@ def test_the_range_of_files_is_settled_by_the_source(values, high):
 
 
 def test_a_model_keeps_its_range_and_a_flag_sets_it():
-    run = cidatf.train(write_deep("deep", GREY.astype("u2") * 16, "png"), "run", force=True, **SMALL)
+    run = cidatf.train(
+        write_deep("deep", GREY.astype("u2") * 16, "png"), "run", force=True, **SMALL
+    )
     manifest = json.loads(Path("run/model/manifest.json").read_text())
     assert manifest["pixel_range"]["high"] == 4095
     Image.fromarray(GREY[0].astype("u2")).save("dim.png")

@@ -192,3 +192,30 @@ def test_no_stored_mean_is_a_picture_of_a_few_frames(scenes, frames):
     likeness = np.corrcoef(stored, pictures.reshape(-1, 784))[: len(stored), len(stored) :]
     assert np.abs(likeness).max() < 0.6
     assert set(model_of(run).memory.replay.labels) == {0, 1}
+
+
+def test_adopt_guesses_between_no_scalings_that_fit_alike_and_answer_otherwise():
+    """It calls an image dark or bright, and is as sure of that at 0..1 as at -1..1."""
+    layers = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2)]
+    own = keras.Sequential([keras.Input((16, 16, 1)), keras.layers.Conv2D(1, 1), *layers])
+    own.set_weights(
+        [np.ones((1, 1, 1, 1)), np.zeros(1), np.array([[-35, 35]]), np.array([14, -14])]
+    )
+    own.save("own.keras")
+    greys = np.array([20, 30, 40, 50, 60, 70, 135, 140, 145, 150, 200, 210, 220, 230, 240, 250])
+    images = np.broadcast_to(greys[:, None, None], (16, 16, 16)).astype(np.uint8)
+    with pytest.raises(cidatf.InputError, match=r"cannot tell .*'0\.\.1'.* apart"):
+        cidatf.adopt("own.keras", "run", class_names="dark,bright", images=images)
+
+
+def test_splits_are_not_taken_for_classes():
+    write_textures("data", textures([0, 1], 2)[0], ["train", "train", "test", "test"])
+    with pytest.raises(cidatf.InputError, match="holds the splits 'test', 'train'"):
+        cidatf.train("data", "run")
+
+
+def test_one_image_in_another_range_is_not_read_as_black():
+    images, labels = digits("01", each=20)
+    model = cidatf.load(cidatf.train((images.astype(np.float32), labels), "run", **LEARN))
+    with pytest.raises(cidatf.InputError, match="--pixel_range"):
+        model.predict(images[0] / 255)

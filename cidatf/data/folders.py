@@ -66,11 +66,11 @@ def _folder_labels(folder: Path, paths: list[Path]) -> np.ndarray:
     used = sorted(set(classes))
     if all(name.lower() in _SPLITS for name in used):
         split = next((name for name in used if name.lower().startswith("train")), used[0])
-        message = f"{str(folder)!r} holds the splits {some(used)}: name one, as {folder / split}"
-        if any(len(parts) > 2 for parts in below):
-            raise InputError(message)
-        if len(used) > 1:
-            warn(f"{message}, unless those are its classes")
+        if len(used) > 1 or any(len(parts) > 2 for parts in below):
+            raise InputError(
+                f"{str(folder)!r} holds the splits {some(used)}: name one, as {folder / split}. "
+                "If those are its classes, give a list of 'path,label' rows"
+            )
     for child in sorted(folder.iterdir()):
         is_passed_over = child.name.startswith((".", "__")) or not child.is_dir() or _loops(child)
         if child.name not in used and not is_passed_over:

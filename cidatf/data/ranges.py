@@ -116,6 +116,8 @@ def of_arrays(
         is_black = settled.blackens(low, high)
         if own and not settled.stated and (shows_its_own or (is_black and len(lows) > 1)):
             return own
+        if is_black and own not in (None, BYTES):
+            raise _ambiguous(low, high, settled)
         if is_black:
             warn(f"values of {low:g} to {high:g} are black in the model's range of {settled}")
         return settled

@@ -81,3 +81,16 @@ def clearly_better(found: dict[str, Fit], than: str) -> str | None:
         return None
     usual_first = sorted(found, key=lambda name: name != "0..1")
     return next(n for n in usual_first if found[n].misfit <= best + ADOPTION.equal_misfit)
+
+
+def rivals(parts: Dissection, pixels: np.ndarray, found: dict[str, Fit], chosen: str) -> list[str]:
+    """The scalings that suit the classifier as well as the chosen one, and give other answers."""
+    network, floats = parts.part([parts.logits]), keras.ops.cast(pixels, "float32")
+
+    def answers(name: str) -> np.ndarray:
+        outputs = network(backbones.scaled(floats, name), training=False)
+        return np.asarray(keras.tree.flatten(outputs)[0]).argmax(axis=1)
+
+    own, most = answers(chosen), found[chosen].misfit + ADOPTION.equal_misfit
+    close = (name for name in found if name != chosen and found[name].misfit <= most)
+    return [name for name in close if np.mean(answers(name) != own) > ADOPTION.other_answers]

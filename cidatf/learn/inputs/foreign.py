@@ -12,7 +12,7 @@ from cidatf.config.values import SCALINGS
 from cidatf.data.domain import Domain
 from cidatf.data.files import fault
 from cidatf.data.photos import distinct
-from cidatf.errors import InputError, warn
+from cidatf.errors import InputError, some, warn
 from cidatf.features import backbones, foreign, scaling
 from cidatf.features.cache import kept_backbone, origin_of
 from cidatf.features.foreign import Dissection
@@ -151,6 +151,11 @@ def _scaling(
     better = scaling.clearly_better(found, chosen)
     how = "as given" if config.scaling else "it scales them itself"
     if config.scaling is None and not parts.scales_itself:
+        if close := scaling.rivals(parts, pixels, found, better or chosen):
+            raise InputError(
+                "--classifier does not say which pixel values it takes, and the images cannot tell "
+                f"{some([better or chosen, *close])} apart: give --scaling"
+            )
         warn(
             f"the classifier does not say which pixel values it takes, and {better or chosen} "
             "suits it best. If it was trained on others, give --scaling"
