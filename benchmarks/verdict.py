@@ -135,11 +135,14 @@ def _print_tables(outcomes: Sequence[Outcome], tasks: Sequence[str]) -> None:
 
     by_kind = {kind: [each for each in outcomes if _kind(each) == kind] for kind in _KINDS}
     harness.print_header("in service", "runs", *(f"{n or 'no'} labels" for n in _BUDGETS))
-    for kind, own in by_kind.items():
+    losers = by_kind["loses"]
+    rows = {_KINDS[kind]: own for kind, own in by_kind.items()} | {
+        "lose on the target": [each for each in losers if each["gain"] <= -_CLEAR_CHANGE],
+        "lose on the source alone": [each for each in losers if each["gain"] > -_CLEAR_CHANGE],
+    }
+    for title, own in rows.items():
         counts = (_in_service(own, budget) for budget in _BUDGETS)
-        harness.print_row(
-            _KINDS[kind], len(own), *(f"{n} ({n / max(len(own), 1):.0%})" for n in counts)
-        )
+        harness.print_row(title, len(own), *(f"{n} ({n / max(len(own), 1):.0%})" for n in counts))
     needed = [each["labels"] or np.inf for each in by_kind["gains"] if each["labels"] != 0]
     print(f"\nOf the gaining runs, {len(needed)} were held.", end=" ")
     print(f"Their median needed {np.median(needed):g} labels.\n")
