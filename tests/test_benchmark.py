@@ -87,7 +87,7 @@ def test_a_benchmark_runs_once_and_tabulates(flags, capsys, monkeypatch):
         started.append(config.method)
         raise cidatf.TrainingError("too fast")
 
-    monkeypatch.setattr(runner, "run_cida", diverge)
+    monkeypatch.setattr(runner, "run_upgrade_method", diverge)
     assert apps.benchmark.main(flags) == 0
     assert not started and Path("out/mine.md").read_text() == table
     Path("my_method.py").write_text(Path("my_method.py").read_text() + "# edited\n")

@@ -153,12 +153,12 @@ def test_f2l_and_cida_take_each_others_models(base):
 
 
 @pytest.mark.slow
-def test_each_domain_is_exported_and_a_run_can_be_exported_again(source, capsys):
+def test_a_run_exports_once_and_can_be_exported_again(source, capsys):
     cidatf.follow(source, targets=FEW[:2], output_dir="run", **QUICK | {"export": True})
     assert not apps.export.main(["--model=run", "--force"])
-    assert "savedmodels/source/specialist/3" in capsys.readouterr().out
+    assert "savedmodels/source/specialist/2" in capsys.readouterr().out
     for role in ("generalist", "specialist"):
-        assert sorted(p.name for p in Path("savedmodels/source", role).iterdir()) == list("123")
+        assert sorted(p.name for p in Path("savedmodels/source", role).iterdir()) == list("12")
 
 
 def test_tests_must_match_the_domains(source):

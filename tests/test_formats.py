@@ -35,9 +35,9 @@ def called_as_told(export, paths):
     return json.loads(said.splitlines()[-1])
 
 
-def assert_agrees(run, kind, tolerance=0.01):
+def assert_agrees(run, kind, tolerance=0.01, force=False):
     paths = write_textures("images", *textures(range(3), 2))
-    export, expected = cidatf.export(run, format=kind)[0], cidatf.predict(run, paths)
+    export, expected = cidatf.export(run, format=kind, force=force)[0], cidatf.predict(run, paths)
     outputs = called_as_told(export, paths)
     assert outputs.keys() == {"probabilities", "unknown"}
     np.testing.assert_allclose(outputs["probabilities"], expected.probabilities, atol=tolerance)
@@ -74,7 +74,7 @@ def test_released_and_adopted_models_run_without_cidatf(name, kind):
         keras.utils.set_random_seed(0)
         getattr(classifiers, name)().save("theirs.keras")
         run = cidatf.adopt("theirs.keras", "run", **QUICK)
-    assert_agrees(run, kind)
+    assert_agrees(run, kind, force=name == "twice")  # That one was stored with a failed verdict.
 
 
 def test_each_format_has_its_own_numbers_and_names_its_extra(base, capsys, monkeypatch):

@@ -20,7 +20,7 @@ from cidatf.recipes import PROMOTION
 from cidatf.service import gate, publishing
 from tests.browser import Browser
 from tests.support import python, rows_of, true_label, write_rows
-from tests.textures import textures, write_textures
+from tests.textures import backbone, textures, write_textures
 
 pytestmark = pytest.mark.usefixtures("light_exports")
 
@@ -142,7 +142,8 @@ def test_the_sheet_holds_disagreements_and_names_no_answer(held, project):
 
 def test_labels_let_it_in_once_they_are_enough(held, capsys):
     assert run("promote", "--model=held", f"--labels={labeled(2)}") == 3
-    assert "label about 3 more" in capsys.readouterr().out and versions() == [1]
+    said = capsys.readouterr()
+    assert "label about 3 more" in said.out and "no label" not in said.err and versions() == [1]
     assert run("promote", "--model=held", f"--labels={labeled(4)}") == 0
     assert run("promote", "--model=held", f"--labels={labeled(4)}") == 0
     assert versions() == [1, 2] and classes_in_service() == "01234"
@@ -205,6 +206,39 @@ def test_force_lifts_a_hold_and_is_recorded(held, capsys):
     assert not cidatf.edit(SERVED, "edited", rename="4=four").held
 
 
+def test_labels_that_force_overrules_are_recorded(held, capsys):
+    assert cidatf.promote("held", labeled(2), force=True).in_service
+    entry = cidatf.inspect(SERVED, quiet=True)["history"][-1]
+    assert entry["forced"] and entry["evidence"]["labels"]["wins"] == 2
+    assert "Forced   The labels leave it undecided" in capsys.readouterr().out
+
+
+def test_a_sheet_that_was_filled_in_place_is_not_drawn_over(held, project):
+    written = Path(labeled(2)).replace("held/compare.csv").read_bytes()
+    with pytest.raises(cidatf.InputError, match="Move it elsewhere"):
+        cidatf.promote("held", images=project / "june")
+    assert Path("held/compare.csv").read_bytes() == written
+
+
+def test_where_the_models_agree_it_asks_for_no_labels(served, capsys):
+    flags = {"target": textures(range(4), 2, seed=7)[0], **LEARN, "quiet": False}
+    assert cidatf.upgrade(served, output_dir="run", **flags).held
+    assert "too few for labels to show a gain" in capsys.readouterr().out
+    assert not cidatf.promote("run", textures(range(4), 5, seed=8)).in_service
+    assert "do alike on all of these" in capsys.readouterr().out
+
+
+def test_a_tie_on_the_old_domain_does_not_replace_a_model_of_another_network(photo_base):
+    source, options = textures(range(4), 20), {"backbone": photo_base / "model/backbone.keras"}
+    cidatf.train(source, "photos", **options, **LEARN)
+    cidatf.upgrade(SERVED, target=textures(range(4), 20, style=1)[0], output_dir="next", **LEARN)
+    backbone(seed=1).save("other.keras")
+    options = {"backbone": "other.keras", "test": textures(range(4), 40, seed=9), "overwrite": True}
+    again = cidatf.upgrade(source=source, output_dir="photos", **options, **LEARN)
+    assert again.metrics["verdict"]["checks"]["labels"] == 0
+    assert again.held and versions() == [1, 2]
+
+
 def test_a_run_from_an_older_parent_does_not_take_classes_out_of_service(
     second, photo_base, project
 ):
@@ -247,6 +281,8 @@ def test_a_gain_does_not_make_up_for_a_forgotten_class(served):
     assert verdict["vouched"] and result.held and "'3' (forgotten" in " ".join(verdict["forgets"])
     promotion = cidatf.promote(result, (images, labels))
     assert promotion.outcome == "better" and not promotion.in_service
+    options = {"source_test": textures([0], 100, seed=4), "export_dir": "empty"}
+    assert "to undo that" in " ".join(cidatf.promote(result, (images, labels), **options).reasons)
 
 
 def test_rollback_goes_back_step_by_step_and_never_reuses_a_number(second, capsys):
@@ -275,8 +311,10 @@ def test_nothing_undoes_a_rollback_by_itself(second, photo_base, project):
     cidatf.upgrade(photo_base, output_dir="second", **data, **LEARN)
     assert cidatf.upgrade(photo_base, output_dir="again", **data, **LEARN).held
     assert cidatf.upgrade(second, output_dir="child", **data, **LEARN).held
-    with pytest.raises(cidatf.HeldError, match="rolled back"):
-        cidatf.export(second)
+    assert cidatf.edit(second, "edited", rename="4=four").held
+    for model in (second, cidatf.edit(second, "quiet", rename="4=x", export=False)):
+        with pytest.raises(cidatf.HeldError, match="rolled back"):
+            cidatf.export(model)
     assert versions() == [1, 2, 3] and cidatf.promote(second, project / "june").in_service
 
 
@@ -291,12 +329,14 @@ def test_the_model_in_service_outlasts_its_run_and_holds_no_image(served, projec
     assert not cidatf.follow(served, targets=[images], output_dir="last", **LEARN).held
     assert "stand in for its stored images" in capsys.readouterr().err
     assert cidatf.drift(served, images, quiet=True)["needs_action"] is False
+    with pytest.raises(cidatf.InputError, match="only `predict` uses"):
+        cidatf.evaluate(SERVED / "specialist/1", project / "june")
     cidatf.rollback(SERVED, to=1)
     watched, mirrored = (cidatf.inspect(SERVED / each, quiet=True) for each in ("", "generalist"))
     assert watched["lineage"] == mirrored["lineage"] and len(watched["lineage"]) == 1
 
 
-def test_an_unrelated_model_gets_in_by_labels_alone(served, photo_base, project):
+def test_an_unrelated_model_gets_in_by_labels_alone(served, photo_base, project, capsys):
     options = {"backbone": photo_base / "model/backbone.keras", "export_dir": served, **LEARN}
     with pytest.raises(cidatf.InputError, match="unrelated model"):
         cidatf.train(textures(range(5), 12), "fresh", **options)
@@ -304,6 +344,7 @@ def test_an_unrelated_model_gets_in_by_labels_alone(served, photo_base, project)
     assert not cidatf.promote(fresh, export_dir=served).in_service
     assert not cidatf.promote(fresh, images=project / "june", export_dir=served).in_service
     assert cidatf.promote(fresh, labeled(9, sheet="fresh/compare.csv")).in_service
+    assert "Forgetting could not be measured" in capsys.readouterr().out
     assert not cidatf.edit(served, "edited", rename="4=x").held and classes_in_service() == "0123x"
 
 

@@ -66,7 +66,7 @@ def test_target_labels_change_no_weight(base, recipe):
 
 @pytest.mark.slow
 def test_the_paper_recipe_learns_a_new_class():
-    scores = cidatf.upgrade(
+    metrics = cidatf.upgrade(
         source=digits("01"),
         target=digits("014"),
         new_classes=["4"],
@@ -74,8 +74,10 @@ def test_the_paper_recipe_learns_a_new_class():
         image_size=16,
         output_dir="run",
         **(QUICK | {"effort": 0.6}),
-    ).metrics["test"]
-    assert scores["images"] == len(digits("014")[1]) - 1
+    ).metrics
+    scores = metrics["test"]
+    # The source's images are in the target too, and only its held-out ones are evidence.
+    assert scores["images"] == len(digits("4")[1]) - 1 + metrics["source"]["held_out_images"]
     assert scores["after"]["private"] > 0.6
     assert scores["after"]["all"] > 0.75
 

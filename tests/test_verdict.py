@@ -152,5 +152,7 @@ def test_f2l_stops_at_a_failed_domain_with_its_last_good_state(photo_base):
     assert (run.verdict, run.metrics["stopped_at"]) == ("failed", 2)
     for part in ("weights", "specialist", "memory"):
         assert same_arrays(weights("run", part), weights("good", part))
-    assert [path.name for path in Path("savedmodels/photos/generalist").iterdir()] == ["1"]
+    cidatf.follow(photo_base, targets=[good, NOISE, good], tests=tests, output_dir="run", **options)
+    assert not Path("savedmodels").exists()
+    assert cidatf.export(run)[0] == Path("savedmodels/photos/generalist/1")
     assert "The specialist: % right" in Path("run/report.html").read_text()

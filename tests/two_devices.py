@@ -34,8 +34,8 @@ tf.config.set_logical_device_configuration(
 )
 ARCHITECTURE = Architecture(("0", "1"), Preprocessing(16, 1), "small", (Level(2),))
 # On a flat background a rounding error flips whole regions across a ReLU's corner.
-IMAGES = np.random.default_rng(0).integers(256, size=(24, 16, 16, 1), dtype=np.uint8)
-LABELS = np.arange(24, dtype=np.int32) % 2
+IMAGES = np.random.default_rng(0).integers(256, size=(48, 16, 16, 1), dtype=np.uint8)
+LABELS = np.arange(48, dtype=np.int32) % 2
 records, gaps = [], {}
 
 

@@ -1,6 +1,7 @@
 """The checks that have true labels. They outrank the others."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -44,6 +45,13 @@ def _labels(seen: Observations) -> Finding | None:
     if not pooled or not (change := _change(pooled)):
         return None
     return dataclasses.replace(change, is_representative=_covers(seen, pooled.truth))
+
+
+def rules_out_loss(paired: Paired | None, class_names: Sequence[str]) -> bool:
+    """Whether these labels are enough, and of all classes, to overrule a loss seen before."""
+    if not paired or not (change := _change(paired)):
+        return False
+    return set(class_names) <= set(paired.truth) and change.value - change.margin >= _TOLERATED_LOSS
 
 
 def _lost_class(seen: Observations) -> Finding | None:

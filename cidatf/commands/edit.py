@@ -15,7 +15,7 @@ from cidatf.results import Run
 
 
 def run_edit(config: EditConfig) -> Run:
-    parent = open_model(config.model).usable(config.force)
+    parent = open_model(config.model).as_parent(config.force)
     architecture = parent.folder.architecture
     changes = read_changes(config, architecture.class_names)
     job = Job.of(config, "edit", recipes.tuned(architecture.space.pretrained), parent, [])
@@ -36,7 +36,7 @@ def _edit(job: Job, parent: Opened, changes: dict[str, str | None]) -> Outcome:
     reasons = [f"The model that it edits was {level!r}, and editing mends nothing."] * (
         level != "ok"
     )
-    verdict = stated(level, *reasons) | {"forgets": lineage.last.get("forgets", [])}
+    verdict = stated(level, *reasons) | {n: lineage.last.get(n, []) for n in ("forgets", "notes")}
     images = images_of_sheet(parent.folder) if served and job.config.export else None
     return Outcome(candidate, verdict, metrics, lineage.last["against"], images=images)
 

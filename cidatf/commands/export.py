@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cidatf.commands.opening import open_model
-from cidatf.commands.standing import promote_command, record_decision
+from cidatf.commands.standing import record_decision, way_out
 from cidatf.config.using import ExportConfig
 from cidatf.config.values import FORMATS
 from cidatf.errors import HeldError
@@ -21,10 +21,10 @@ def run_export(config: ExportConfig) -> list[Path]:
     grounds = Grounds(config.force, is_cleared=model.is_cleared)
     decision = promote(folder, model.folder, grounds, config.format)
     if decision.objections:
-        way_out = promote_command(config.model, folder, lineage, labels="LABELED_IMAGES")
+        lines = way_out(Path(config.model), folder, model.folder, {})
         if folder.has_had(lineage.key):
-            way_out = command("rollback", model=folder.path, to="VERSION")
-        raise HeldError(f"the model is held. {' '.join(decision.objections)}\nNext: {way_out}")
+            lines = [f"Next     {command('rollback', model=folder.path, to='VERSION')}"]
+        raise HeldError("\n".join([f"the model is held. {' '.join(decision.objections)}", *lines]))
     if model.service.get("status") == HELD and config.format == FORMATS[0]:
         record_decision(model, folder, decision)
     return list(decision.exports.values())

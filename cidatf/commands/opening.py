@@ -11,7 +11,7 @@ from cidatf.model.folder import ModelFolder
 from cidatf.model.manifest import MANIFEST, METRICS
 from cidatf.model.reading import stated_range
 from cidatf.results import HELD, IN_SERVICE
-from cidatf.service.folder import ServingFolder, Version, version_at
+from cidatf.service.folder import SPECIALIST, ServingFolder, Version, version_at
 from cidatf.storage.atomic import read_record
 
 
@@ -42,12 +42,20 @@ class Opened:
             return self.version.folder
         return ServingFolder.of(export_dir, self.folder.lineage)
 
-    def usable(self, force: bool) -> "Opened":
+    @property
+    def names_specialist(self) -> bool:
+        return self.version is not None and self.version.channel.startswith(SPECIALIST)
+
+    def as_parent(self, force: bool) -> "Opened":
+        # Alone, --force would put the child into service too.
+        return self.usable(force, "--force with --noexport")
+
+    def usable(self, force: bool, flags: str = "--force") -> "Opened":
         """Keeps a failed model from being taken for a good one."""
         if self.folder.lineage.last["verdict"] == "failed" and not (force or self.is_cleared):
             raise InputError(
                 f"--model: the verdict on {str(self.folder.path)!r} was 'failed'; "
-                "`cidatf promote` can clear it by labels, and --force uses it anyway"
+                f"`cidatf promote` can clear it by labels, and {flags} uses it anyway"
             )
         return self
 
@@ -68,7 +76,8 @@ def open_version(version: Version) -> ModelFolder:
         run = version.entry()["run"]
         raise InputError(
             f"--model: {str(version.path)!r} holds only an export, as those of earlier releases "
-            f"do. Name its run{f' {run!r}' if run else ''}, or `cidatf export` that run once more"
+            f"do. Name its run{f' {run!r}' if run else ''}, or give that once more to "
+            f"`cidatf export{'' if run else ' --force'}`"
         )
     return ModelFolder(version.model_copy, version.folder.run_of(version.key) or version.model_copy)
 
@@ -86,6 +95,11 @@ def open_model(path: PathLike, pixel_range: str | None = None, flag: str = "mode
 def open_to_look(path: PathLike, pixel_range: str | None, flag: str = "model") -> ModelFolder:
     """For a command that may well be meant to find out what is wrong with a model."""
     opened = open_model(path, pixel_range, flag)
+    if opened.names_specialist:
+        raise InputError(
+            f"--{flag}: {str(path)!r} is a specialist, which only `predict` uses; "
+            "name its serving folder for the generalist"
+        )
     opened.warn_unless_sound()
     return opened.folder
 
@@ -93,4 +107,4 @@ def open_to_look(path: PathLike, pixel_range: str | None, flag: str = "model") -
 def open_parent(config: RunConfig) -> Opened | None:
     if config.model is None:
         return None
-    return open_model(config.model, config.pixel_range).usable(config.force)
+    return open_model(config.model, config.pixel_range).as_parent(config.force)

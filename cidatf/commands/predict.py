@@ -20,10 +20,10 @@ def run_load(config: LoadConfig) -> Predictor:
     opened = open_model(config.model, config.pixel_range)
     opened.usable(config.force or opened.folder.lineage.last.get("forced", False))
     opened.warn_unless_sound()
-    names_it = opened.version is not None and opened.version.channel.startswith(SPECIALIST)
     if config.specialist and not opened.folder.has(SPECIALIST):
         raise InputError(f"--specialist: {config.model!r} is a CIDA model, which has none")
-    return opened.folder.predictor(SPECIALIST if config.specialist or names_it else "weights")
+    is_specialist = config.specialist or opened.names_specialist
+    return opened.folder.predictor(SPECIALIST if is_specialist else "weights")
 
 
 def run_predict(config: PredictConfig) -> Predictions:

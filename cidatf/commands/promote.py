@@ -9,12 +9,14 @@ import numpy as np
 
 from cidatf.checks.compare import Evidence, Incumbent, compare, paired
 from cidatf.checks.disagreement import Census, Disagreement
+from cidatf.checks.labeled import rules_out_loss
 from cidatf.checks.paired import BETTER, UNDECIDED, WORSE, Paired, Tally
 from cidatf.checks.verdict import OF_THE_PAST
 from cidatf.commands.comparison import draw_comparison, pair_of
 from cidatf.commands.incumbents import parent_incumbent, served_incumbent
 from cidatf.commands.opening import Opened, open_model
 from cidatf.commands.sampling import distinct_sample
+from cidatf.commands.sheet_folder import SheetFolder
 from cidatf.commands.standing import record_decision, way_out
 from cidatf.config.using import PromoteConfig
 from cidatf.config.values import Data, PathLike, is_path
@@ -29,7 +31,7 @@ from cidatf.recipes import PROMOTION
 from cidatf.reports.commands import command
 from cidatf.results import Promotion
 from cidatf.service.folder import ServingFolder, Version
-from cidatf.service.gate import Decision, Grounds, promote
+from cidatf.service.gate import Grounds, promote
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,12 +129,17 @@ def _without_labels(
     if images := contest.unlabeled():
         if opened.version:
             raise InputError("--images: name the model's run, whose folder takes the sheet")
+        if (output := SheetFolder.of_comparison(opened.run)).is_written_in:
+            raise InputError(
+                f"--images: {str(output.sheet)!r} has been written in, and a new sheet would take "
+                "its place. Move it elsewhere first: its labels still serve as --shots"
+            )
         models = contest.candidate, contest.incumbent
         comparison = draw_comparison(opened.run, contest.pair, images, *models)
         record_decision(opened, folder, decision, comparison=comparison)
     current = comparison if comparison.get("pair") == contest.pair else {}
     lines = [f"Held     {reason}" for reason in decision.objections]
-    lines += way_out(Path(config.model), folder, opened.folder.lineage, current)
+    lines += way_out(Path(config.model), folder, opened.folder, current)
     return Promotion(False, reasons=tuple(decision.objections)), lines
 
 
@@ -142,26 +149,30 @@ def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, lis
     skipped, images = _skipped(contest, labeled), contest.unlabeled()
     answers, census = _answers(contest, labeled), contest.census(images)
     tally = Tally.of(answers, skipped or 0)
-    outcome, reasons = tally.outcome, _losses(contest, images or labeled)
+    outcome, (reasons, notes) = tally.outcome, _losses(contest, images or labeled)
     if outcome == BETTER:
         reasons += _hidden_losses(contest, answers, census, is_sheet=skipped is not None)
-    lines = [_tally_text(tally)]
-    grounds = Grounds(force=config.force)
-    if outcome == BETTER and not reasons:
-        against = contest.served.key if contest.served else None
-        grounds = Grounds(config.force, labels=dataclasses.asdict(tally), against=against)
-    decision = Decision({}, reasons or [f"The labels leave it {outcome}."])
-    if grounds.labels or config.force:
-        decision = promote(folder, opened.folder, grounds)
+    grounds = Grounds(
+        config.force,
+        labels=dataclasses.asdict(tally),
+        against=contest.served.key if contest.served else None,
+        shortfalls=reasons or [f"The labels leave it {outcome}."] * (outcome != BETTER),
+    )
+    decision = promote(folder, opened.folder, grounds)
+    if not decision.objections:
         record_decision(opened, folder, decision)
-    if outcome == BETTER and decision.objections:
+    lines = [_tally_text(tally)]
+    if grounds.shortfalls and not decision.objections:
+        lines += [f"Forced   {reason}" for reason in grounds.shortfalls]
+    elif outcome == BETTER and decision.objections:
         lines.append("Better   on these labels, but that is not enough:")
     else:
         lines.append(_outcome_text(tally, census if skipped is not None else None))
     lines += [
         f"Held     {reason}" for reason in decision.objections if outcome == BETTER or reasons
     ]
-    if outcome == WORSE or (decision.objections and reasons):
+    lines += [f"         {note}" for note in notes if outcome == BETTER]
+    if decision.objections and (outcome == WORSE or reasons):
         flags = {"model": folder.path if contest.served else None, "target": "IMAGES"}
         teach = command("cida", **flags, shots=_path(config.labels), output_dir="NEW_RUN")
         lines.append(f"Next     These labels can teach a better one: {teach}")
@@ -208,14 +219,19 @@ def _answers(contest: _Contest, labeled: Domain) -> Paired:
     return answers
 
 
-def _losses(contest: _Contest, images: Domain) -> list[str]:
-    """What it has lost of the past, which no gain in the new domain makes up for."""
+def _losses(contest: _Contest, images: Domain) -> tuple[list[str], list[str]]:
+    """What it has lost of the past, which no gain makes up for, and what went unmeasured."""
     step, earlier = contest.opened.folder.lineage.last, contest.prepared("source_test")
+    models = contest.candidate, contest.incumbent
     is_current = not contest.served or step["against"] == contest.served.key
     if is_current and "forgets" in step and not earlier:
-        return list(step["forgets"])
+        return list(step["forgets"]), step["notes"]
     evidence = Evidence(images, earlier=[earlier] if earlier else [])
-    return compare(contest.candidate, contest.incumbent, evidence, checks=OF_THE_PAST)["forgets"]
+    verdict = compare(*models, evidence, checks=OF_THE_PAST)
+    seen_before = step.get("forgets", []) if is_current and not verdict["forgets"] else []
+    if seen_before and not rules_out_loss(paired(earlier, *models), models[1].class_names):
+        return [*seen_before, "The --source_test is too small, or lacks a class, to undo that."], []
+    return verdict["forgets"], verdict["notes"]
 
 
 def _hidden_losses(
@@ -250,6 +266,9 @@ def _outcome_text(tally: Tally, census: Census | None) -> str:
             else "Worse    It stays held."
         )
     asked = min(census.disputed, PROMOTION.most_asked) if census else np.inf
+    redraw = "--images=UNLABELED in place of --labels draws a sheet of images that tell them apart."
     if tally.labeled >= asked:
-        return "Undecided, and the sheet is used up. To draw another, give more images as --images."
+        return f"Undecided, and the sheet is used up. {redraw}"
+    if not census and not tally.wins + tally.losses:
+        return f"Undecided: the two models do alike on all of these. {redraw}"
     return f"Undecided: label about {tally.labels_needed:,} more, and run this again."

@@ -24,8 +24,12 @@ class SheetFolder:
     def of_comparison(cls, run: Path) -> "SheetFolder":
         return cls(run, "compare.csv", "compare.html")
 
+    @property
+    def is_written_in(self) -> bool:
+        return self.sheet.is_file() and not bears(self.page, file_digest(self.sheet))
+
     def require_free(self, overwrite: bool) -> None:
-        is_blank = self.sheet.is_file() and bears(self.page, file_digest(self.sheet))
+        is_blank = self.sheet.is_file() and not self.is_written_in
         ours = {self.sheet: is_blank, self.page: bears(self.page, _PAGE_MARK)}
         refuse_foreign(path for path, is_ours in ours.items() if is_taken(path) and not is_ours)
         if is_taken(self.page) and not overwrite:

@@ -28,6 +28,10 @@ _UNPROVEN = (
     "It goes on from a model that was held or taken back, so being like that proves nothing. "
     "Go on from the model in service, or give labels."
 )
+_UNLIKE = (
+    "It cannot be checked against what the model in service remembers, and its test may be of "
+    "another domain than the one served. Only labels that show it to be better let it in."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +42,8 @@ class Outcome:
         against: The key of the model that the `verdict` compared it with, if that is one model.
         evidence: To compare it with another on. None keeps the verdict, whatever is in service.
         images: Unlabeled ones, for the sheet of a model that is held.
-        setback: The verdict on a later model of this run, which was dropped.
+        setback: The verdict on a later model of this run, which was dropped. The run has then
+            failed, and changes nothing in service.
     """
 
     candidate: Candidate
@@ -76,10 +81,7 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     service = {"status": NOT_EXPORTED, "key": lineage.key}
     exports: Metrics = {"exports": []} if candidate.extras else {"export": None}
     metrics = outcome.metrics | exports | {"verdict": verdict, "service": service}
-    # A sequence that fails at its first domain leaves its parent, which is no candidate.
-    if job.config.export and not (
-        outcome.setback and job.parent and candidate.model is candidate.parent
-    ):
+    if job.config.export and not outcome.setback:
         metrics = _at_the_gate(job, folder, ModelFolder(folder.model), metrics)
     if metrics["service"]["status"] == HELD:
         metrics["service"]["comparison"] = _comparison(job, folder, outcome, lineage)
@@ -100,6 +102,8 @@ def _judged(job: Job, outcome: Outcome, served: Version | None) -> tuple[Verdict
         try:
             incumbent = _incumbent(job, outcome.candidate, served)
             direct = compare(model, incumbent, outcome.evidence, place, OF_DISTANT_MODELS)
+            if direct["vouched"] and incumbent.model is None:
+                direct = worst(direct, stated("doubtful", _UNLIKE))
         except InputError as error:
             direct = stated("doubtful", f"{place}{error}.")
         # What it forgets is what the model in service knows, whatever its parent knew.
@@ -141,6 +145,7 @@ def _step(job: Job, candidate: Candidate, verdict: Verdict, against: str | None)
         "verdict": verdict["level"],
         "against": against,
         "forgets": verdict["forgets"],
+        "notes": verdict["notes"],
     }
 
 
@@ -179,7 +184,7 @@ def _at_the_gate(job: Job, folder: RunFolder, model: ModelFolder, metrics: Metri
 
 def _again(job: Job, metrics: Metrics) -> Metrics:
     """Takes a finished run to a serving folder that has not had it. So no rollback is undone."""
-    if not job.config.export:
+    if not job.config.export or "stopped_at" in metrics:
         return metrics
     model = ModelFolder(job.folder.model)
     # The run may have been moved since, and its lineage keeps the first path.
@@ -225,7 +230,10 @@ def closing_lines(job: Job, run: Run) -> list[str]:
     lines += [f"Report   {path / REPORT}"] * (path / REPORT).is_file()
     if run.held:
         lines += [f"Held     {reason}" for reason in service["reasons"]]
-        return lines + way_out(path, job.serving, job.ancestry, service.get("comparison", {}))
+        return lines + way_out(path, job.serving, ModelFolder(path), service.get("comparison", {}))
+    if "stopped_at" in run.metrics:
+        lines.append("Service  Nothing has changed. The model is that of the last good domain.")
+        return lines
     exports = (run.metrics.get("exports") or [{"": run.metrics.get("export")}])[-1]
     lines += [f"Export   {p}{f' ({role})' if role else ''}" for role, p in exports.items() if p]
     if not any(exports.values()):

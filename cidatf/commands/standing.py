@@ -1,14 +1,17 @@
 """Records where a run's model stands at the gate, and says so with the command that comes next."""
 
 import contextlib
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from cidatf.checks.disagreement import Census
+from cidatf.checks.paired import is_clear
 from cidatf.commands.opening import Opened
 from cidatf.commands.sheet_folder import SheetFolder
 from cidatf.config.values import PathLike
+from cidatf.model.folder import ModelFolder
 from cidatf.model.lineage import Lineage
 from cidatf.model.manifest import METRICS
 from cidatf.reports.commands import command
@@ -52,22 +55,32 @@ def promote_command(run: PathLike, folder: ServingFolder, lineage: Lineage, **fl
 
 
 def way_out(
-    run: Path, folder: ServingFolder, lineage: Lineage, comparison: Mapping[str, Any]
+    run: Path, folder: ServingFolder, model: ModelFolder, comparison: Mapping[str, Any]
 ) -> list[str]:
     """What lets a held model in."""
-    if not comparison.get("asked"):
-        census = Census(**comparison["census"]) if comparison else None
-        same = [f"         The two models agree on all {census.images:,} images."] if census else []
+    promotion = functools.partial(promote_command, run, folder, model.lineage)
+    if not folder.in_service() and not model.has("parent"):
         return [
-            *same,
-            f"Next     {promote_command(run, folder, lineage, labels='LABELED_IMAGES')}",
+            f"Next     {command('evaluate', model=run, test='LABELED_IMAGES')}",
+            f"         If it will do: {promotion()} --force",
+        ]
+    if not comparison:
+        return [
+            f"Next     {promotion(labels='LABELED_IMAGES')}",
             "         With --images=UNLABELED in place of --labels, it makes a page to label.",
         ]
     census, output = Census(**comparison["census"]), SheetFolder.of_comparison(run)
+    if not is_clear(census.disputed, 0):
+        return [
+            f"Compare  The two models differ on {census.disputed} of {census.images:,} images, "
+            "too few for labels to show a gain.",
+            f"Next     {promotion(images='OTHER_IMAGES')}",
+            "         If it is meant to name the classes as the other does, pass --force instead.",
+        ]
     return [
         f"Compare  {output.page}: the two models differ on {census.disputed:,} of "
         f"{census.images:,} images.",
         f"         Label them until the page says that it is enough. Save puts {output.sheet.name}",
-        f"         among your downloads. Or fill in {output.sheet} from the top.",
-        f"Next     {promote_command(run, folder, lineage, labels=output.sheet.name)}",
+        f"         among your downloads. Or fill in {output.sheet} from the top, and name that.",
+        f"Next     {promotion(labels=output.sheet.name)}",
     ]

@@ -20,6 +20,7 @@ from cidatf.errors import InputError, some, warn
 SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 # The column that marks a sheet of `review`.
 GUESS = "guess"
+DISPUTED = re.compile(r"disagreement (\d+) of the pair ([0-9a-f]{8})", re.IGNORECASE)
 SEPARATORS = ",;\t|"
 _IMAGE = rf"\.(?:{'|'.join(IMAGE_SUFFIXES)})"
 _ENTRY = re.compile(rf"""{_IMAGE}"? *(?:([{SEPARATORS}])|$|(?<= ))""", re.IGNORECASE)
@@ -60,13 +61,16 @@ class ListOptions:
     names: str | None = None
     label_column: str | None = None
     skips_blanks: bool = False
+    warns_of_blanks: bool = True
     known: Collection[str] = ()
 
 
 def read_list(path: Path, options: ListOptions) -> Domain:
     lines = read_lines(path)
     if is_ours := is_sheet(lines):
-        options = dataclasses.replace(options, skips_blanks=True)
+        # A comparison is meant to be labeled only until that is enough.
+        is_comparison = any(map(DISPUTED.search, lines))
+        options = dataclasses.replace(options, skips_blanks=True, warns_of_blanks=not is_comparison)
     try:
         entries, has_header = _entries(lines, options)
         paths, relative, labels, numbers = _found(path, entries, options)
@@ -161,7 +165,7 @@ def _found(
         expected = "expected 'path label' or 'path,label'"
         unsaved = "no row has a label. A page saves its labels among your downloads: name that file"
         raise InputError(unsaved if blanks else f"no line names an image: {expected}")
-    if blanks:
+    if blanks and options.warns_of_blanks:
         warn(f"{str(path)!r}: {blanks:,} rows have no label, and are left out")
     return paths, relative, labels, numbers
 

@@ -24,7 +24,6 @@ _DRAWN_FROM = "drawn_from"
 # In words, so that no spreadsheet takes them for dates or numbers. They are found by these words,
 # whatever has become of the header.
 _STRATUM = re.compile(r"group (\d+) of (\d+) images(?: \((\d+) drawn\))?", re.IGNORECASE)
-_DISPUTED = re.compile(r"disagreement (\d+) of the pair ([0-9a-f]{8})", re.IGNORECASE)
 
 
 class Stratum(NamedTuple):
@@ -133,6 +132,6 @@ def read_strata(sheet: Path, labeled: Domain) -> tuple[np.ndarray, np.ndarray, n
 
 def read_disputes(sheet: Path, labeled: Domain) -> tuple[set[str], int] | None:
     """For a comparison: its pairs of models, and how many images before the last were skipped."""
-    found, _ = _draws(sheet, labeled, _DISPUTED)
+    found, _ = _draws(sheet, labeled, lists.DISPUTED)
     places = {int(match[1]) for match in found}
     return ({match[2].lower() for match in found}, max(places) - len(places)) if found else None

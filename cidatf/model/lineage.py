@@ -32,6 +32,7 @@ class Lineage:
     Beside its facts, each run's step holds how the model stood when it was made:
         verdict: Its level.
         against: The key of the model that the verdict compared it with.
+        forgets, notes: What it was found to have lost, and where that could not be measured.
         held: Whether it was kept out of service, so that only labels or --force let it in.
         passed: Whether being like it speaks for a later model.
     """
@@ -50,6 +51,13 @@ class Lineage:
 
     def extended(self, run: Step) -> "Lineage":
         return dataclasses.replace(self, runs=[*self.runs, run])
+
+    def keys_through_edits(self) -> list[str]:
+        """Its own key, then those of the models that it is a mere edit of, the latest first."""
+        count = len(self.runs)
+        while count > 1 and "changes" in self.runs[count - 1]:
+            count -= 1
+        return [key_of(self.runs[:n]) for n in range(len(self.runs), count - 1, -1)]
 
     def edits_since(self, other: Sequence[Mapping[str, Any]]) -> list[dict[str, str | None]]:
         """The changes of classes that it has had, in order, since it parted from these runs."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -37,7 +38,8 @@ class Grounds:
     Attributes:
         require: The least verdict that enters a folder with nothing in service.
         is_cleared: Whether it has been in service before, here or elsewhere.
-        labels: The tally of labels by which it is better than the model whose key is `against`.
+        labels: The tally of labels between it and the model whose key is `against`.
+        shortfalls: Why those do not show it to be better, if they do not.
     """
 
     force: bool = False
@@ -45,6 +47,7 @@ class Grounds:
     is_cleared: bool = False
     labels: Mapping[str, Any] | None = None
     against: str | None = None
+    shortfalls: Sequence[str] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,10 +68,15 @@ def objections(
     found = lacking_classes(classes_to_keep(served, lineage), class_names) if served else []
     if grounds.labels is not None:
         is_current = grounds.against == (served and served.key)
-        return found + ["Another model has gone into service meanwhile."] * (not is_current)
+        found += ["Another model has gone into service meanwhile."] * (not is_current)
+        return list(dict.fromkeys([*grounds.shortfalls, *found]))
     verdict = f"Its verdict is {step['verdict']!r}"
-    if lineage.key in folder.rolled_back():
-        found.append("It was rolled back.")
+    unserved = itertools.takewhile(
+        lambda key: not served or key != served.key, lineage.keys_through_edits()
+    )
+    if withdrawn := folder.rolled_back().intersection(unserved):
+        subject = "It" if lineage.key in withdrawn else "The model that it edits"
+        found.append(f"{subject} was rolled back.")
     elif served and step.get("against") != served.key:
         found.append(f"It was not compared with the model in service, {_named(served)}.")
     elif served and step["verdict"] != "ok":
