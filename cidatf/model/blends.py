@@ -16,8 +16,10 @@ def copy_distance(pixels: np.ndarray) -> float:
 
 
 def blendable(pixels: np.ndarray, copy_distance: float) -> np.ndarray:
-    """The rows of (N, D) pixels with one frame of each scene; none if the scenes are too few."""
+    """The rows of (N, D) pixels among which no scene weighs too much. There may be none."""
     is_copy = euclidean_distances(pixels, squared=True) <= copy_distance
+    if is_copy.sum(axis=1).max() * BLENDS.fewest_scenes <= len(pixels):
+        return np.arange(len(pixels))
     is_kept = np.ones(len(pixels), bool)
     for row in range(len(pixels)):
         if is_kept[row]:

@@ -73,8 +73,9 @@ class ReplayGaussians:
     ) -> "ReplayGaussians":
         """The shots of a class get Gaussians of their own, which count the more they hold."""
         if images.ndim == 4:
-            # Too few for a Gaussian of pixels, they may still make one with the pseudo-labeled.
-            is_shot = is_shot & (np.bincount(labels, is_shot)[labels] >= BLENDS.fewest_scenes)
+            # Where neither kind is enough for a Gaussian of pixels, the two may be together.
+            larger = np.maximum(np.bincount(labels, is_shot), np.bincount(labels, ~is_shot))
+            is_shot = is_shot & (larger[labels] >= BLENDS.fewest_scenes)
         guessed = cls.fit(images[~is_shot], labels[~is_shot], rng, labeled=False)
         given = cls.fit(images[is_shot], labels[is_shot], rng, labeled=True)
         counts = np.bincount(labels[is_shot])[given.labels]
