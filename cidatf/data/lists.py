@@ -61,8 +61,8 @@ class ListOptions:
     names: str | None = None
     label_column: str | None = None
     skips_blanks: bool = False
-    warns_of_blanks: bool = True
     known: Collection[str] = ()
+    warns_of_blanks: bool = True
 
 
 def read_list(path: Path, options: ListOptions) -> Domain:
