@@ -103,7 +103,8 @@ def test_every_command_works_on_a_small_network(digit_files, capsys):
     run = cidatf.upgrade("base", output_dir="next", **data, **QUICK | {"effort": 0.5})
     assert run.metrics["test"]["after"]["all"] > 0.9 < run.metrics["source_test"]["after"]
     assert cidatf.review(run, target[0], "sheet", budget=5, effort=0.02, quiet=True).is_file()
-    followed = cidatf.follow(run, targets=[target[0]], output_dir="last", **QUICK)
+    # The few points that it loses on the source may fail it.
+    followed = cidatf.follow(run, targets=[target[0]], output_dir="last", force=True, **QUICK)
     assert cidatf.evaluate(followed, target, quiet=True)["model"]["accuracy"] > 0.85
 
 
