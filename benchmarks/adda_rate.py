@@ -51,7 +51,7 @@ def main(package: str) -> None:
     if package == "cidatf":
         session, unused = Fixed(monitor=Clocked()), Any
         state = State(unused, unused, unused, features, unused, [], 1)  # type: ignore[arg-type]
-        recipe = follow_recipe(FollowConfig(source="", output_dir="x", recipe="paper"), False)
+        recipe = follow_recipe(FollowConfig(source="x", output_dir="x", recipe="paper"), False)
         recipe = changed(recipe, {"adapt.training.batch_size": _BATCH})
         job = Adaptation(
             "adda", state, classifier, Target.unlabeled(target), Augmentation(()), recipe, session

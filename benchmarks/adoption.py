@@ -44,7 +44,8 @@ def _digits(known: str, records: harness.Records, seed: int, folder: Path) -> Sc
         {"adopted without images": None} if data["new_classes"] else {}
     )
     for name, images in ways.items():
-        base = cidatf.adopt(file, folder / name, images=images, seed=seed, **records.options)
+        own: dict[str, Any] = {"scaling": "0..1"} if images is None else {"images": images}
+        base = cidatf.adopt(file, folder / name, seed=seed, **own, **records.options)
         metrics = records.upgrade(base, folder / f"{name} upgrade", seed, **data).metrics
         for row, moment in (("not upgraded", "before"), (name, "after")):
             test = metrics["test"][moment]
@@ -123,11 +124,11 @@ def _students(records: harness.Records, seed: int, folder: Path) -> Scores:
 
 def _left_out_answers(run: cidatf.Run, pool: Domain, truth: np.ndarray) -> np.ndarray:
     """Of a linear model on pixels or features, for each image while it is left out."""
-    from cidatf.config.using import PredictConfig
+    from cidatf.config.shared import ReadingConfig
     from cidatf.features.preparation import Preparer
     from cidatf.learn.labeling.noisy import left_out_scores
 
-    config = PredictConfig(model=run, images="", quiet=True)
+    config = ReadingConfig(quiet=True)
     (prepared,) = Preparer(cidatf.load(run).space, config)(pool)
     assert prepared is not None
     return left_out_scores(prepared.images.reshape(len(pool), -1), np.eye(truth.max() + 1)[truth])

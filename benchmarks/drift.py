@@ -15,7 +15,7 @@ import numpy as np
 import cidatf
 from benchmarks import harness
 from benchmarks.natural_runs import DATA_SETS, FROM_SCRATCH, first_part
-from cidatf.config.using import PredictConfig
+from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
 from cidatf.data.readers import read
 from cidatf.runtime import start_tensorflow
@@ -66,7 +66,7 @@ def _measure(
     source = list(first.images), first.labels
     run = cidatf.train(source, folder, backbone=backbone, seed=seed, **records.options)
     model = ModelFolder(run).model()
-    prepare = Preparer(model.space, PredictConfig(model=folder, images="", quiet=True))
+    prepare = Preparer(model.space, ReadingConfig(quiet=True))
     known = list(model.class_names)
     fresh, *others = filter(None, prepare(fresh, *others))
 

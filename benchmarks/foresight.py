@@ -52,7 +52,8 @@ def _measure(records: harness.Records, task: str, seed: int, folder: Path) -> li
         options = source | records.options
         cidatf.train(output_dir=start, recipe="paper", seed=_SOURCE_SEED, **options)
     config = CidaConfig(model=start, output_dir=folder, seed=seed, **target, **records.options)
-    data, model = UpgradeData.read(config), ModelFolder(start).model()
+    parent = ModelFolder(start)
+    data, model = UpgradeData.read(config, parent), parent.model()
     assert data.test and data.shots and Foresight.negative_radius
     encoder, head, known = model.classifier.encoder, model.classifier.head, len(model.class_names)
     images, truth = data.test.labeled_by(data.class_names)

@@ -44,7 +44,7 @@ class SequenceData:
     texts: np.ndarray | None
 
     @classmethod
-    def read(cls, config: FollowConfig, parent: ModelFolder | None = None) -> "SequenceData":
+    def read(cls, config: FollowConfig, parent: ModelFolder | None) -> "SequenceData":
         start = Start.read(config, "f2l", parent)
         architecture = start.architecture
 

@@ -59,7 +59,7 @@ class UpgradeData:
     tests_wait: bool
 
     @classmethod
-    def read(cls, config: CidaConfig, parent: ModelFolder | None = None) -> "UpgradeData":
+    def read(cls, config: CidaConfig, parent: ModelFolder | None) -> "UpgradeData":
         def read(flag: str, labeled: bool = True) -> Domain | None:
             data = getattr(config, flag)
             return (
