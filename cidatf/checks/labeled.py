@@ -51,7 +51,8 @@ def rules_out_loss(paired: Paired | None, class_names: Sequence[str]) -> bool:
     """Whether these labels are enough, and of all classes, to overrule a loss seen before."""
     if not paired or not (change := _change(paired)):
         return False
-    return set(class_names) <= set(paired.truth) and change.value - change.margin >= _TOLERATED_LOSS
+    has_all = set(class_names) <= set(paired.truth)
+    return EARLIER.vouches(dataclasses.replace(change, is_representative=has_all))
 
 
 def _lost_class(seen: Observations) -> Finding | None:
