@@ -101,12 +101,16 @@ class SourceRecipe:
     Attributes:
         augments: Whether it augments where --augment names no change.
         summary_images: How many images make the prototypes; None for all.
+        uses_depths: Whether a frozen backbone gives more than its last layer.
+        solves: Whether a classifier on a frozen backbone is set by least squares.
     """
 
     training: Training
     augments: bool = True
     foresight: Foresight | None = None
     summary_images: int | None = None
+    uses_depths: bool = True
+    solves: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,55 +146,43 @@ class GraphLabeler:
 
 @dataclasses.dataclass(frozen=True)
 class MixtureLabeler:
-    """A mixture of classes on a backbone's features.
+    """The constants of the objective in `labeling/mixture.py`, and of what it is applied to.
 
     Attributes:
+        sharpness: Turns cosines into logits.
+        past_worth, cluster_worth: How many shots a class's past weighs, and its pseudo-labels.
+        shrinkage: Of the covariance within classes towards a sphere, in shots a class.
+        parent_weight, neighbour_weight: In logits, for a usual margin and for all neighbours.
+        new_class_level: A new class's place between the parent's mean logit and its usual best.
+        usual_fading: The share of a class's past mean that its shots keep, if it is the same thing.
+        half_shift: Uneven shares are half believed if the shift is so many times their move.
+        dense_a_class: With fewer images a class, neighbours are trusted less.
+        balancing: 0 leaves out the term of the class shares.
         pseudo_worth: How many shots the pseudo-labels of a class weigh, in training.
         outlier_likeness: An image below this share of likeness's lower quartile is of no class.
         unnamed_likeness: The same, for an image that is as unlike every class's name.
         finds_absent: Whether class shares are estimated, or taken to be even.
-        shift_directions: The more directions a shift has, the less it passes for uneven shares.
-        width: Of the whitened space, or twice the number of classes if that is more.
-        sharpness: Turns cosines into logits.
-        prior_weight: The parent's margin for a typical image, in those logits.
-        debiasing: The share of the parent's leaning to some classes that is put down to the shift.
-        anchoring, shot_anchoring: How strongly a mean is tied to its past, and to its shots.
-        balancing: How far class sizes are pulled towards equal.
-        agreement: Of neighbours' first labels. Classes count as uneven below it, and even above.
-        neighbours: The chance that a walk on a trusted graph goes on, for up to `walk_steps`.
-        dense_a_class: With fewer images a class, the graph is trusted less.
-        name_weight, name_anchoring: How far class names count, as a prior and as a tie.
-        half_novelty: In a domain this near to earlier ones, the parent has half the say.
-        shots_for_half: With so many shots a class, a ridge regression has half the say.
-        ridge_pseudo_worth, ridge_past_worth: In shots a class.
     """
 
+    sharpness: float = 15
+    past_worth: float = 3
+    cluster_worth: float = 6
+    shrinkage: float = 0.04
+    parent_weight: float = 5
+    neighbour_weight: float = 9
+    new_class_level: float = 0.75
+    usual_fading: float = 0.5
+    half_shift: float = 1.5
+    dense_a_class: int = 15
+    rounds: int = 20
+    balancing: float = 1
     confident_share: float = 0.9
     pseudo_worth: float = 8
     outlier_likeness: float = 0.5
     unnamed_likeness: float = 0.85
     finds_absent: bool = True
-    shift_directions: float = 8
     whitens: bool = True
-    width: int = 96
-    rounds: int = 2
-    sharpness: float = 10
-    prior_weight: float = 4
-    debiasing: float = 0.7
-    anchoring: float = 1
-    shot_anchoring: float = 0.5
-    balancing: float = 0.5
-    agreement: tuple[float, float] = (0.5, 0.7)
-    neighbours: float = 0.9
-    walk_steps: int = 10
-    dense_a_class: int = 15
-    name_weight: float = 1
-    name_anchoring: float = 1
-    half_novelty: float = 0.04
-    shots_for_half: float = 0.5
-    ridge_pseudo_worth: float = 2
-    ridge_past_worth: float = 8
-    ridge_penalty: float = 0.4
+    reads_names: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -206,6 +198,8 @@ FEW_PSEUDO_LABELS = 8
 # Of the confident share, in the first of two rounds on tentative labels.
 TENTATIVE_SHARE = 0.55
 LEFT_OUT_FOLDS = 3
+# A domain is an earlier one if the square of its shift is below this share of its variance.
+SAME_DOMAIN_NOVELTY = 0.04
 
 # How an encoder learns that a domain swaps light and dark: on so many replayed images, each
 # pasted on so many backgrounds.
@@ -231,6 +225,7 @@ class TunedUpgradeRecipe:
     proxy_rate: float = 3e-3 / 10
     most_images: int = 20_000
     most_images_a_class: int = 500
+    solves: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -290,7 +285,7 @@ STA_EXTREMES = 16
 STA_UNKNOWN_FROM = 1500 / 1900
 # The head is sure of nearly every source image, so UAN softens their entropies.
 UAN_SOURCE_TEMPERATURE = 10
-RIDGE_PENALTY = 0.3
+RIDGE_PENALTY, LINEAR_SHARPNESS = 0.3, 10
 SHOT_MOST_IMAGES = 10_000
 GRCL_TEMPERATURE, GRCL_NEGATIVES, GRCL_BANK_A_PART, GRCL_KEY_WIDTH = 0.07, 512, 5000, 128
 MMD_BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -406,6 +401,8 @@ NOISY_SOURCE = Training(8, (150, 600), 2, 3e-3)
 F2L_SOURCE = SourceRecipe(
     Training(16, (200, 1000), 4, 6e-3, weight_decay=0.3),
     summary_images=SpecialistRecipe.summary_images,
+    # Every alignment trains the encoder by gradient steps, against this model's head.
+    solves=False,
 )
 # The mutual information of F2L labels anew in each epoch, with the network that it trains.
 F2L_GRAPH_LABELER = GraphLabeler(embedding=None, shot_network=None)
@@ -416,7 +413,7 @@ def paper(pretrained: bool) -> Recipe[PaperUpgradeRecipe]:
     rate, steps = (1e-4, (60, 1000)) if pretrained else (2e-4, (300, 600))
     warm_up = Training(1, (30, 200), 1, rate, 64, decays=False, smoothing=0)
     foresight = Foresight(Training(2, steps, 4, rate, 64, decays=False))
-    source = SourceRecipe(warm_up, augments=not pretrained, foresight=foresight)
+    source = SourceRecipe(warm_up, not pretrained, foresight, uses_depths=False, solves=False)
     upgrade = PaperUpgradeRecipe(batch_norm_images=0) if pretrained else PaperUpgradeRecipe()
     return Recipe(source, NearestGuideLabeler(), upgrade)
 
@@ -450,12 +447,16 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "backbone": {
         "whitening": {"labeler.whitens": False},
-        "walks": {"labeler.walk_steps": 1},
-        "neighbours": {"labeler.neighbours": 0.0},
+        "walks": {"labeler.rounds": 2},
+        "neighbours": {"labeler.neighbour_weight": 0.0},
         "balancing": {"labeler.balancing": 0.0},
-        "anchoring": {"labeler.anchoring": 0.0},
+        "anchoring": {"labeler.past_worth": 0.01},
+        "clusters": {"labeler.cluster_worth": 0.0},
+        "parent": {"labeler.parent_weight": 0.0},
+        "least_squares": {"source.solves": False, "adapt.solves": False},
+        "depths": {"source.uses_depths": False},
     },
-    "text": {"names": {"labeler.name_weight": 0.0, "labeler.name_anchoring": 0.0}},
+    "text": {"names": {"labeler.reads_names": False}},
 }
 
 Data = TypeVar("Data")
@@ -524,6 +525,49 @@ class LocalContrast:
     most_clipped: float = 1 / 3
     fewest_images: int = 60
     most_images: int = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Depths:
+    """How a backbone's earlier depths are chosen and weighed.
+
+    Attributes:
+        variance_floor: Is added to each feature's variance, as a share of the mean of its depth.
+        shares: Of the whole variance, which are tried for the earlier depths.
+        trials, trial_labels: How many regressions try each, and on how many labels a class.
+        tolerance: A share whose error is higher than the best by this fraction counts 1/e as much.
+    """
+
+    most: int = 4
+    variance_floor: float = 0.05
+    shares: tuple[float, ...] = (0.1, 0.3, 0.5, 0.7, 0.9)
+    trials: int = 20
+    trial_labels: int = 3
+    ridge_penalty: float = 0.1
+    tolerance: float = 0.05
+    negligible_error: float = 0.02
+    most_classes: int = 30
+    most_images: int = 600
+
+
+@dataclasses.dataclass(frozen=True)
+class LeastSquares:
+    """The ridge regression that sets a classifier on a frozen backbone.
+
+    Attributes:
+        penalty: In units of the features' variance, where a labeled image weighs 1.
+        past_worth, moved_worth: In shots a class: of earlier domains, and of their moved copy.
+        kept: The share of the parent's weights that the penalty pulls towards.
+        least_lead: Scores that lead by less tell no classes apart, and are not scaled up further.
+        refining: The stage that follows, on the head alone.
+    """
+
+    penalty: float = 0.2
+    past_worth: float = 8
+    moved_worth: float = 3
+    kept: float = 0.7
+    least_lead: float = 0.1
+    refining: Training = Training(0, (40, 40), 1, 1e-4, 96)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -828,6 +872,8 @@ ADOPTION = Adoption()
 SPLITS = Splitting()
 AUGMENTATION = AugmentationLimits()
 CONTRAST = LocalContrast()
+DEPTHS = Depths()
+LEAST_SQUARES = LeastSquares()
 REPLAY = ReplayShape()
 PROTOTYPES = PrototypeShape()
 UNKNOWN = UnknownThreshold()

@@ -7,7 +7,7 @@ from cidatf.checks.check import NAMED_CLASSES, Check, Finding, Observations, Unm
 from cidatf.learn.labeling.shift import novelty
 from cidatf.model.profiles import flat
 from cidatf.model.replay import ReplayGaussians
-from cidatf.recipes import MixtureLabeler
+from cidatf.recipes import SAME_DOMAIN_NOVELTY
 
 _SAMPLES_A_CLASS, _MOST_SAMPLES = 200, 20_000
 # So many real images speak for the part of a class that they fall in.
@@ -19,7 +19,7 @@ def _unwitnessed(seen: Observations, replay: ReplayGaussians) -> ReplayGaussians
     witnesses = [] if seen.earlier_inputs is None else [flat(seen.earlier_inputs)]
     if seen.images is not None:
         points = flat(seen.images)
-        if novelty(points, flat(replay.means)) < MixtureLabeler.half_novelty:
+        if novelty(points, flat(replay.means)) < SAME_DOMAIN_NOVELTY:
             witnesses.append(points)
     if not witnesses:
         return replay

@@ -18,7 +18,9 @@ PRETRAINED = {
     "resnet18": "hf://timm/resnet18.a1_in1k",
     "resnet50": "hf://timm/resnet50.a1_in1k",
     "dinov2": "hf://facebook/dinov2-small",
+    "mobilenet": "hf://timm/mobilenetv3_large_100.ra_in1k",
     "siglip": "hf://google/siglip-base-patch16-224",
+    "siglip2": "hf://google/siglip2-base-patch16-224",
 }
 SCALINGS = ("imagenet", "0..1", "-1..1", "0..255", "caffe")
 POOLINGS = ("mean", "max", "first", "flatten")

@@ -1,8 +1,10 @@
 """Pretrained networks, each wrapped to map pixels in 0..255 to one feature vector."""
 
+import contextlib
 import dataclasses
 import functools
 import importlib
+import io
 import json
 import re
 import warnings
@@ -13,12 +15,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from cidatf.config.values import PRETRAINED
 from cidatf.errors import InputError, some, warn
-from cidatf.features import siglip
+from cidatf.features import depths, mobilenet, siglip
+from cidatf.features.hub import Snapshot
 from cidatf.runtime import keras_defaults
 
 _USUAL_SIZE = 224
+_JOINED = "depths"
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 # By the names in `config.SCALINGS`: what pixels are multiplied by, and what is then added.
 _SCALINGS: dict[str, tuple[Any, Any]] = {
@@ -44,6 +47,8 @@ class Backbone:
         finetuned: Whether it is trained. If not, its features take the place of the images.
         dtype: Of its features in the cache. Those that hold logits must not be rounded.
         reads_text: Whether its features lie in one space with those of a text model.
+        blocks: The widths of the last layer's features and of each earlier depth's, if it has any.
+        revision: The commit on the hub that it was made from, which a text model must share.
         origin: Before it is part of a model: a digest of what it was made from.
     """
 
@@ -55,6 +60,12 @@ class Backbone:
     origin: str = dataclasses.field(default="", compare=False)
     reads_text: bool = False
     dtype: str = "float16"
+    blocks: tuple[int, ...] = ()
+    revision: str = ""
+
+    @property
+    def last_width(self) -> int:
+        return self.blocks[0] if self.blocks else self.width
 
     def load(self) -> keras.Model:
         return open_model(self.file)
@@ -84,19 +95,34 @@ def open_model(file: Path) -> keras.Model:
 
 
 def reads_text(name: str) -> bool:
-    return PRETRAINED.get(name, name) == f"hf://{siglip.REPOSITORY}"
+    return (snapshot := Snapshot.of(name)) is not None and snapshot.repository in siglip.TOKENIZERS
+
+
+def blocks_of(backbone: keras.Model) -> list[int]:
+    last = backbone.layers[-1]
+    return [block.shape[1] for block in last.input] if last.name == _JOINED else []
 
 
 def wrapped(
-    name: str, layer: str | None, size: int | None, scaling: str | None, pooling: str | None = None
+    name: str,
+    layer: str | None,
+    size: int | None,
+    scaling: str | None,
+    pooling: str | None = None,
+    with_depths: bool = False,
 ) -> keras.Model:
     """Fetches a preset, or opens the user's own model."""
+    snapshot = Snapshot.of(name)
     if name.lower().endswith(".keras"):
         network, scale = open_model(Path(name)), _SCALINGS["0..255"]
-    elif reads_text(name):
-        network, scale = siglip.vision_tower(size or _USUAL_SIZE), _SCALINGS["-1..1"]
+    elif snapshot and reads_text(name):
+        network, scale = siglip.vision_tower(snapshot, size or _USUAL_SIZE), _SCALINGS["-1..1"]
+    elif snapshot and snapshot.repository == mobilenet.REPOSITORY:
+        network, scale = mobilenet.network(snapshot, size or _USUAL_SIZE), _SCALINGS["imagenet"]
+    elif snapshot:
+        network, size, scale = _preset(str(snapshot.folder()), size, _SCALINGS["imagenet"])
     else:
-        network, size, scale = _preset(PRETRAINED.get(name, name), size)
+        network, size, scale = _preset(name, size)
     if len(getattr(network, "inputs", ())) != 1 or len(network.inputs[0].shape) != 4:
         raise InputError(f"{name!r} must take one input: a batch of images")
     _, height, width, channels = network.inputs[0].shape
@@ -109,11 +135,16 @@ def wrapped(
     if channels == 1 and scaling in ("imagenet", "caffe"):
         raise InputError(f"it takes grey images, and --scaling={scaling} is for colour")
     pixels = keras.Input((size, size, channels), name="pixels")
-    described = keras.Model(network.inputs[0], _feature_output(network, layer))
-    features = described(scaled(pixels, scaling, scale))
+    outputs = [_feature_output(network, layer)]
+    outputs += depths.earlier_outputs(network) if with_depths else []
+    described = keras.Model(network.inputs[0], outputs)
+    features, *earlier = keras.tree.flatten(described(scaled(pixels, scaling, scale)))
     if features.dtype != "float32":
         features = keras.ops.cast(features, "float32")
-    return keras.Model(pixels, _pooled(features, pooling), name="backbone")
+    features = _pooled(features, pooling)
+    if blocks := [block for output in earlier for block in depths.pooled_statistics(output)]:
+        features = keras.layers.Concatenate(name=_JOINED)([features, *blocks])
+    return keras.Model(pixels, features, name="backbone")
 
 
 def scaled(pixels: Any, scaling: str | None, usual: Any = None) -> Any:
@@ -125,7 +156,9 @@ def scaled(pixels: Any, scaling: str | None, usual: Any = None) -> Any:
     return keras.layers.Rescaling(multiplier, offset, name="pixel_scale")(ordered)
 
 
-def _preset(preset: str, size: int | None) -> tuple[keras.Model, int, tuple[Any, Any]]:
+def _preset(
+    preset: str, size: int | None, scale: Any = None
+) -> tuple[keras.Model, int, tuple[Any, Any]]:
     from keras_hub.layers import ImageConverter
     from keras_hub.models import Backbone as HubBackbone
 
@@ -135,7 +168,9 @@ def _preset(preset: str, size: int | None) -> tuple[keras.Model, int, tuple[Any,
         converter = None
     size = size or (converter and converter.image_size and converter.image_size[0]) or _USUAL_SIZE
     try:
-        network = HubBackbone.from_preset(preset, image_shape=(size, size, 3))
+        # Some of its converters print every layer.
+        with contextlib.redirect_stdout(io.StringIO()):
+            network = HubBackbone.from_preset(preset, image_shape=(size, size, 3))
     except Exception as error:
         if _is_offline(preset):
             raise InputError(
@@ -146,7 +181,7 @@ def _preset(preset: str, size: int | None) -> tuple[keras.Model, int, tuple[Any,
             f"cannot load {preset!r} as a keras-hub preset of an image model: {gist(error)}"
         ) from error
     if converter is None:
-        return network, size, _stated_scaling(preset)
+        return network, size, scale or _stated_scaling(preset)
     return network, size, (converter.scale or 1.0, converter.offset or 0.0)
 
 

@@ -20,7 +20,8 @@ from cidatf.config.learning import RunConfig
 from cidatf.config.values import PRETRAINED, PathLike
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.errors import InputError, warn
-from cidatf.features.backbones import Backbone, reads_text, wrapped
+from cidatf.features.backbones import Backbone, blocks_of, reads_text, wrapped
+from cidatf.features.hub import Snapshot
 from cidatf.storage.atomic import file_digest, read_record, replacing, write_json
 
 # Raise it with any change to decoding, resizing or wrapping, so that old entries go unused.
@@ -30,7 +31,7 @@ _ENTRY = re.compile(r"backbone-[0-9a-f]{16}(-2)?\.keras|features-[0-9a-f]{16}(-2
 _SECONDS_IN_USE = 24 * 3600
 
 
-def _revision(name: str) -> str:
+def _suffix(name: str) -> str:
     """Entries without it may hold a user's backbone with the wrong scaling, or augmenting."""
     return "" if name in PRETRAINED else "-2"
 
@@ -55,8 +56,10 @@ def origin_of(name: str) -> list[str] | str:
 def fetch_backbone(name: str, config: RunConfig) -> tuple[Backbone, Preprocessing]:
     """Wraps a backbone once. A hub is asked only the first time."""
     origin = origin_of(name)
-    options: list[Any] = [config.feature_layer, config.image_size, config.scaling]
-    options += [config.pooling] if config.pooling else []
+    revision = snapshot.revision if (snapshot := Snapshot.of(name)) else ""
+    # A user who names a layer or a pooling means that one, and a finetuned layer learns texture.
+    with_depths = not (config.feature_layer or config.pooling or config.finetune)
+    options = config.feature_layer, config.image_size, config.scaling, config.pooling, with_depths
 
     def build() -> keras.Model:
         try:
@@ -64,11 +67,12 @@ def fetch_backbone(name: str, config: RunConfig) -> tuple[Backbone, Preprocessin
         except InputError as error:
             raise InputError(f"--backbone={name}: {error}") from error
 
-    backbone, shape = kept_backbone(name, [origin, options], config.cache_dir, build)
+    backbone, shape = kept_backbone(name, [origin, revision, options], config.cache_dir, build)
     backbone = dataclasses.replace(
         backbone,
         name=name if isinstance(origin, str) else Path(name).name,
         finetuned=config.finetune,
+        revision=revision,
         reads_text=reads_text(name) and config.feature_layer is None,
     )
     return backbone, Preprocessing(shape[0], shape[1])
@@ -79,7 +83,7 @@ def kept_backbone(
 ) -> tuple[Backbone, list[int]]:
     """The frozen backbone that `identity` stands for, and the width and channels of its images."""
     key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
-    file = cache_folder(cache_dir) / f"backbone-{key}{_revision(name)}.keras"
+    file = cache_folder(cache_dir) / f"backbone-{key}{_suffix(name)}.keras"
     record = file.with_suffix(".json")
     with filelock.FileLock(file.with_suffix(".lock")):
         facts = read_record(record)
@@ -88,9 +92,11 @@ def kept_backbone(
             with replacing(file) as draft:
                 network.save(draft)
             shapes = {"input": network.input.shape[2:], "width": network.output.shape[1]}
+            shapes["blocks"] = blocks_of(network)
             write_json(record, facts := {**shapes, "sha256": file_digest(file)})
     _touch(file)
-    return Backbone(name, facts["width"], facts["sha256"], False, file, key), facts["input"]
+    backbone = Backbone(name, facts["width"], facts["sha256"], False, file, key)
+    return dataclasses.replace(backbone, blocks=tuple(facts.get("blocks", ()))), facts["input"]
 
 
 def _touch(file: Path) -> None:
@@ -103,7 +109,7 @@ class FeatureCache:
     """One backbone's features, by the digest of each image. Several runs may share it at once."""
 
     def __init__(self, cache_dir: PathLike | None, backbone: Backbone) -> None:
-        name = f"features-{backbone.sha256[:16]}{_revision(backbone.name)}.sqlite"
+        name = f"features-{backbone.sha256[:16]}{_suffix(backbone.name)}.sqlite"
         self.path = cache_folder(cache_dir) / name
         _touch(self.path)
         self.width, self.dtype = backbone.width, backbone.dtype

@@ -1,32 +1,34 @@
-"""SigLIP, which embeds images and text in one space.
+"""SigLIP and SigLIP 2, which embed images and text in one space.
 
-keras-hub has its layers, but cannot read the published weights, so they are mapped here.
+keras-hub has their layers, but cannot read the published weights, so they are mapped here.
 """
 
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from cidatf.errors import InputError
+from cidatf.features.hub import Snapshot, Tensors
 
-REPOSITORY = "google/siglip-base-patch16-224"
+# Of each repository: the file of its tokenizer, and the id that pads a text.
+TOKENIZERS = {
+    "google/siglip-base-patch16-224": ("spiece.model", 1),
+    "google/siglip2-base-patch16-224": ("tokenizer.model", 0),
+}
 _PATCH = 16
 _SHAPE = {"hidden_dim": 768, "num_layers": 12, "num_heads": 12, "intermediate_dim": 3072}
-_VOCABULARY, _TOKENS, _END = 32_000, 64, 1
+_TOKENS, _END = 64, 1
 _TEXT_BATCH = 8
 
-Tensors = Callable[[str], np.ndarray]
 
-
-def vision_tower(size: int) -> keras.Model:
+def vision_tower(snapshot: Snapshot, size: int) -> keras.Model:
     """From pixels in -1..1. At another size than 224, the position embeddings are resized."""
     from keras_hub.models import SigLIPVisionEncoder
 
-    stored = _tensors("vision_model")
+    stored = snapshot.tensors("vision_model.")
     tower = SigLIPVisionEncoder(_PATCH, **_SHAPE, image_shape=(size, size, 3))
     patches = tower.embedding.patch_embedding
     patches.kernel.assign(stored("embeddings.patch_embedding.weight").transpose(2, 3, 1, 0))
@@ -46,49 +48,31 @@ def vision_tower(size: int) -> keras.Model:
     _load(head.layer_norm, stored, "head.layernorm")
     for name in ("fc1", "fc2"):
         _load(getattr(head.mlp, name), stored, f"head.mlp.{name}")
+    tower.pyramid_outputs = {block.name: block.output for block in tower.encoder_layers}
     return tower
 
 
-def embed_texts(texts: Sequence[str]) -> np.ndarray:
+def embed_texts(snapshot: Snapshot, texts: Sequence[str]) -> np.ndarray:
     """(N, width) unit vectors. The text tower is built for this call alone."""
     from keras_hub.models import SigLIPTextEncoder
     from sentencepiece import SentencePieceProcessor
 
-    stored = _tensors("text_model")
-    tower = SigLIPTextEncoder(_VOCABULARY, _SHAPE["hidden_dim"], **_SHAPE)
+    stored, (file, padding) = snapshot.tensors("text_model."), TOKENIZERS[snapshot.repository]
+    tokenizer = SentencePieceProcessor(str(snapshot.file(file)))
+    tower = SigLIPTextEncoder(tokenizer.vocab_size(), _SHAPE["hidden_dim"], **_SHAPE)
     for name in ("token_embedding", "position_embedding"):
         getattr(tower.embedding, name).embeddings.assign(stored(f"embeddings.{name}.weight"))
     _load_blocks(tower, stored)
     _load(tower.post_layer_norm, stored, "final_layer_norm")
     _load(tower.head, stored, "head")
-    tokenizer = SentencePieceProcessor(_downloaded("spiece.model"))
-    tokens = np.full((len(texts), _TOKENS), _END, np.int32)
+    tokens = np.full((len(texts), _TOKENS), padding, np.int32)
     for row, text in zip(tokens, texts, strict=True):
         plain = text.lower().translate(str.maketrans("", "", string.punctuation))
         ids = tokenizer.encode(" ".join(plain.split()))[: _TOKENS - 1]
-        row[: len(ids)] = ids
+        row[: len(ids) + 1] = [*ids, _END]
     batches = np.array_split(tokens, -(-len(tokens) // _TEXT_BATCH))
     vectors = np.concatenate([tower({"token_ids": tf.constant(batch)}) for batch in batches])
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-def _downloaded(name: str) -> str:
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        return hf_hub_download(REPOSITORY, name)
-    except (OSError, ValueError, errors.EntryNotFoundError) as error:
-        raise InputError(
-            f"{REPOSITORY!r} is downloaded on first use, and this machine seems to be offline. "
-            "Connect it once, or copy the Hugging Face cache of a machine that has used it"
-        ) from error
-
-
-def _tensors(tower: str) -> Tensors:
-    from safetensors import safe_open
-
-    file = safe_open(_downloaded("model.safetensors"), "np")
-    return lambda name: file.get_tensor(f"{tower}.{name}")
 
 
 def _load_blocks(tower: keras.Model, stored: Tensors) -> None:

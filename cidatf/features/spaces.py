@@ -19,6 +19,7 @@ from cidatf.data.photos import Photo, as_photos
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.errors import InputError
 from cidatf.features.backbones import Backbone, shared_copy
+from cidatf.features.depths import DepthWeights
 from cidatf.features.forward import apply
 
 
@@ -120,29 +121,39 @@ class AdoptedPixelSpace(InputSpace):
 
 @dataclasses.dataclass(frozen=True)
 class FeatureSpace(InputSpace):
-    """The features of a frozen backbone, which sees each image once."""
+    """The features of a frozen backbone, which sees each image once.
+
+    Without `depths`, they are those of its last layer alone.
+    """
 
     backbone: Backbone
+    depths: DepthWeights | None = None
     pretrained: ClassVar[bool] = True
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.backbone.width,)
+        return (self.backbone.width if self.depths else self.backbone.last_width,)
 
     @property
     def cached_backbone(self) -> Backbone:
         return self.backbone
 
     def prepare(self, domain: Domain, store: ImageStore) -> Domain:
-        features = store.features(domain.images)
+        features = store.features(domain.images)[:, : self.shape[0]]
+        features = self.depths(features) if self.depths else np.ascontiguousarray(features)
         return dataclasses.replace(domain, images=features, originals=domain.images)
 
     def empty(self) -> np.ndarray:
         return np.zeros((0, *self.shape), self.backbone.dtype)
 
     def from_pixels(self, pixels: keras.KerasTensor) -> keras.KerasTensor:
-        features = shared_copy(self.backbone)(pixels, training=False)
-        # Rounded as the cache rounds them.
+        features = self._rounded(shared_copy(self.backbone)(pixels, training=False))
+        if self.depths:
+            return self._rounded(self.depths.in_graph(features))
+        return features[:, : self.shape[0]] if self.backbone.blocks else features
+
+    def _rounded(self, features: keras.KerasTensor) -> keras.KerasTensor:
+        """As the cache and `prepare` round them."""
         return keras.ops.cast(keras.ops.cast(features, self.backbone.dtype), "float32")
 
     def augmentations(self, names: Sequence[str]) -> Sequence[str]:
@@ -187,10 +198,16 @@ class PhotoSpace(InputSpace):
 
 
 def space_of(
-    preprocessing: Preprocessing, backbone: Backbone | None, local_contrast: bool, on_pixels: bool
+    preprocessing: Preprocessing,
+    backbone: Backbone | None,
+    local_contrast: bool,
+    on_pixels: bool,
+    depths: DepthWeights | None,
 ) -> InputSpace:
     if backbone is None:
         return (ContrastSpace if local_contrast else InputSpace)(preprocessing)
     if on_pixels:
         return AdoptedPixelSpace(preprocessing, backbone)
-    return (PhotoSpace if backbone.finetuned else FeatureSpace)(preprocessing, backbone)
+    if backbone.finetuned:
+        return PhotoSpace(preprocessing, backbone)
+    return FeatureSpace(preprocessing, backbone, depths)

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import keras
 import numpy as np
 import scipy.optimize
 from scipy.special import softmax
@@ -12,7 +11,6 @@ from cidatf.features.forward import apply
 from cidatf.learn.labeling.graph import embed, nearest, neighbour_count
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
-from cidatf.model.networks.encoders import after_trunk
 from cidatf.recipes import CALIBRATION
 
 
@@ -49,9 +47,7 @@ class Neighbourhoods:
         So each row is mirrored at its neighbours' mean, where it is as typical and was never seen.
         """
         mirrored = 2 * self.features[self.near].mean(axis=1) - self.features
-        rest = after_trunk(classifier.encoder)
-        logits = apply(keras.Model(rest.input, classifier.head(rest.output)), mirrored)
-        return softmax(logits[:, :-1], axis=1)
+        return softmax(classifier.logits_of_trunk(mirrored), axis=1)
 
     def error(
         self, left_out: tuple[np.ndarray, np.ndarray, np.ndarray] | None, pretrained: bool

@@ -8,13 +8,14 @@ from cidatf.learn.cida.foresight import foresight_stages
 from cidatf.learn.confidence import calibrated_by_labels
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.profiling import profiled
+from cidatf.learn.training.least_squares import is_solvable, solve
 from cidatf.learn.training.stages import Session
 from cidatf.learn.training.supervised import supervised_stage
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
-from cidatf.recipes import CALIBRATION, SourceRecipe
+from cidatf.recipes import CALIBRATION, LEAST_SQUARES, SourceRecipe
 
 
 def train_source(
@@ -28,12 +29,15 @@ def train_source(
     augmentation = (Augmentation.named if recipe.augments else Augmentation.asked_for)(
         session.augment
     )
+    (images, labels), training = source, recipe.training
+    if recipe.solves and is_solvable(classifier):
+        solve(classifier, [(images, labels, np.ones(len(labels)))])
+        training = LEAST_SQUARES.refining
     name = "source warm-up" if recipe.foresight else "source"
-    session.run(supervised_stage(name, classifier, source, recipe.training, augmentation, session))
+    session.run(supervised_stage(name, classifier, source, training, augmentation, session))
     if recipe.foresight:
         for stage in foresight_stages(classifier, source, recipe.foresight, augmentation, session):
             session.run(stage)
-    images, labels = source
     rows = session.source_sample(len(labels), recipe.summary_images)
     prototypes = Prototypes.of(classifier, images[rows], labels[rows])
     rng = session.rng("source sketches")

@@ -8,6 +8,7 @@ from typing import Any
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.data.ranges import PixelRange
 from cidatf.features.backbones import Backbone
+from cidatf.features.depths import DepthWeights
 from cidatf.features.spaces import InputSpace, space_of
 from cidatf.model.networks.encoders import ADOPTED_SMALL
 from cidatf.model.networks.heads import Level
@@ -23,11 +24,14 @@ class Architecture:
     levels: tuple[Level, ...]
     backbone: Backbone | None = None
     local_contrast: bool = False
+    depths: DepthWeights | None = None
 
     @property
     def space(self) -> InputSpace:
         on_pixels = self.encoder == ADOPTED_SMALL
-        return space_of(self.preprocessing, self.backbone, self.local_contrast, on_pixels)
+        return space_of(
+            self.preprocessing, self.backbone, self.local_contrast, on_pixels, self.depths
+        )
 
     @property
     def files(self) -> dict[str, Backbone]:
@@ -41,23 +45,28 @@ class Architecture:
     def to_dict(self) -> dict[str, Any]:
         """Unused optional fields are left out, so that a new one changes no fingerprint."""
         fields = dataclasses.asdict(self)
+        fields["depths"] = self.depths and self.depths.digest
         fields["pixel_range"] = fields["preprocessing"].pop("pixel_range")
         optional: list[tuple[dict[str, Any], str, Any]] = [(fields, "pixel_range", None)]
-        optional += [(fields, "local_contrast", False)]
+        optional += [(fields, "local_contrast", False), (fields, "depths", None)]
         optional += [(level, "columns", ()) for level in fields["levels"]]
         usual = {"width": None, "resize": Preprocessing.resize, "crops": False}
         optional += [(fields["preprocessing"], *pair) for pair in usual.items()]
         if backbone := fields["backbone"]:
             del backbone["file"], backbone["origin"]
             optional += [(backbone, "reads_text", False), (backbone, "dtype", Backbone.dtype)]
+            optional += [(backbone, "blocks", ()), (backbone, "revision", "")]
         for part, name, unused in optional:
             if part[name] == unused:
                 del part[name]
         return fields
 
     @classmethod
-    def from_dict(cls, fields: Mapping[str, Any], folder: Path) -> "Architecture":
+    def from_dict(
+        cls, fields: Mapping[str, Any], folder: Path, depths: DepthWeights | None
+    ) -> "Architecture":
         backbone, span = fields["backbone"], fields.get("pixel_range")
+        backbone = backbone and backbone | {"blocks": tuple(backbone.get("blocks", ()))}
         return cls(
             tuple(fields["class_names"]),
             Preprocessing(**fields["preprocessing"], pixel_range=span and PixelRange(**span)),
@@ -65,4 +74,5 @@ class Architecture:
             tuple(Level(**f | {"columns": tuple(f.get("columns", ()))}) for f in fields["levels"]),
             backbone and Backbone(**backbone, file=folder / BACKBONE_FILE),
             bool(fields.get("local_contrast")),
+            depths if fields.get("depths") else None,
         )

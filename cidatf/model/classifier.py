@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from cidatf.features.forward import apply
 from cidatf.model.architecture import Architecture
-from cidatf.model.networks.encoders import ADOPTED_ENCODERS, build_encoder, trunk_of
+from cidatf.model.networks.encoders import ADOPTED_ENCODERS, after_trunk, build_encoder, trunk_of
 from cidatf.model.networks.heads import Level, build_head
 
 
@@ -55,6 +55,11 @@ class Classifier:
     def probabilities(self, images: np.ndarray) -> np.ndarray:
         """(N, classes) probabilities of prepared images. Each is judged on its own."""
         return apply(self.network, images, columns=len(self.class_names))
+
+    def logits_of_trunk(self, features: np.ndarray) -> np.ndarray:
+        """(N, classes) logits, from outputs of the trunk."""
+        rest = after_trunk(self.encoder)
+        return self.head(rest(features.astype(np.float32))).numpy()[:, :-1]
 
     def labels(self, images: np.ndarray) -> np.ndarray:
         """(N,) positions of the likeliest classes."""
@@ -115,6 +120,17 @@ class Classifier:
                 [known, fresh[name][..., last.classes : -1], unknown], -1
             )
         return child.assign(weights)
+
+    def with_fresh_head(self, new_classes: Sequence[str], rng: np.random.Generator) -> "Classifier":
+        """As `extended`, for a head that is about to be set anew. It starts out linear."""
+        architecture = dataclasses.replace(
+            self.architecture,
+            class_names=(*self.class_names, *new_classes),
+            levels=(Level(len(self.class_names)), Level(len(new_classes))),
+        )
+        child = Classifier(architecture, rng, self.precision)
+        child.encoder.set_weights(self.encoder.get_weights())
+        return child
 
     def regrouped(self, class_names: Sequence[str], columns: np.ndarray) -> "Classifier":
         """A copy in which each present class counts for one of `class_names`, or for none (-1)."""

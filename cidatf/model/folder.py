@@ -12,7 +12,8 @@ import numpy as np
 from cidatf.config.values import PathLike
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
-from cidatf.model.architecture import Architecture
+from cidatf.features.depths import DepthWeights
+from cidatf.model.architecture import BACKBONE_FILE, Architecture
 from cidatf.model.classifier import Classifier
 from cidatf.model.lineage import Lineage
 from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST, model_path
@@ -45,6 +46,7 @@ def save_model(
         "shots": {"marks": memory.marks},
         **({} if memory.texts is None else {"texts": {"vectors": memory.texts}}),
         **({"domains": arrays_of_profiles(memory.profiles)} if memory.profiles else {}),
+        **({"depths": vars(architecture.depths)} if architecture.depths else {}),
         **(extras or {}),
         **({"parent": parent.arrays()} if parent else {}),
     }
@@ -84,14 +86,15 @@ class ModelFolder:
                 )
             check_record(stored)
             self._manifest = manifest = current_manifest(stored, self.path)
-            self.architecture = Architecture.from_dict(manifest, self.path)
+            self.digests: dict[str, str] = manifest["sha256"]
+            self._files = self._checked_files(images_in)
+            depths = DepthWeights(**self._stored("depths")) if self.has("depths") else None
+            self.architecture = Architecture.from_dict(manifest, self.path, depths)
             parent = manifest.get("parent")
-            self._parent = parent and Architecture.from_dict(parent, self.path)
+            self._parent = parent and Architecture.from_dict(parent, self.path, depths)
             for architecture in filter(None, [self.architecture, self._parent]):
                 check_architecture(architecture)
             self.lineage = Lineage(**manifest["lineage"])
-            self.digests: dict[str, str] = manifest["sha256"]
-            self._files = self._checked_files(images_in)
         except (InputError, OSError) as error:
             raise InputError(f"--model: cannot load {str(self.path)!r}: {error}") from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -99,7 +102,8 @@ class ModelFolder:
 
     def _checked_files(self, images_in: Path | None) -> dict[str, Path]:
         digests = {f"{name}.npz": digest for name, digest in self.digests.items()}
-        digests |= {name: part.sha256 for name, part in self.architecture.files.items()}
+        if backbone := self._manifest["backbone"]:
+            digests[BACKBONE_FILE] = backbone["sha256"]
         files = {}
         for name, digest in digests.items():
             if images_in and name == IMAGE_MEMORY:

@@ -16,6 +16,7 @@ def record_of(architecture: Architecture, lineage: Lineage) -> Record:
         "id": lineage.id,
         "classes": list(architecture.class_names),
         "backbone": backbone.name if backbone else None,
+        **({"backbone_revision": backbone.revision} if backbone and backbone.revision else {}),
         "network": architecture.space.describe(architecture.encoder),
         "input_shape": list(architecture.preprocessing.shape),
         "verdict": lineage.runs[-1]["verdict"],

@@ -4,6 +4,7 @@ from typing import Any
 
 from cidatf import limits
 from cidatf.config.values import LARGEST_IMAGE, RESIZES, SMALLEST_IMAGE
+from cidatf.features.backbones import reads_text
 from cidatf.model.architecture import Architecture
 from cidatf.model.networks.encoders import ADOPTED_ENCODERS, ENCODERS
 
@@ -34,6 +35,8 @@ def check_architecture(architecture: Architecture) -> None:
     if backbone := architecture.backbone:
         _require(_is_count(backbone.width, 1, limits.MOST_PIXELS), "backbone")
         _require(backbone.dtype in ("float16", "float32"), "dtype")
+        _require(sum(backbone.blocks) in (0, backbone.width), "blocks")
+        _require(not backbone.reads_text or reads_text(backbone.name), "reads_text")
     outputs = 0
     for level in architecture.levels:
         sizes = level.classes, level.hidden

@@ -5,7 +5,6 @@ import dataclasses
 import numpy as np
 
 from cidatf.data.augmentation import Augmentation
-from cidatf.features.forward import apply
 from cidatf.learn.adaptation.embedding import contrastive_embedding
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.labeling.evidence import Evidence
@@ -71,7 +70,7 @@ class Observer:
                 probabilities,
                 classes.means.astype(np.float32),
                 classes.axes.astype(np.float32),
-                apply(classifier.head, self.past.memory.prototypes.means)[:, :-1],
+                classifier.logits_of_trunk(classes.means),
                 self.past.rejects_with(classifier, target.rejects),
                 novelty=novelty(features, self.past.memory.replay.with_spread().means),
                 texts=self.past.memory.texts if target.texts is None else target.texts,

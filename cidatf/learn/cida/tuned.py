@@ -15,12 +15,14 @@ from cidatf.learn.labeling.evidence import ABSTAINS, PseudoLabels, label_weights
 from cidatf.learn.labeling.labelers import left_out_labels, pseudo_label
 from cidatf.learn.labeling.splits import former_class, is_split, shared_out
 from cidatf.learn.training import sampling
+from cidatf.learn.training.least_squares import Weighted, is_solvable, solve
 from cidatf.learn.training.losses import cross_entropy
 from cidatf.learn.training.round_robin import Batch, Losses, Update
 from cidatf.learn.training.stages import Session, Stage
 from cidatf.model.model import Model
 from cidatf.recipes import (
     FEW_PSEUDO_LABELS,
+    LEAST_SQUARES,
     SPLITS,
     TENTATIVE_SHARE,
     NearestGuideLabeler,
@@ -33,8 +35,11 @@ class TunedUpgrade(Upgrade):
     def __init__(
         self, parent: Model, target: Target, recipe: TunedUpgradeRecipe, session: Session
     ) -> None:
-        replays = recipe.replay_batch_size > 0
-        super().__init__(parent, target, session, replays_inputs=replays, nests=False)
+        former, replays = parent.classifier, recipe.replay_batch_size > 0
+        remembers_all = replays and len(set(parent.replayable.labels)) == len(parent.class_names)
+        self.solves = recipe.solves and remembers_all and is_solvable(former)
+        grow = former.with_fresh_head if self.solves else former.grown
+        super().__init__(parent, target, session, replays_inputs=replays, grow=grow)
         self.recipe = recipe
         self.was_gated = parent.classifier.architecture.levels[-1].gated
 
@@ -76,6 +81,12 @@ class TunedUpgrade(Upgrade):
             if is_split(given != old):
                 self.past = self.past.refitted(old, samples, given, rng)
 
+    def solve(self, examples: Weighted, shift: np.ndarray | None) -> None:
+        parts = [examples, (past := self.past.points(LEAST_SQUARES.past_worth))]
+        if shift is not None:
+            parts.append((past[0] + shift, *self.past.points(LEAST_SQUARES.moved_worth)[1:]))
+        solve(self.classifier, parts, self.parent.classifier)
+
     def stage(
         self,
         rows: np.ndarray,
@@ -88,14 +99,17 @@ class TunedUpgrade(Upgrade):
         self.split_past(rows, labels)
         session, gaussians, recipe = self.session, self.gaussians.also_moved(shift), self.recipe
         examples, labels, weights = self.examples(rows, labels, pseudo_worth)
+        # Proxies reach only the heads, and add nothing for a class that has a replay Gaussian.
+        needs_proxies = not np.isin(range(self.num_known), gaussians.labels).all()
         training, augmentation = recipe.training, dataclasses.replace(augmentation, centred=True)
-        # Only a network that goes on as it was can afford to learn slowly.
-        if self.num_classes == self.num_known and not self.was_gated:
+        if self.solves:
+            self.solve((examples, labels, weights), shift)
+            training = LEAST_SQUARES.refining
+        elif self.num_classes == self.num_known and not self.was_gated:
+            # Only a network that goes on as it was can afford to learn slowly.
             misread = self.parent.classifier.labels(examples) != labels
             training = training.paced(float(np.average(misread, weights=weights)))
         schedule = session.schedule(training, len(labels))
-        # Proxies reach only the heads, and add nothing for a class that has a replay Gaussian.
-        needs_proxies = not np.isin(range(self.num_known), gaussians.labels).all()
 
         def prepare(epoch: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
             count = schedule.rounds * training.batch_size
@@ -141,7 +155,8 @@ def upgrade(
     def train(name: str, pseudo: PseudoLabels, share: float) -> np.ndarray:
         rows = np.union1d(pseudo.most_confident(share), target.shot_rows)
         labels, augmentation = pseudo.labels[rows], observer.augmentation
-        session.run(job.stage(rows, labels, augmentation, labeler.pseudo_worth, name, pseudo.shift))
+        worth = labeler.pseudo_worth * pseudo.trust
+        session.run(job.stage(rows, labels, augmentation, worth, name, pseudo.shift))
         return rows
 
     evidence = observer.evidence(labeler, target)

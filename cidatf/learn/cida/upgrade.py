@@ -1,6 +1,7 @@
 """What both recipes of an upgrade share: its networks, proxy-source replay, and its result."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from cidatf.learn.labeling.evidence import PseudoLabels
 from cidatf.learn.training.losses import cross_entropy, squared_distance
 from cidatf.learn.training.round_robin import Batch, Losses
 from cidatf.learn.training.stages import Session
+from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
 from cidatf.model.networks.heads import newest_parts, projection
 from cidatf.model.prototypes import Prototypes
@@ -54,14 +56,12 @@ class Upgrade:
         hidden: int = 0,
         gated: bool = False,
         replays_inputs: bool = True,
-        nests: bool = True,
+        grow: Callable[[Sequence[str], np.random.Generator], Classifier] | None = None,
     ) -> None:
         rng = session.rng("upgrade networks")
         self.parent, self.target, self.session = parent, target, session
         former, names = parent.classifier, target.new_classes
-        self.classifier = (
-            former.extended(names, hidden, rng, gated) if nests else former.grown(names, rng)
-        )
+        self.classifier = grow(names, rng) if grow else former.extended(names, hidden, rng, gated)
         self.encoder, self.head = self.classifier.encoder, self.classifier.head
         self.to_source_space, self.new_head = newest_parts(self.head)
         self.to_target_space = projection(self.classifier.width, "to_target_space", rng)

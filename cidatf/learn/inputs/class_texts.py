@@ -1,5 +1,6 @@
 """From class names and --descriptions to vectors in a backbone's space."""
 
+import dataclasses
 import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,9 @@ from cidatf.data.descriptions import in_words, read_descriptions
 from cidatf.data.names import respelled
 from cidatf.errors import InputError, warn
 from cidatf.features import siglip
+from cidatf.features.backbones import Backbone
 from cidatf.features.cache import FeatureCache
+from cidatf.features.hub import Snapshot
 from cidatf.learn.labeling.graph import unit
 from cidatf.model.architecture import Architecture
 from cidatf.recipes import NAMES
@@ -55,7 +58,7 @@ def class_texts(
     backbone = architecture.backbone
     if not backbone or not backbone.reads_text:
         return None
-    vectors = np.zeros((len(class_names), backbone.width), np.float32)
+    vectors = np.zeros((len(class_names), backbone.last_width), np.float32)
     if stored is not None:
         vectors[: len(stored)] = stored
     prompts = {
@@ -65,7 +68,7 @@ def class_texts(
     }
     wanted = [text for texts in prompts.values() for text in texts]
     try:
-        embedded = _embedded(FeatureCache(config.cache_dir, backbone), wanted)
+        embedded = _embedded(backbone, config, wanted)
     except InputError as error:
         if described:
             raise InputError(f"--descriptions: {error}") from error
@@ -76,10 +79,15 @@ def class_texts(
     return vectors
 
 
-def _embedded(cache: FeatureCache, texts: Sequence[str]) -> dict[str, np.ndarray]:
+def _embedded(
+    backbone: Backbone, config: ReadingConfig, texts: Sequence[str]
+) -> dict[str, np.ndarray]:
+    cache = FeatureCache(config.cache_dir, dataclasses.replace(backbone, width=backbone.last_width))
+    snapshot = Snapshot.of(backbone.name, backbone.revision)
+    assert snapshot is not None
     keys = {text: hashlib.sha256(b"text " + text.encode()).digest() for text in texts}
     while (vectors := cache.read(list(keys.values()))) is None:
         lost = cache.missing(list(keys.values()))
         missing = [text for text in keys if keys[text] in lost]
-        cache.add([keys[text] for text in missing], siglip.embed_texts(missing))
+        cache.add([keys[text] for text in missing], siglip.embed_texts(snapshot, missing))
     return dict(zip(keys, vectors, strict=True))

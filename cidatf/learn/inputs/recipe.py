@@ -4,9 +4,17 @@ import dataclasses
 from typing import Any
 
 from cidatf import recipes
-from cidatf.config.learning import CidaConfig, FollowConfig
+from cidatf.config.learning import CidaConfig, FollowConfig, RunConfig
 from cidatf.model.architecture import Architecture
 from cidatf.recipes import Recipe, SpecialistRecipe
+
+
+def uses_depths(config: RunConfig) -> bool:
+    """Of a first model, whose architecture is settled before the rest of its recipe."""
+    if config.recipe == "paper":
+        return recipes.paper(pretrained=True).source.uses_depths
+    ablations = recipes.ABLATIONS["backbone"].keys() & getattr(config, "without", ())
+    return recipes.without(recipes.tuned(pretrained=True), ablations).source.uses_depths
 
 
 def upgrade_recipe(config: CidaConfig, architecture: Architecture) -> Recipe[Any]:

@@ -15,8 +15,10 @@ from cidatf.data.photos import distinct
 from cidatf.data.preprocessing import Preprocessing, survey
 from cidatf.errors import InputError, some
 from cidatf.features.cache import fetch_backbone
+from cidatf.features.depths import DepthWeights
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import ContrastSpace
+from cidatf.learn.inputs.recipe import uses_depths
 from cidatf.learn.inputs.shots import refuse_stray_rows
 from cidatf.learn.inputs.source import Source
 from cidatf.model.architecture import Architecture
@@ -138,6 +140,10 @@ class Start:
         if not self.parent and prepared[0] and self._wants_local_contrast(prepared[0]):
             architecture = dataclasses.replace(architecture, local_contrast=True)
             prepared = [domain and ContrastSpace.from_plain(domain) for domain in prepared]
+        if not self.parent and architecture.depths and prepared[0]:
+            architecture, prepared = with_weighed_depths(
+                architecture, prepared[0], prepared[0], prepared
+            )
         source, *others = prepared
         return Source.of(source, architecture, self.config.seed) if source else None, others
 
@@ -148,6 +154,25 @@ class Start:
         # In an order that file names cannot affect.
         source = source.take(distinct(source.images)[0])
         return contrast.helps(source.images, source.positions(self.architecture.class_names))
+
+
+def with_weighed_depths(
+    architecture: Architecture,
+    domain: Domain,
+    labeled: Domain | None,
+    prepared: Sequence[Domain | None],
+) -> tuple[Architecture, list[Domain | None]]:
+    """Settles the weights of a first model's depths, and applies them to what was prepared."""
+    assert architecture.backbone is not None
+    # In an order that file names cannot affect.
+    features = domain.images[distinct(domain.images)[0]]
+    examples, labels = features[:0], np.zeros(0, int)
+    if labeled:
+        labeled = labeled.take(distinct(labeled.images)[0])
+        examples, labels = labeled.labeled_by(labeled.class_names())
+    depths = DepthWeights.fit(architecture.backbone.blocks, features, examples, labels)
+    weighed = [d and dataclasses.replace(d, images=depths(d.images)) for d in prepared]
+    return dataclasses.replace(architecture, depths=depths), weighed
 
 
 def _first_architecture(
@@ -190,4 +215,7 @@ def _on_backbone(
         raise InputError(f"--contrast=local is for a network from scratch, not for {name}")
     backbone, preprocessing = fetch_backbone(name, config)
     level = Level(len(names), networks.hidden[1])
-    return Architecture(tuple(names), preprocessing, networks.adapter, (level,), backbone)
+    architecture = Architecture(tuple(names), preprocessing, networks.adapter, (level,), backbone)
+    if not backbone.blocks or not uses_depths(config):
+        return architecture
+    return dataclasses.replace(architecture, depths=DepthWeights.neutral(backbone.width))

@@ -20,7 +20,7 @@ from cidatf.learn.inputs.class_texts import Described, class_texts, given_descri
 from cidatf.learn.inputs.recipe import upgrade_recipe
 from cidatf.learn.inputs.shots import check_shots, draw_shots, refuse_slips, refuse_unnamed_groups
 from cidatf.learn.inputs.source import Source
-from cidatf.learn.inputs.start import Start
+from cidatf.learn.inputs.start import Start, with_weighed_depths
 from cidatf.learn.labeling.names import imagined_shots, imagined_steps
 from cidatf.model import reading
 from cidatf.model.architecture import Architecture
@@ -108,6 +108,10 @@ class UpgradeData:
         source, prepared = start.prepare(
             target and start.sampled(target), shots, rejects, marked, junk, *tests
         )
+        if config.starts_from_names and architecture.depths and prepared[0]:
+            architecture, prepared = with_weighed_depths(
+                architecture, prepared[0], prepared[1], prepared
+            )
         target, shots, rejects, marked, junk, *tests = prepared
         if marked:
             rejects = rejects.joined(marked) if rejects else marked

@@ -8,7 +8,7 @@ from sklearn.metrics import pairwise_distances, silhouette_score
 
 from cidatf.learn.labeling.evidence import Evidence
 from cidatf.learn.labeling.graph import embed, unit
-from cidatf.learn.labeling.shift import Overlay
+from cidatf.learn.labeling.overlay import Overlay
 from cidatf.recipes import DISCOVERY, Labeler, MixtureLabeler
 
 
@@ -51,7 +51,11 @@ def _survey(labeler: Labeler, evidence: Evidence) -> tuple[np.ndarray, np.ndarra
     """Unit vectors in which classes cluster, and (N, known) support for each known class."""
     if isinstance(labeler, MixtureLabeler):
         space = Overlay.of(labeler, evidence)
-        points, graph, support = embed(space.points), space.graph, space.points @ space.anchors.T
+        points, graph, support = (
+            embed(space.points),
+            space.graph,
+            space.points @ unit(space.anchors).T,
+        )
     else:
         points, graph, support = evidence.features, evidence.graph, evidence.probabilities
     return unit(points + graph.smooth(points, 1)), support

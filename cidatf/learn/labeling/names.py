@@ -11,11 +11,16 @@ from cidatf.recipes import NAMES
 _SHARES = np.sin(np.linspace(0.02, 0.98, 25) * np.pi / 2) ** 2
 
 
+def text_likeness(features: np.ndarray, texts: np.ndarray) -> np.ndarray:
+    """(N, classes) cosines, in the last layer: the features that come first."""
+    return unit(features[:, : texts.shape[1]].astype(np.float32)) @ texts.T
+
+
 def name_logits(
     features: np.ndarray, texts: np.ndarray, centring: float = NAMES.centring
 ) -> np.ndarray:
     """(N, classes), less a share of what each name gets from any image of the domain."""
-    logits = NAMES.scale * unit(features.astype(np.float32)) @ texts.T
+    logits = NAMES.scale * text_likeness(features, texts)
     return logits - centring * logits.mean(axis=0)
 
 
@@ -58,9 +63,11 @@ def _odds(evidence: Evidence) -> np.ndarray:
 
 def imagined_steps(texts: np.ndarray, features: np.ndarray) -> np.ndarray:
     """(classes, D) features that stand for classes: a step along each text from the middle."""
-    step = NAMES.step * np.sqrt(features.var(axis=0, dtype=np.float32).sum())
-    middle = features.mean(axis=0, dtype=np.float32)
-    return (middle + step * unit(texts - texts.mean(axis=0))).astype(np.float16)
+    width = texts.shape[1]
+    step = NAMES.step * np.sqrt(features[:, :width].var(axis=0, dtype=np.float32).sum())
+    steps = np.tile(features.mean(axis=0, dtype=np.float32), (len(texts), 1))
+    steps[:, :width] += step * unit(texts - texts.mean(axis=0))
+    return steps.astype(np.float16)
 
 
 def imagined_shots(texts: np.ndarray, features: np.ndarray) -> np.ndarray:

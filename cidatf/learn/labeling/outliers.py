@@ -4,10 +4,12 @@ import numpy as np
 
 from cidatf.learn.labeling.evidence import Evidence
 from cidatf.learn.labeling.graph import Graph, embed, neighbour_count, unit
-from cidatf.learn.labeling.names import name_weights
+from cidatf.learn.labeling.names import name_weights, text_likeness
 from cidatf.recipes import MixtureLabeler
 
 _PAIRED = 1000
+# Junk comes in groups, so likeness is averaged over short walks among neighbours.
+_STEPS, _GOES_ON = 5, 0.9
 
 
 def outliers(labeler: MixtureLabeler, evidence: Evidence) -> np.ndarray:
@@ -27,18 +29,20 @@ def outliers(labeler: MixtureLabeler, evidence: Evidence) -> np.ndarray:
     if len(points) < 2:
         return found
     graph = Graph(embed(features), neighbour_count(len(points), evidence.num_classes))
-    trust = labeler.neighbours * evidence.density(labeler.dense_a_class)
+    trust = evidence.density(labeler.dense_a_class)
 
     def is_below(values: np.ndarray, share: float) -> np.ndarray:
-        values = graph.diffused(values, trust, labeler.walk_steps // 2)
+        values = graph.diffused(values, _GOES_ON * trust, _STEPS)
         return values < share * np.quantile(values, 0.25)
 
     # In some backbones, even unrelated images are alike.
     some = points[:: -(-len(points) // _PAIRED)]
     likeness -= max(0, np.quantile(some @ np.vstack([some, unit(known)]).T, 0.001))
     found |= is_below(likeness, labeler.outlier_likeness)
-    if evidence.texts is not None and labeler.name_weight and name_weights(evidence).mean() > 0.5:
-        is_unnamed = is_below((points @ evidence.texts.T).max(axis=1), labeler.outlier_likeness)
+    if evidence.texts is not None and name_weights(evidence).mean() > 0.5:
+        is_unnamed = is_below(
+            text_likeness(features, evidence.texts).max(axis=1), labeler.outlier_likeness
+        )
         found |= is_unnamed & is_below(likeness, labeler.unnamed_likeness)
     found[evidence.shot_rows] = False
     return found

@@ -1,5 +1,6 @@
 """New classes that were a part of an old one, so that the parent is sure of the wrong answer."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -63,7 +64,9 @@ def with_splits(pseudo: PseudoLabels, evidence: Evidence) -> PseudoLabels:
         if len(moved := rows[inside]):
             labels[moved], is_tentative = new, False
             confidence[moved] = np.maximum(confidence[moved], np.median(confidence))
-    return PseudoLabels(labels, confidence, is_tentative, pseudo.shift)
+    return dataclasses.replace(
+        pseudo, labels=labels, confidence=confidence, is_tentative=is_tentative
+    )
 
 
 def _cluster(features: np.ndarray, is_own: np.ndarray, is_shot: np.ndarray) -> np.ndarray | None:

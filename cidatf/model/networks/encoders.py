@@ -10,7 +10,7 @@ from cidatf.features.forward import apply
 from cidatf.model.networks.layers import batch_norm, dense, glorot
 from cidatf.recipes import ADOPTION, BACKBONE_RATE, SMALL_BACKBONE_RATE
 
-_TRUNK = "trunk"
+_TRUNK, ADAPTER = "trunk", "adapter"
 # Around a user's own classifier, which is their backbone. The second is trained on pixels.
 ADOPTED, ADOPTED_SMALL = ADOPTED_ENCODERS = "adopted", "adopted_small"
 
@@ -162,7 +162,7 @@ ENCODERS: dict[str, Callable[[keras.KerasTensor, np.random.Generator], keras.Ker
     "lenet5": _lenet5,
     "lenet5_projection": functools.partial(_lenet5, projection=256),
     "cida_digits": _cida_digits,
-    "adapter": _adapter,
+    ADAPTER: _adapter,
     "projection": _projection,
     "centred": _centred,
     "cida_photos": _cida_photos,

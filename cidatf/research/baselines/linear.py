@@ -15,7 +15,7 @@ from cidatf.model.model import Model
 from cidatf.model.networks.heads import Level
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
-from cidatf.recipes import NAMES, RIDGE_PENALTY, MixtureLabeler, Recipe
+from cidatf.recipes import LINEAR_SHARPNESS, NAMES, RIDGE_PENALTY, Recipe
 
 # A (width, classes) kernel and a bias, for centred features of length one.
 Layer = tuple[np.ndarray, np.ndarray]
@@ -40,7 +40,8 @@ def _ridge(parent: Model, target: Target, points: np.ndarray) -> Layer:
 def _names(parent: Model, target: Target, points: np.ndarray) -> Layer:
     """The class whose name is likest, with no use of any other image."""
     assert target.texts is not None
-    return target.texts.T * NAMES.scale / MixtureLabeler.sharpness, np.zeros(len(target.texts))
+    kernel = np.pad(target.texts.T, [(0, points.shape[1] - target.texts.shape[1]), (0, 0)])
+    return kernel * NAMES.scale / LINEAR_SHARPNESS, np.zeros(len(target.texts))
 
 
 FITS = {"nearest_mean": _nearest_mean, "ridge": _ridge, "names": _names}
@@ -63,8 +64,8 @@ def upgrade(
         {
             "centre.kernel": np.eye(len(middle)),
             "centre.bias": -middle,
-            "level0_out.kernel": MixtureLabeler.sharpness * np.pad(kernel, [(0, 0), (0, 1)]),
-            "level0_out.bias": MixtureLabeler.sharpness * np.append(bias, -1),
+            "level0_out.kernel": LINEAR_SHARPNESS * np.pad(kernel, [(0, 0), (0, 1)]),
+            "level0_out.bias": LINEAR_SHARPNESS * np.append(bias, -1),
         }
     )
     labels = classifier.labels(target.images)
