@@ -151,6 +151,9 @@ class MixtureLabeler:
     Attributes:
         sharpness: Turns cosines into logits.
         past_worth, cluster_worth: How many shots a class's past weighs, and its pseudo-labels.
+        half_cluster: So many pseudo-labels of a class have half of that worth.
+        self_doubt: The power of the trust in clusters that they get. Self-training repeats its
+            own errors, so it needs far clearer clusters than neighbours do.
         shrinkage: Of the covariance within classes towards a sphere, in shots a class.
         parent_weight, neighbour_weight: In logits, for a usual margin and for all neighbours.
         new_class_level: A new class's place between the parent's mean logit and its usual best.
@@ -167,6 +170,8 @@ class MixtureLabeler:
     sharpness: float = 15
     past_worth: float = 3
     cluster_worth: float = 6
+    half_cluster: float = 50
+    self_doubt: float = 6
     shrinkage: float = 0.04
     parent_weight: float = 5
     neighbour_weight: float = 9
@@ -285,7 +290,7 @@ STA_EXTREMES = 16
 STA_UNKNOWN_FROM = 1500 / 1900
 # The head is sure of nearly every source image, so UAN softens their entropies.
 UAN_SOURCE_TEMPERATURE = 10
-RIDGE_PENALTY, LINEAR_SHARPNESS = 0.3, 10
+RIDGE_PENALTIES, LINEAR_SHARPNESS = (0.03, 0.1, 0.3, 1.0), 10
 SHOT_MOST_IMAGES = 10_000
 GRCL_TEMPERATURE, GRCL_NEGATIVES, GRCL_BANK_A_PART, GRCL_KEY_WIDTH = 0.07, 512, 5000, 128
 MMD_BANDWIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -525,6 +530,21 @@ class LocalContrast:
     most_clipped: float = 1 / 3
     fewest_images: int = 60
     most_images: int = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Restyling:
+    """How a network from scratch meets other contrast or noise.
+
+    Attributes:
+        grain: The deviation, in pixels, of the blur that parts an image's content from its grain.
+        images: How many give the BatchNorm statistics.
+        clear_gain: In accuracy on restyled images, which other statistics must bring.
+    """
+
+    grain: float = 1
+    images: int = 500
+    clear_gain: float = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -872,6 +892,7 @@ ADOPTION = Adoption()
 SPLITS = Splitting()
 AUGMENTATION = AugmentationLimits()
 CONTRAST = LocalContrast()
+RESTYLING = Restyling()
 DEPTHS = Depths()
 LEAST_SQUARES = LeastSquares()
 REPLAY = ReplayShape()

@@ -307,7 +307,6 @@ class CidaConfig(RunConfig):
             self.model is None or self.upgrades,
             "--model needs --target, --shots, --descriptions or --reject",
         )
-        require(self.method != "ridge" or self.shots is not None, "--method=ridge needs --shots")
         require(self.junk is None or self.target is not None, "--junk needs a --target")
         require(self.reject is None or self.recipe == "tuned", "--reject is for --recipe=tuned")
         require(bool(self.num_shots or self.drawn_classes), "--num_shots must be at least 1, got 0")

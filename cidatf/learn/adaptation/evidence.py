@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from cidatf.data.augmentation import Augmentation
+from cidatf.data.domain import Labeled
 from cidatf.learn.adaptation.embedding import contrastive_embedding
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.labeling.evidence import Evidence
@@ -41,12 +42,17 @@ def familiar_to(model: Model, target: Target) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Observer:
-    """A classifier that faces a domain, with its past and that domain's augmentation."""
+    """A classifier that faces a domain, with its past and that domain's augmentation.
+
+    Attributes:
+        restyled: Replayed images in the domain's style, if that is far from the earlier ones'.
+    """
 
     classifier: Classifier
     past: Model
     augmentation: Augmentation
     session: Session
+    restyled: Labeled | None = None
 
     def evidence(
         self,
@@ -101,7 +107,9 @@ class Observer:
             return None
         rng = self.session.rng("guesser")
         network = self.classifier.extended(target.new_classes, 0, rng)
-        images, labels = self.past.memory.replay.sample(labeler.replayed_images, rng)
+        # If only the shots had the domain's style, all its images would pass for new classes.
+        replay = self.past.memory.replay
+        images, labels = self.restyled or replay.sample(labeler.replayed_images, rng)
         labeled = (
             np.concatenate([images, target.images[target.shot_rows]]),
             np.concatenate([labels, target.shot_labels]),

@@ -9,6 +9,7 @@ from cidatf.data.augmentation import Augmentation
 from cidatf.errors import some
 from cidatf.learn.adaptation.evidence import familiar_to
 from cidatf.learn.adaptation.inversion import face_domain
+from cidatf.learn.adaptation.restyling import facing_style
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.cida.upgrade import Upgrade, Upgraded
 from cidatf.learn.labeling.evidence import ABSTAINS, PseudoLabels, label_weights
@@ -151,6 +152,7 @@ def upgrade(
     labeler = recipe.labeler
     assert not isinstance(labeler, NearestGuideLabeler)
     observer = face_domain("learn inversion", parent.classifier, parent, target.images, session)
+    observer = facing_style(observer, target.images)
 
     def train(name: str, pseudo: PseudoLabels, share: float) -> np.ndarray:
         rows = np.union1d(pseudo.most_confident(share), target.shot_rows)

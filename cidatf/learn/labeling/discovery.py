@@ -9,6 +9,7 @@ from sklearn.metrics import pairwise_distances, silhouette_score
 from cidatf.learn.labeling.evidence import Evidence
 from cidatf.learn.labeling.graph import embed, unit
 from cidatf.learn.labeling.overlay import Overlay
+from cidatf.learn.labeling.trust import Trust
 from cidatf.recipes import DISCOVERY, Labeler, MixtureLabeler
 
 
@@ -50,7 +51,7 @@ def find_groups(labeler: Labeler, evidence: Evidence, wanted: int | None) -> lis
 def _survey(labeler: Labeler, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """Unit vectors in which classes cluster, and (N, known) support for each known class."""
     if isinstance(labeler, MixtureLabeler):
-        space = Overlay.of(labeler, evidence)
+        space = Overlay.of(labeler, evidence, Trust.of(labeler, evidence))
         points, graph, support = (
             embed(space.points),
             space.graph,

@@ -7,15 +7,15 @@ The labeller finds memberships q_i, and a direction m_c for each class, that max
     + sharpness * past_worth * (sum over c of r_c * a_c . m_c)            the earlier means a_c
     + rho * (sum over unlabeled i of
           sharpness * (sum over c of q_ic * z_i . m_c) + entropy(q_i)     the clusters
-        + parent_weight * q_i . (r * the parent's logits)                 the parent
+        + parent_weight * u * q_i . (r * the parent's logits)             the parent
         + q_i . (n * log p(class | its name))                             the names
         + neighbour_weight * t * q_i . (mean q of its neighbours) / 2     the neighbours
         - b / (1 - b) * KL(mean q of the domain, even shares))            the class shares
 
 The weights r, n, t, b and rho are estimated (`trust`, `names`). Where classes are not clusters,
 t and rho vanish: what is left is a linear discriminant of the earlier classes and the shots, on
-standardised features. With many shots it becomes that of the labels alone. The two steps of
-expectation maximisation are `_memberships` and the sum of a class's points.
+standardised features. u and b fade as known classes get shots, so with many it becomes that of the
+labels alone. `_memberships` alternates between the q_i and the m_c.
 """
 
 import dataclasses
@@ -25,10 +25,10 @@ from scipy.special import log_softmax, softmax
 
 from cidatf.learn.labeling.evidence import Evidence, PseudoLabels
 from cidatf.learn.labeling.graph import rebalanced, unit
-from cidatf.learn.labeling.names import name_logits, name_weights
+from cidatf.learn.labeling.names import name_logits
 from cidatf.learn.labeling.outliers import outliers
 from cidatf.learn.labeling.overlay import Overlay
-from cidatf.learn.labeling.trust import answered_shares, constancy, separability
+from cidatf.learn.labeling.trust import Trust, constancy
 from cidatf.recipes import NAMES, MixtureLabeler
 
 
@@ -36,42 +36,37 @@ def mixture_labels(labeler: MixtureLabeler, evidence: Evidence) -> PseudoLabels:
     evidence = evidence if labeler.reads_names else dataclasses.replace(evidence, texts=None)
     rows = np.flatnonzero(~outliers(labeler, evidence))
     scores = np.zeros((len(evidence.features), evidence.num_classes), np.float32)
-    shift = None
+    shift, trust = None, Trust.of(labeler, evidence.take(rows) if len(rows) else evidence)
     if len(rows) > 1:
         inliers = evidence.take(rows)
-        space = Overlay.of(labeler, inliers)
-        scores[rows], shift = _memberships(labeler, inliers, space), space.shift
+        space = Overlay.of(labeler, inliers, trust)
+        scores[rows], shift = _memberships(labeler, inliers, space, trust), space.shift
     elif evidence.probabilities is not None:
         scores[rows, : evidence.probabilities.shape[1]] = evidence.probabilities[rows]
     scores[evidence.shot_rows] = evidence.given
     return dataclasses.replace(
         PseudoLabels.of_scores(scores),
         shift=shift,
-        trust=max(_clustered(evidence), 1 / labeler.pseudo_worth),
+        trust=max(trust.clusters, 1 / labeler.pseudo_worth),
     )
 
 
-def _clustered(evidence: Evidence) -> float:
-    """Classes are clusters if they were in earlier domains, or if good names tell them apart."""
-    by_names = 0.0 if evidence.texts is None else float(name_weights(evidence).mean()) ** 4
-    return 1 - (1 - separability(evidence)) * (1 - by_names)
-
-
-def _memberships(labeler: MixtureLabeler, evidence: Evidence, space: Overlay) -> np.ndarray:
+def _memberships(
+    labeler: MixtureLabeler, evidence: Evidence, space: Overlay, trust: Trust
+) -> np.ndarray:
     """(N, classes) the q that maximises the objective."""
     points, shots, known = space.points, evidence.shot_rows, len(space.anchors)
     prior = np.zeros((len(points), evidence.num_classes), np.float32)
-    clustered, near = _clustered(evidence), answered_shares(labeler, evidence)[1]
     if evidence.texts is not None:
         named = log_softmax(name_logits(evidence.features, evidence.texts), axis=1)
-        prior += name_weights(evidence) * np.maximum(named, NAMES.least_log_probability)
-    trust = clustered * evidence.density(labeler.dense_a_class)
-    # Self-training repeats its own errors, so it needs far clearer clusters than neighbours do.
-    rho = labeler.cluster_worth * trust**6 / (len(points) / evidence.num_classes + 50)
+        prior += trust.names * np.maximum(named, NAMES.least_log_probability)
+    dense = trust.clusters * evidence.density(labeler.dense_a_class)
+    rho = labeler.cluster_worth * dense**labeler.self_doubt
+    rho /= len(points) / evidence.num_classes + labeler.half_cluster
     unlabeled = 1 / (1 + evidence.given[:, :known].sum() / known / labeler.past_worth)
-    evenness = labeler.balancing * unlabeled * (1 - near) * (1 - clustered)
+    evenness = labeler.balancing * unlabeled * (1 - trust.near) * (1 - trust.clusters)
     unchanged = constancy(labeler, evidence, points, space.anchors)
-    say = _parents_say(labeler, evidence, space.shares, unchanged, near)
+    say = _parents_say(labeler, evidence, space.shares, unchanged, trust.near)
     prior[:, :known] += labeler.parent_weight * unlabeled * say
     taught = evidence.given.T @ points[shots]
     taught[:known] += labeler.past_worth * unchanged[:, None] * space.anchors
@@ -80,7 +75,7 @@ def _memberships(labeler: MixtureLabeler, evidence: Evidence, space: Overlay) ->
     for _ in range(labeler.rounds):
         guessed = np.delete(scores, shots, axis=0).T @ np.delete(points, shots, axis=0)
         logits = labeler.sharpness * points @ unit(taught + rho * guessed).T + prior
-        logits += labeler.neighbour_weight * trust * space.graph.smooth(scores, 1)
+        logits += labeler.neighbour_weight * dense * space.graph.smooth(scores, 1)
         scores = rebalanced(softmax(logits, axis=1) + 1e-12, evenness)
         scores[shots] = evidence.given
     return scores

@@ -8,8 +8,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from cidatf.learn.labeling.evidence import Evidence
 from cidatf.learn.labeling.graph import Graph, neighbour_count, unit
-from cidatf.learn.labeling.names import name_logits, name_weights
-from cidatf.learn.labeling.trust import answered_shares, separability
+from cidatf.learn.labeling.names import name_logits
+from cidatf.learn.labeling.trust import Trust
 from cidatf.recipes import DEPTHS, MixtureLabeler
 
 # These bound the time. More of either changes no result.
@@ -34,14 +34,14 @@ class Overlay:
     graph: Graph
 
     @classmethod
-    def of(cls, labeler: MixtureLabeler, evidence: Evidence) -> "Overlay":
+    def of(cls, labeler: MixtureLabeler, evidence: Evidence, trust: Trust) -> "Overlay":
         assert evidence.class_means is not None and evidence.class_axes is not None
         features, means = evidence.features.astype(np.float32), evidence.class_means
         middle, anchors = features.mean(axis=0), means - means.mean(axis=0)
         shares = np.full(len(means), 1 / len(means), np.float32)
         if labeler.finds_absent:
-            shares = _shares(labeler, evidence)
-        points = _rescaled(features - middle, anchors, evidence)
+            shares = _shares(evidence, trust)
+        points = _rescaled(features - middle, anchors, evidence.class_axes, 1 - trust.apart)
         axes = _main_axes(points, anchors, evidence.class_axes)
         points = points @ axes
         whitening = np.eye(axes.shape[1], dtype=np.float32)
@@ -54,29 +54,28 @@ class Overlay:
         return cls(shares, middle - shares @ means, unit(points), anchors, graph)
 
 
-def _shares(labeler: MixtureLabeler, evidence: Evidence) -> np.ndarray:
+def _shares(evidence: Evidence, trust: Trust) -> np.ndarray:
     """Even ones, unless the parent's answers or the names can be trusted."""
-    answered, belief = answered_shares(labeler, evidence)
-    known = len(answered)
-    shares = 1 / known + belief * (answered - 1 / known)
+    known = len(trust.answered)
+    shares = 1 / known + trust.near * (trust.answered - 1 / known)
     if evidence.texts is not None:
         named = softmax(name_logits(evidence.features, evidence.texts[:known], centring=0), axis=1)
-        shares += name_weights(evidence)[:known].mean() * (named.mean(axis=0) - shares)
+        shares += trust.names[:known].mean() * (named.mean(axis=0) - shares)
     return shares.astype(np.float32)
 
 
-def _rescaled(centred: np.ndarray, anchors: np.ndarray, evidence: Evidence) -> np.ndarray:
+def _rescaled(
+    centred: np.ndarray, anchors: np.ndarray, axes: np.ndarray, strength: float
+) -> np.ndarray:
     """Gives each feature the share of the variance that it had in earlier domains.
 
     Where classes are far apart, a variance tells which are present, and is left alone.
     """
-    axes = evidence.class_axes
-    assert axes is not None
     earlier = anchors.var(axis=0) + np.square(axes).sum(axis=1).mean(axis=0)
     then, now = (v / (v.mean() + 1e-12) + DEPTHS.variance_floor for v in (earlier, centred.var(0)))
     # A few images, or a few stored axes, tell little of a variance.
     count = min(len(centred), int(axes.any(axis=2).sum()))
-    strength = count / (count + axes.shape[1]) * (1 - separability(evidence) ** 4)
+    strength *= count / (count + axes.shape[1])
     return centred * (then / now) ** (strength / 2)
 
 

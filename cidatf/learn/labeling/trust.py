@@ -1,13 +1,44 @@
 """How far to trust each of the labeller's terms, from 0 to 1, by the source and the labels."""
 
+import dataclasses
+
 import numpy as np
 
 from cidatf.learn.labeling.evidence import Evidence
 from cidatf.learn.labeling.graph import unit
+from cidatf.learn.labeling.names import name_weights
 from cidatf.learn.labeling.shift import unexplained
 from cidatf.recipes import MixtureLabeler
 
 _DRAWS = 2000
+# Turns a ratio or an accuracy into a trust that is near 0 or 1, unless the case is a close one.
+_STEEPNESS = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Trust:
+    """What is estimated before any image is labelled.
+
+    Attributes:
+        names: (classes,) in each class's name.
+        apart: That earlier classes lay far apart.
+        clusters: That classes are clusters: they were in earlier domains, or good names part them.
+        answered: (known classes,) their shares among the parent's answers.
+        near: That the domain is so near an earlier one that those shares are its own.
+    """
+
+    names: np.ndarray
+    apart: float
+    clusters: float
+    answered: np.ndarray
+    near: float
+
+    @classmethod
+    def of(cls, labeler: MixtureLabeler, evidence: Evidence) -> "Trust":
+        names = np.zeros(evidence.num_classes) if evidence.texts is None else name_weights(evidence)
+        separable = separability(evidence)
+        clusters = 1 - (1 - separable) * (1 - float(names.mean()) ** _STEEPNESS)
+        return cls(names, separable**_STEEPNESS, clusters, *answered_shares(labeler, evidence))
 
 
 def separability(evidence: Evidence) -> float:
@@ -38,7 +69,7 @@ def answered_shares(labeler: MixtureLabeler, evidence: Evidence) -> tuple[np.nda
     move = (shares - 1 / len(means)) @ means
     shift = unexplained(evidence.features.mean(axis=0, dtype=np.float32), means)
     ratio = np.linalg.norm(shift) / (labeler.half_shift * np.linalg.norm(move) + 1e-9)
-    return shares, float(1 / (1 + ratio**4))
+    return shares, float(1 / (1 + ratio**_STEEPNESS))
 
 
 def constancy(

@@ -41,7 +41,7 @@ def solve(classifier: Classifier, parts: list[Weighted], parent: Classifier | No
     scores = features @ kernel + ridge.intercept_
     own = np.average(scores[np.arange(len(labels)), labels], weights=weights)
     scale = _usual_lead(count) / max(own - (1 - own) / (count - 1), LEAST_SQUARES.least_lead)
-    _assign(classifier, features, scale * kernel, scale * ridge.intercept_)
+    assign_linear(classifier, features, scale * kernel, scale * ridge.intercept_)
 
 
 def _usual_lead(outputs: int) -> float:
@@ -59,7 +59,7 @@ def _slopes(classifier: Classifier) -> np.ndarray:
     return weights["features.kernel"] * gains @ (logits[1:] - logits[0])
 
 
-def _assign(
+def assign_linear(
     classifier: Classifier, features: np.ndarray, kernel: np.ndarray, bias: np.ndarray
 ) -> None:
     """Factors a map to logits into the adapter and the head. Spare outputs of the adapter stay."""

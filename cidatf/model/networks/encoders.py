@@ -145,7 +145,7 @@ def _projection(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTe
 
 
 def _centred(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
-    """For the linear baselines, which set its weights."""
+    """Of the linear baselines in model folders of formats 1 and 2."""
     return keras.layers.UnitNormalization()(dense(x.shape[1], "centre", rng)(x))
 
 
