@@ -94,7 +94,7 @@ def _students(records: harness.Records, seed: int, folder: Path) -> Scores:
             domain.take, np.split(rng.permutation(len(domain)), [len(domain) * 7 // 10])
         )
         options: dict[str, Any] = {"seed": seed, "overwrite": True, **records.options}
-        options["backbone"] = "small" if name == "digits" else "dinov2"
+        options["backbone"] = "small" if name == "digits" else "auto"
         images, names, truth = (
             [*pool.images],
             pool.class_names(),

@@ -14,7 +14,7 @@ import numpy as np
 
 import cidatf
 from benchmarks import harness
-from benchmarks.natural_runs import DATA_SETS, FROM_SCRATCH, first_part
+from benchmarks.natural_runs import DATA_SETS, first_part
 from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
 from cidatf.data.readers import read
@@ -62,9 +62,8 @@ def _measure(
     first, fresh = home.take(is_first), home.take(~is_first)
     names = rng.permutation(first.class_names()).tolist()
     first = first.only(names[: round(_KNOWN_SHARE * len(names))])
-    backbone = "small" if data_set in FROM_SCRATCH else "dinov2"
     source = list(first.images), first.labels
-    run = cidatf.train(source, folder, backbone=backbone, seed=seed, **records.options)
+    run = cidatf.train(source, folder, seed=seed, **records.options)
     model = ModelFolder(run).model()
     prepare = Preparer(model.space, ReadingConfig(quiet=True))
     known = list(model.class_names)
@@ -81,7 +80,7 @@ def _measure(
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, DATA_SETS, range(404, 407))
+    options = harness.arguments(__doc__, DATA_SETS, range(504, 507))
     start_tensorflow()
     records, found = harness.Records(options, "drift"), {}
     for name in options.tasks:

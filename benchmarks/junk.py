@@ -4,7 +4,6 @@ python -m benchmarks.junk --data_dir=data
 """
 
 import functools
-import itertools
 from pathlib import Path
 
 import numpy as np
@@ -23,18 +22,14 @@ _JUNK = {
 _EXAMPLES = 5
 
 
-def _scores(
-    records: harness.Records, task: RealTask, backbone: str, seed: int, folder: Path
-) -> list[float]:
+def _scores(records: harness.Records, task: RealTask, seed: int, folder: Path) -> list[float]:
     size = len(read("images", task.target, labeled=False, data_dir=records.data_dir))
     others = _JUNK[task.name]
     junk = {"junk": f"{others}@part=0:80@sample={size // 9}"}
     rejects = {"reject": f"{others}@part=80:100@sample={_EXAMPLES}"}
     data = {"target": task.target, "new_classes": task.new_classes}
     clean, *mixed = (
-        records.upgrade(
-            task.source_model(records, backbone), folder / str(n), seed, **data, **more
-        ).metrics
+        records.upgrade(task.source_model(records), folder / str(n), seed, **data, **more).metrics
         for n, more in enumerate([{}, junk, junk | rejects])
     )
     recalls, scores = clean["test"]["after"]["by_class"], []
@@ -45,19 +40,17 @@ def _scores(
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, _JUNK, range(301, 306))
+    options = harness.arguments(__doc__, _JUNK, range(501, 504))
     records = harness.Records(options, "junk")
     titles = "largest loss of recall", "junk flagged"
-    harness.print_header(
-        "backbone", "task", "junk", *titles, *(f"{title}, with --reject" for title in titles)
-    )
-    for backbone, name in itertools.product(("siglip", "dinov2"), options.tasks):
-        work = functools.partial(_scores, records, TASKS[name], backbone)
+    harness.print_header("task", "junk", *titles, *(f"{title}, with --reject" for title in titles))
+    for name in options.tasks:
+        work = functools.partial(_scores, records, TASKS[name])
         runs = [
-            records.measured(f"{backbone}_{name}_{seed}", functools.partial(work, seed))
+            records.measured(f"{name}_{seed}", functools.partial(work, seed))
             for seed in options.seeds
         ]
-        harness.print_row(backbone, name, _JUNK[name], *map(harness.spread, np.transpose(runs)))
+        harness.print_row(name, _JUNK[name], *map(harness.spread, np.transpose(runs)))
 
 
 if __name__ == "__main__":

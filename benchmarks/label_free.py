@@ -88,7 +88,7 @@ def _unknown(office: Office, options: argparse.Namespace) -> None:
 
 def main() -> None:
     tables = {"discovery": _discovery, "unknown": _unknown}
-    options = harness.arguments(__doc__, tables, [301, 302, 303])
+    options = harness.arguments(__doc__, tables, [501, 502, 503])
     start_tensorflow()
     for name in options.tasks:
         tables[name](Office(options), options)

@@ -42,12 +42,12 @@ def _score(records: harness.Records, task: RealTask, row: str, seed: int, folder
         data["descriptions"] = dict(zip(names, texts[row], strict=True))
     else:
         data["without"] = "names"
-    run = records.upgrade(task.source_model(records, "siglip"), folder, seed, **data)
+    run = records.upgrade(task.source_model(records), folder, seed, **data)
     return run.metrics["test"]["after"]["all_class_mean"]
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, _TASKS, range(311, 316))
+    options = harness.arguments(__doc__, _TASKS, range(511, 514))
     records = harness.Records(options, "names")
     harness.print_header("", *options.tasks, "mean")
     for row in _ROWS:

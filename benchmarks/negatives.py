@@ -25,9 +25,9 @@ from cidatf.runtime import start_tensorflow
 _SIGNS = "danger,limit100,limit120,limit30,limit50,limit80,priority_road,yield"
 # The source, its known classes, the network, and the images that are scored.
 _TASKS = {
-    "Office": ("office31/amazon", SHARED, "dinov2", "office31/webcam"),
-    "PACS": ("pacs/photo", "dog,elephant,guitar,house", "dinov2", "pacs/art_painting"),
-    "waste": ("waste/trashnet", "glass,metal,paper,plastic", "dinov2", "waste/web"),
+    "Office": ("office31/amazon", SHARED, "siglip", "office31/webcam"),
+    "PACS": ("pacs/photo", "dog,elephant,guitar,house", "siglip", "pacs/art_painting"),
+    "waste": ("waste/trashnet", "glass,metal,paper,plastic", "siglip", "waste/web"),
     "digits": ("mnist.npz@train[:6000]", "0,1,2,3,4", "small", "mnist.npz@test[:2000]"),
     "signs": ("signs/light1_bright", _SIGNS, "small", "signs/light2_medium"),
 }

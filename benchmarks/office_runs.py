@@ -12,7 +12,7 @@ from cidatf.data.domain import Domain
 CONFIGS = Path(__file__).resolve().parent.parent / "configs"
 DOMAINS = ("amazon", "dslr", "webcam")
 TASKS = list(itertools.permutations(DOMAINS, 2))
-SOURCE_SEED = 200
+SOURCE_SEED = 500
 
 
 def classes_in(config: str, flag: str) -> list[str]:
@@ -29,8 +29,6 @@ def task_name(source: str, target: str) -> str:
 
 
 class Office(Records):
-    """Runs with DINOv2."""
-
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__(options, "office")
 
@@ -38,7 +36,7 @@ class Office(Records):
         """Trained once, and upgraded by all draws."""
         folder = self.folder / domain
         if not (folder / "metrics.json").is_file():
-            settings: dict[str, Any] = {"shared_classes": SHARED, "backbone": "dinov2"}
+            settings: dict[str, Any] = {"shared_classes": SHARED}
             cidatf.train(f"office31/{domain}", folder, seed=SOURCE_SEED, **settings, **self.options)
         return folder
 

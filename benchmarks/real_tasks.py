@@ -13,7 +13,7 @@ from apps.common import parse
 from benchmarks.harness import Records
 
 _FLAGFILES = Path(__file__).resolve().parent.parent / "configs/benchmarks"
-_SOURCE_SEED = 300
+_SOURCE_SEED = 500
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +24,7 @@ class RealTask:
     shared_classes: list[str]
     new_classes: list[str]
 
-    def source_model(self, records: Records, backbone: str = "dinov2") -> Path:
+    def source_model(self, records: Records, backbone: str = "auto") -> Path:
         """Trained once, and upgraded by all draws."""
         folder = records.folder.with_name("sources") / backbone / self.name
         folder.parent.mkdir(parents=True, exist_ok=True)

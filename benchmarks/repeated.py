@@ -32,7 +32,7 @@ def _scores(records: harness.Records, task: RealTask, seed: int, folder: Path) -
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, ["cartoon", "waste 2"], range(301, 304))
+    options = harness.arguments(__doc__, ["cartoon", "waste 2"], range(501, 504))
     records = harness.Records(options, "repeated")
     harness.print_header("task", "after 1", f"after {_UPGRADES}", "size, %")
     for name in options.tasks:

@@ -26,7 +26,7 @@ _ROUNDS, _A_CLASS, _AUDITS, _AUDITED = 3, 5, 100, 60
 # Of two models, in accuracy: about five points.
 _APART = (0.035, 0.065)
 _ONE_SHOT = "no review"
-_ALL = TASKS | SMALL_TASKS
+_ALL = {n: task for n, task in TASKS.items() if not n.startswith(("solar", "steel"))} | SMALL_TASKS
 
 
 def _as_files(records: harness.Records, task: RealTask) -> Domain:
@@ -41,16 +41,14 @@ def _as_files(records: harness.Records, task: RealTask) -> Domain:
     )
 
 
-def _rounds(
-    records: harness.Records, task: RealTask, backbone: str, seed: int, folder: Path
-) -> dict[str, Any]:
+def _rounds(records: harness.Records, task: RealTask, seed: int, folder: Path) -> dict[str, Any]:
     """For each model: its accuracy and answers on a held-out 30%, and its answers on all images."""
     domain, rng = _as_files(records, task), np.random.default_rng(seed)
     truth = dict(zip(domain.ids.tolist(), domain.required_labels(), strict=True))
     paths = rng.permutation(list(truth))
     is_pool = first_part(paths, task.name, 0.7)
     pool, held_out = paths[is_pool], paths[~is_pool]
-    source = task.source_model(records, backbone if task.name in TASKS else "small")
+    source = task.source_model(records, "auto" if task.name in TASKS else "small")
     budget, results = _A_CLASS * len(domain.class_names()), {}
 
     def labeled(paths: list[str]) -> tuple[list[str], list[str]]:
@@ -115,13 +113,13 @@ def _audits(runs: list[dict[str, Any]]) -> None:
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, _ALL, range(401, 404))
+    options = harness.arguments(__doc__, _ALL, range(501, 504))
     start_tensorflow()
     from cidatf.checks.scores import calibration_error
 
     records, runs = harness.Records(options, "review"), {}
     for name, seed in itertools.product(options.tasks, options.seeds):
-        work = functools.partial(_rounds, records, _ALL[name], "dinov2", seed)
+        work = functools.partial(_rounds, records, _ALL[name], seed)
         runs[name, seed] = records.measured(f"{name}_{seed}", work)
 
     def accuracies(name: str, model: str) -> list[float]:

@@ -182,7 +182,7 @@ class MixtureLabeler:
     rounds: int = 20
     balancing: float = 1
     confident_share: float = 0.9
-    pseudo_worth: float = 8
+    pseudo_worth: float = 16
     outlier_likeness: float = 0.5
     unnamed_likeness: float = 0.85
     finds_absent: bool = True
@@ -583,7 +583,7 @@ class LeastSquares:
     """
 
     penalty: float = 0.2
-    past_worth: float = 8
+    past_worth: float = 6
     moved_worth: float = 3
     kept: float = 0.7
     least_lead: float = 0.1
@@ -738,14 +738,12 @@ class Calibration:
     """How a model's confidence is set.
 
     Attributes:
-        errors_a_dissent: Its error rate, as a multiple of how often neighbours get another class:
-            from scratch, where more neighbours rightly differ, and on a backbone.
-        prior_worth: How much dissent the labels need, to have half the say on that multiple.
+        prior_worth: Its error rate is a multiple of how often neighbours get another class. The
+            labels need so much dissent, to have half the say on that multiple.
         errors_a_miss: The model errs less than the pseudo-labeller does while shots are hidden.
         fewest_witnesses, most_dissent: The neighbours that it takes to dispute a label.
     """
 
-    errors_a_dissent: tuple[float, float] = (1, 1.5)
     prior_worth: float = 2
     errors_a_miss: float = 0.8
     temperatures: tuple[float, float] = (0.1, 20)

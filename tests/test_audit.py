@@ -94,9 +94,9 @@ def test_labels_that_were_often_missed_raise_the_estimated_error():
     near = (np.arange(200)[:, None] + [1, *range(2, 20, 2)]) % 200
     seen = Neighbourhoods(np.eye(2)[labels], labels, near, np.eye(2)[labels])
     all_right, half_wrong = (
-        seen.error((rows, truth, labels[rows]), True) for truth in (labels[rows], 0 * rows)
+        seen.error((rows, truth, labels[rows])) for truth in (labels[rows], 0 * rows)
     )
-    assert all_right < seen.error(None, True) < half_wrong
+    assert all_right < seen.error(None) < half_wrong
 
 
 def test_mirrored_features_give_the_probabilities_of_the_whole_network(base):

@@ -50,20 +50,21 @@ class Neighbourhoods:
         return softmax(classifier.logits_of_trunk(mirrored), axis=1)
 
     def error(
-        self, left_out: tuple[np.ndarray, np.ndarray, np.ndarray] | None, pretrained: bool
+        self, left_out: tuple[np.ndarray, np.ndarray, np.ndarray] | None, doubt: float = 0
     ) -> float:
         """The model's likely error rate, which grows with its neighbours' dissent.
 
         By how much is learnt from `left_out`: the rows of shots, their labels, and the classes
         that they got while those were hidden. So it holds even if the hardest were labeled.
+        Neighbours may share their errors, so the labeller's `doubt` stands until shots refute it.
         """
-        factor, worth = CALIBRATION.errors_a_dissent[pretrained], CALIBRATION.prior_worth
+        factor, worth = 1.0, CALIBRATION.prior_worth
         if left_out:
             rows, labels, given = left_out
-            expected = self.dissent(rows, given).sum()
             errors = CALIBRATION.errors_a_miss * np.sum(labels != given)
-            factor = (factor * worth + errors) / (worth + expected)
-        return factor * float(self.dissent(slice(None), self.labels).mean())
+            factor = (worth + errors) / (worth + self.dissent(rows, given).sum())
+            doubt = min(doubt, (worth * doubt + errors) / (worth + len(rows)))
+        return max(factor * float(self.dissent(slice(None), self.labels).mean()), doubt)
 
     def disputed(self, shots: Labeled, parents: np.ndarray) -> np.ndarray:
         """Which (rows, labels) the parent's class and nearly all neighbours speak against."""

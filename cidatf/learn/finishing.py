@@ -23,6 +23,7 @@ def finished(
     session: Session,
     left_out: tuple[np.ndarray, np.ndarray] | None = None,
     purpose: str = "finishing",
+    doubt: float = 0,
 ) -> tuple[Model, list[dict[str, str]]]:
     """Returns the model, and the shots whose labels it disputes."""
     model, rng = model.succeeding(parent), session.rng(purpose)
@@ -39,7 +40,7 @@ def finished(
         if left_out:
             picks, given = left_out
             hidden = target.shot_rows[picks], target.shot_labels[picks], given
-        error = seen.error(hidden, model.space.pretrained)
+        error = seen.error(hidden, doubt)
         model = calibrated(model, seen.as_if_unseen(model.classifier), error)
         model = profiled(model, np.delete(target.images, target.imagined_rows, axis=0), rng)
     return model, disputed_labels(seen, parent, target, shots) if shots else []

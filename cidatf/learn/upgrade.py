@@ -44,7 +44,9 @@ def upgrade(
     target = data.target(parent)
     session.monitor.say(_describe(target))
     result = method(parent, target, data.recipe, session)
-    model, disputed = finished(result.model, parent, target, data.shots, session, result.left_out)
+    model, disputed = finished(
+        result.model, parent, target, data.shots, session, result.left_out, doubt=result.doubt
+    )
     if result.told is not None:
         model = model.with_marks(short_marks(result.told))
     findings = Findings(result, disputed, _left_out(result, target, data))

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from cidatf.data.augmentation import Augmentation
 from cidatf.errors import some
-from cidatf.learn.adaptation.evidence import familiar_to
+from cidatf.learn.adaptation.evidence import Observer, familiar_to
 from cidatf.learn.adaptation.inversion import face_domain
 from cidatf.learn.adaptation.restyling import facing_style
 from cidatf.learn.adaptation.target import Target
@@ -22,6 +22,7 @@ from cidatf.learn.training.round_robin import Batch, Losses, Update
 from cidatf.learn.training.stages import Session, Stage
 from cidatf.model.model import Model
 from cidatf.recipes import (
+    CALIBRATION,
     FEW_PSEUDO_LABELS,
     LEAST_SQUARES,
     SPLITS,
@@ -143,14 +144,18 @@ def upgrade(
 ) -> Upgraded:
     target = _bounded(whole, len(parent.class_names), recipe.adapt, session)
     job = TunedUpgrade(parent, target, recipe.adapt, session)
+    labeler = recipe.labeler
+    assert not isinstance(labeler, NearestGuideLabeler)
     if target.only_shots:
         rows, labels = target.shot_rows, target.shot_labels
         if not len(rows) and target.rejects is None:
             return Upgraded(parent)
         session.run(job.stage(rows, labels, Augmentation.named(session.augment)))
-        return Upgraded(job.result(rows, labels, None))
-    labeler = recipe.labeler
-    assert not isinstance(labeler, NearestGuideLabeler)
+        left_out = None
+        if job.solves and len(rows) >= CALIBRATION.fewest_images:
+            plain = Observer(parent.classifier, parent, Augmentation(()), session)
+            left_out = left_out_labels(labeler, plain.evidence(labeler, target))
+        return Upgraded(job.result(rows, labels, None), left_out=left_out)
     observer = face_domain("learn inversion", parent.classifier, parent, target.images, session)
     observer = facing_style(observer, target.images)
 

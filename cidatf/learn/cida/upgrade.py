@@ -35,6 +35,10 @@ class Upgraded:
     left_out: tuple[np.ndarray, np.ndarray] | None = None
     told: np.ndarray | None = None
 
+    @property
+    def doubt(self) -> float:
+        return self.pseudo_labeled[1].doubt if self.pseudo_labeled else 0.0
+
 
 class Upgrade:
     """The networks of one upgrade.

@@ -95,6 +95,7 @@ class PseudoLabels:
         is_tentative: Whether they rest on networks alone, and so gain from being made again.
         shift: (D,) how far the whole domain seems to have moved in a backbone's features.
         trust: Up to 1. Scales their weight in training, against that of given labels.
+        doubt: The share of them that may be wrong, however well neighbours agree.
     """
 
     labels: np.ndarray
@@ -102,6 +103,7 @@ class PseudoLabels:
     is_tentative: bool = False
     shift: np.ndarray | None = None
     trust: float = 1.0
+    doubt: float = 0.0
 
     @classmethod
     def of_scores(cls, scores: np.ndarray, is_tentative: bool = False) -> "PseudoLabels":

@@ -29,7 +29,7 @@ from cidatf.learn.labeling.names import name_logits
 from cidatf.learn.labeling.outliers import outliers
 from cidatf.learn.labeling.overlay import Overlay
 from cidatf.learn.labeling.trust import Trust, constancy
-from cidatf.recipes import NAMES, MixtureLabeler
+from cidatf.recipes import NAMES, SAME_DOMAIN_NOVELTY, MixtureLabeler
 
 
 def mixture_labels(labeler: MixtureLabeler, evidence: Evidence) -> PseudoLabels:
@@ -44,10 +44,13 @@ def mixture_labels(labeler: MixtureLabeler, evidence: Evidence) -> PseudoLabels:
     elif evidence.probabilities is not None:
         scores[rows, : evidence.probabilities.shape[1]] = evidence.probabilities[rows]
     scores[evidence.shot_rows] = evidence.given
+    # In a new domain it errs as often as one image of each class did in the earlier ones.
+    is_new = evidence.novelty / (evidence.novelty + SAME_DOMAIN_NOVELTY)
     return dataclasses.replace(
         PseudoLabels.of_scores(scores),
         shift=shift,
         trust=max(trust.clusters, 1 / labeler.pseudo_worth),
+        doubt=is_new * (1 - trust.clusters) * (1 - 1 / evidence.num_classes),
     )
 
 
