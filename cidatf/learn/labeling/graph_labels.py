@@ -54,6 +54,8 @@ def _spread(labeler: GraphLabeler, evidence: Evidence) -> np.ndarray:
         )
     seeds[evidence.shot_rows, evidence.shot_labels] = 1
     reach = graph.reach(seeds)
+    if evidence.new_probabilities is not None and count // 5:
+        reach = _reseeded(labeler, evidence, reach, count // 5)
     while labeler.finds_absent:
         if (absent := _absent_class(labeler, evidence, reach.argmax(axis=1), peaks)) is None:
             break
@@ -83,6 +85,34 @@ def _select_seeds(
     surest = np.argsort(-support, axis=0, kind="stable")[:count]
     np.put_along_axis(seeds, surest, 1, axis=0)
     return np.take_along_axis(support, surest, axis=0).sum(axis=0) / max(count, 1)
+
+
+def _reseeded(
+    labeler: GraphLabeler, evidence: Evidence, reach: np.ndarray, count: int
+) -> np.ndarray:
+    """Moves a new class that an odd shot has put inside another's cluster to one of its own.
+
+    That is where the other classes' walks seldom come. A move stands only if gaps then part all
+    classes. Of two that share a cluster, the shots' network says which is the likelier to move.
+    """
+    graph, classes, believed = evidence.graph, evidence.num_classes, evidence.new_probabilities
+    assert believed is not None
+    borders = graph.borders(reach.argmax(axis=1), classes).max(axis=1)
+    best, likeliest = reach, 0.0
+    for label, belief in enumerate(graph.smooth(believed, 5).T, classes - believed.shape[1]):
+        if borders[label] < labeler.no_gap or np.sum(evidence.shot_labels == label) > 1:
+            continue
+        claimed, is_own = np.delete(reach, label, axis=1).max(axis=1), reach.argmax(axis=1) == label
+        is_free = (claimed < np.quantile(claimed, 1 / classes)) & ~is_own
+        seeds, moved = np.zeros((graph.size, 1), np.float32), reach.copy()
+        seeds[np.argsort(-belief * is_free, kind="stable")[:count]] = 1
+        moved[:, label] = graph.reach(seeds)[:, 0]
+        labels = moved.argmax(axis=1)
+        is_large = np.sum(labels == label) > graph.size / classes / 2
+        if is_large and graph.borders(labels, classes).max() < labeler.no_gap / 2:
+            odds = float(belief[labels == label].mean() / (belief[is_own].mean() + 1e-9))
+            best, likeliest = (moved, odds) if odds > likeliest else (best, likeliest)
+    return best
 
 
 def _absent_class(
