@@ -766,7 +766,10 @@ class Drift:
         least_shift, least_far, least_shares: What is too small to matter, beyond chance.
             Images come in series, so real batches differ by more than chance.
         assumed_images: At most so many are behind the means of a model that has no profile.
-        still_usual: With a larger share of images nearer than the median, it is no shift.
+        unmoved_share, least_move: A batch has moved as a whole if all but this share of its images
+            have gone this share of the mean's way.
+        least_class_spread: Of the variance between the known classes, which it must keep too.
+        frame_distance: Frames of one object lie within this share of a usual distance to a centre.
         unprofiled_shift: A batch that the profiles explain so much worse is of another domain.
     """
 
@@ -789,7 +792,10 @@ class Drift:
     least_far: float = 0.06
     least_shares: float = 0.1
     assumed_images: int = 100
-    still_usual: float = 0.22
+    unmoved_share: float = 0.15
+    least_move: float = 0.35
+    least_class_spread: float = 0.3
+    frame_distance: float = 0.5
     unprofiled_shift: float = 0.05
 
 
@@ -799,12 +805,15 @@ class DriftProbe:
 
     Attributes:
         doubted_share: Of a domain's own unseen images.
+        fewest_a_class: A network that was trained on fewer independent images knows them by heart,
+            so that a probe of its features would doubt all others.
         copy_distance, unrelated_neighbour: An image is a near copy of another, as in a series, if
             it lies within this share of the distance to that one's neighbour of this rank.
     """
 
     penalty: float = 1
-    doubted_share: float = 0.15
+    doubted_share: float = 0.06
+    fewest_a_class: int = 25
     copy_distance: float = 0.8
     unrelated_neighbour: int = 10
 

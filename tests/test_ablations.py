@@ -19,6 +19,9 @@ from cidatf.model.folder import ModelFolder
 from tests.support import QUICK, digits
 from tests.textures import textures
 
+# test_depths.py and test_least_squares.py show what these change.
+OF_THE_CLASSIFIER = "depths", "least_squares"
+
 
 class Planner(Session):
     """Trains nothing, and keeps the stages."""
@@ -114,7 +117,9 @@ def test_tuned_replays_proxies_only_where_a_class_has_no_replay_gaussian(parent,
     assert losses(sparse) == losses(parent, "sketches") == {"L_c", "L_r1", "L_r2"}
 
 
-@pytest.mark.parametrize("name", [*recipes.ABLATIONS["backbone"], "absence"])
+@pytest.mark.parametrize(
+    "name", [n for n in (*recipes.ABLATIONS["backbone"], "absence") if n not in OF_THE_CLASSIFIER]
+)
 def test_each_ingredient_of_the_photo_labeller_changes_its_scores(parent, name):
     rng = np.random.default_rng(0)
     features = parent.memory.replay.only([0, 1, 2]).sample(240, rng)[0].astype("f4")

@@ -106,3 +106,11 @@ def test_mirrored_features_give_the_probabilities_of_the_whole_network(base):
     # An image that is its own neighbour is its own mirror image.
     alone = dataclasses.replace(seen, near=np.arange(len(images))[:, None])
     np.testing.assert_allclose(alone.as_if_unseen(classifier), seen.probabilities, atol=1e-4)
+
+
+def test_the_labellers_doubt_stands_until_hidden_shots_refute_it():
+    labels, rows = np.arange(200) % 2, np.arange(40)
+    near = (np.arange(200)[:, None] + [2, 4]) % 200
+    seen = Neighbourhoods(np.eye(2)[labels], labels, near, np.eye(2)[labels])
+    assert (seen.error(None), seen.error(None, doubt=0.4)) == (0, 0.4)
+    assert seen.error((rows, labels[rows], labels[rows]), doubt=0.4) < 0.05

@@ -14,6 +14,7 @@ import cidatf
 from cidatf.model.probes import Probe, independent_count, left_out_ridge, near_copies
 from cidatf.model.profiles import Profile
 from tests.support import FORMAT1, QUICK, ROOT, digits, model_of, user_environment, write_folder
+from tests.textures import textures
 
 
 @pytest.fixture(scope="module")
@@ -130,3 +131,31 @@ def test_a_probe_knows_how_often_it_doubts_fresh_images_though_its_own_came_in_s
     assert independent_count(near_copies(seen)) == pytest.approx(150, rel=0.05)
     margins, rates = Probe.fit(seen, labels[:150].repeat(frames)).judge(scenes[150:])
     assert np.mean(margins < 0) == pytest.approx(rates.mean(), abs=0.07)
+
+
+def test_frames_of_a_few_known_objects_raise_no_alarm(model):
+    rng, objects = np.random.default_rng(0), fresh("01234", 1)
+    batches = [objects[rows].repeat(60 // len(rows), axis=0) for rows in ([0], [3], [0, 2, 4])]
+    batches = [(b + rng.normal(0, 4, b.shape)).clip(0, 255).astype("u1") for b in batches]
+    found = cidatf.drift(model, batches, quiet=True)["batches"]
+    assert [batch["finding"] for batch in found] == ["unchanged"] * 3
+
+
+def test_a_camera_that_has_gone_blank_is_not_taken_for_one_object(model):
+    blank = np.random.default_rng(0).integers(250, 256, (40, 28, 28, 1), dtype=np.uint8)
+    assert cidatf.drift(model, blank, quiet=True)["needs_action"]
+
+
+@pytest.mark.parametrize("known_each", [0, 10])
+def test_a_new_class_that_moves_the_mean_is_sent_to_review(photo_base, known_each):
+    batch = np.concatenate(
+        [textures([5], 40)[0], textures(range(4), 10, seed=1)[0][: 4 * known_each]]
+    )
+    (found,) = cidatf.drift(photo_base, batch, quiet=True)["batches"]
+    assert found["checks"]["shifted"] < 0.9
+    assert found["finding"] == "unknown_images" and "cidatf review" in found["next"]
+
+
+def test_a_network_that_knows_its_few_images_by_heart_gets_no_probe():
+    run = cidatf.train(digits("012", name="mnist", each=20), "run", **QUICK)
+    assert [profile.probe for profile in model_of(run).memory.profiles] == [None]

@@ -141,3 +141,38 @@ def test_confident_samples_are_chosen_class_by_class_and_never_where_it_abstains
     labels = np.array([0] * 10 + [1] * 2 + [ABSTAINS])
     confidence = np.array([1, 9, 2, 8, 3, 4, 5, 6, 7, 0, -5, -4, 99])
     assert PseudoLabels(labels, confidence).most_confident(0.2).tolist() == [1, 3, 11]
+
+
+def test_a_new_class_leaves_the_cluster_that_its_odd_shot_lies_in():
+    """The shot of class 2 lies among the 0s, and the shots' network is misled too."""
+    points, labels = clusters([400, 400, 400])
+    known = softmax(np.array([[4, 0], [0, 4], [0, 1]])[labels], axis=1)
+    likeness = points @ points[0]
+    new = np.where(labels == 2, 0.2, 0.6 * (likeness > np.quantile(likeness, 0.9)))[:, None]
+    evidence = Evidence(points, 3, np.array([0]), np.array([2]), known, new_probabilities=new)
+    assert (pseudo_label(GraphLabeler(), evidence).labels == labels).mean() > 0.98
+
+
+def stained(shots):
+    """Two classes differ a little along one axis, and two stains much along another."""
+    rng, labels = np.random.default_rng(0), np.arange(400) % 2
+    means, stain = np.eye(24, dtype="f4")[0] * [[-1], [1]] + 3, 4 * np.eye(24)[1]
+    features = means[labels] + stain * rng.choice([-1, 1], (400, 1)) + rng.normal(0, 0.5, (400, 24))
+    axes = np.tile(np.vstack([stain, 0.5 * np.eye(24)[[0, *range(2, 16)]]]), (2, 1, 1))
+    known = means.astype("f4"), axes.astype("f4"), 2 * np.eye(2)
+    probabilities = softmax((features[:, :1] - 3) * [-1, 1], axis=1)
+    rows = np.arange(shots)
+    return Evidence(features.astype("f4"), 2, rows, labels[rows], probabilities, *known), labels
+
+
+def test_where_clusters_follow_the_stain_the_parents_answers_stand_and_are_doubted():
+    evidence, labels = stained(shots=0)
+    pseudo, clear = (pseudo_label(MixtureLabeler(), e) for e in (evidence, moved([60] * 3, 1)[0]))
+    assert (pseudo.labels == evidence.probabilities.argmax(axis=1)).mean() > 0.97
+    assert pseudo.doubt > 0.2 > 0.02 > clear.doubt and pseudo.trust < 0.5 < clear.trust
+
+
+def test_labels_outrank_a_past_in_which_the_classes_looked_like_each_other():
+    evidence, labels = stained(shots=20)
+    swapped = dataclasses.replace(evidence, shot_labels=1 - evidence.shot_labels)
+    assert (pseudo_label(MixtureLabeler(), swapped).labels == 1 - labels).mean() > 0.9

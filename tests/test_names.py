@@ -11,7 +11,7 @@ import pytest
 import apps.cida
 import cidatf
 from cidatf.data.descriptions import read_descriptions
-from cidatf.features import backbones, siglip
+from cidatf.features import backbones, hub, siglip
 from tests.support import QUICK, model_of
 from tests.textures import backbone, textures, write_textures
 
@@ -19,7 +19,7 @@ LEARN = QUICK | {"effort": 0.2}
 STORE = textures(range(6), 12, style=1)
 
 
-def vision_tower(size):
+def vision_tower(snapshot, size):
     layers = [keras.Input((32, 32, 3)), keras.layers.Rescaling(127.5, 127.5), backbone()]
     return keras.Sequential(layers)
 
@@ -37,7 +37,7 @@ def options(tmp_path_factory):
                 return means[int(match[0])] - means.mean(axis=0)
             return np.random.default_rng(zlib.crc32(text.split()[-1].encode())).normal(size=96)
 
-        patch.setattr(siglip, "embed_texts", lambda texts: np.stack(list(map(embed, texts))))
+        patch.setattr(siglip, "embed_texts", lambda _, texts: np.stack(list(map(embed, texts))))
         yield LEARN | {"cache_dir": tmp_path_factory.mktemp("cache")}
 
 
@@ -81,7 +81,7 @@ def test_wrong_names_do_no_harm(named, options):
 
 
 def test_a_model_keeps_its_names_and_goes_on_without_the_text_model(named, monkeypatch, capsys):
-    def offline(texts):
+    def offline(snapshot, texts):
         raise cidatf.InputError("offline")
 
     monkeypatch.setattr(siglip, "embed_texts", offline)
@@ -92,6 +92,20 @@ def test_a_model_keeps_its_names_and_goes_on_without_the_text_model(named, monke
     assert run.metrics["test"]["after"]["all"] > 0.95
     with pytest.raises(cidatf.InputError, match="--descriptions: offline"):
         cidatf.upgrade(named, descriptions={"6": ""}, output_dir="other", **LEARN)
+
+
+def test_the_text_model_is_of_the_revision_that_the_model_stores(named, monkeypatch):
+    asked, (repository, pinned) = [], vars(hub.Snapshot.of("siglip")).values()
+
+    def embed(snapshot, texts):
+        asked.append(snapshot)
+        return np.ones((len(texts), 96))
+
+    monkeypatch.setattr(siglip, "embed_texts", embed)
+    monkeypatch.setitem(hub.REVISIONS, repository, "a later one")
+    cidatf.upgrade(named, descriptions={"6": ""}, output_dir="run", **LEARN)
+    assert asked == [hub.Snapshot(repository, pinned)]
+    assert model_of("run").classifier.architecture.backbone.revision == pinned
 
 
 def test_discovery_suggests_names(named, options, capsys):

@@ -3,15 +3,17 @@
 import dataclasses
 import functools
 from collections.abc import Container
+from typing import Any
 
 import numpy as np
 import scipy.stats
+from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
 
 from cidatf.checks.check import Check, Finding, Unmeasured, heaviest
 from cidatf.learn.labeling.shift import unexplained
 from cidatf.model.model import Model
-from cidatf.model.probes import independent_count, near_copies
-from cidatf.model.profiles import Profile, flat, relative_size, views_of
+from cidatf.model.probes import independent_count
+from cidatf.model.profiles import Profile, flat, views_of
 from cidatf.recipes import DRIFT
 
 _NO_PROFILE = Unmeasured(
@@ -53,20 +55,35 @@ class Batch:
             [profile.strangeness(self.points) for profile in self.model.memory.profiles]
         )
 
-    @property
-    def home(self) -> Profile | None:
-        """The profile that fits best, unless the batch is of a known domain that has none."""
+    @functools.cached_property
+    def nearest_profile(self) -> Profile | None:
         profiles = self.model.memory.profiles
-        if not profiles:
+        return profiles[np.median(self.strangeness, axis=1).argmin()] if profiles else None
+
+    @functools.cached_property
+    def scenes(self) -> float:
+        """How many independent images it is worth, where some are frames of one object."""
+        if (profile := self.nearest_profile) is None:
+            return len(self.points)
+        gaps = euclidean_distances(self.points)
+        return independent_count(gaps <= DRIFT.frame_distance * np.median(profile.distances))
+
+    @functools.cached_property
+    def variance(self) -> float:
+        """With what its objects would vary by if there were more. Frames of one hardly vary."""
+        profile = self.nearest_profile
+        unseen = np.mean(profile.distances**2) / self.scenes if profile else 0
+        return float(self.points.var(axis=0).sum() + unseen + 1e-9)
+
+    @functools.cached_property
+    def home(self) -> Profile | None:
+        """The nearest profile, unless the batch is of a known domain that has none."""
+        if self.nearest_profile is None:
             return None
-        own = np.concatenate([flat(profile.centres) for profile in profiles])
-        only_profiles = unexplained(self.points.mean(axis=0), own)
-        if (
-            relative_size(only_profiles, self.points) - relative_size(self.shift, self.points)
-            > DRIFT.unprofiled_shift
-        ):
-            return None
-        return profiles[np.median(self.strangeness, axis=1).argmin()]
+        own = np.concatenate([flat(profile.centres) for profile in self.model.memory.profiles])
+        gap = unexplained(self.points.mean(axis=0), own)
+        worse = (gap @ gap - self.shift @ self.shift) / self.variance
+        return None if worse > DRIFT.unprofiled_shift else self.nearest_profile
 
     @property
     def excess_shift(self) -> float:
@@ -76,9 +93,28 @@ class Batch:
         # The fewer directions the images vary in, the more that varies itself.
         centred = self.points - self.points.mean(axis=0)
         products = centred @ centred.T
-        spread = 2**0.5 * np.linalg.norm(products) / (products.trace() + 1e-9)
-        chance = (1 / len(centred) + 1 / known) * (1 + DRIFT.shift_deviations * spread)
-        return float(relative_size(self.shift, self.points) - chance)
+        spread = max(np.linalg.norm(products) / (products.trace() + 1e-9), self.scenes**-0.5)
+        chance = (1 / self.scenes + 1 / known) * (1 + DRIFT.shift_deviations * 2**0.5 * spread)
+        return float(self.shift @ self.shift / self.variance - chance)
+
+    @property
+    def has_moved_whole(self) -> bool:
+        """Whether nearly all images have moved, and still differ as the known classes do.
+
+        A new class moves the mean too. But it leaves the other images where they were or, if it
+        fills the batch, has none of their differences.
+        """
+        nearest = self.centres[pairwise_distances_argmin(self.points - self.shift, self.centres)]
+        moves = (self.points - nearest) @ self.shift
+        if np.quantile(moves, DRIFT.unmoved_share) < DRIFT.least_move * moves.mean():
+            return False
+        past = self.model.memory.replay
+        if len(classes := np.unique(past.labels)) < 2:
+            return True
+        means = ((past.labels == classes[:, None]) * past.weights) @ flat(past.means)
+        means -= means.mean(axis=0)
+        now, then = ((rows @ means.T).var(axis=0).sum() for rows in (self.points, means))
+        return bool(now >= DRIFT.least_class_spread * then)
 
     @functools.cached_property
     def doubts(self) -> np.ndarray:
@@ -102,12 +138,17 @@ def _unmoved(batch: Batch) -> Finding | Unmeasured:
     return Finding(1 / (1 + max(batch.excess_shift, 0)))
 
 
+def _counts(now: int, rate: float, then: float) -> Any:
+    """The distribution of hits among `now` images, if their rate was measured on `then` others."""
+    return scipy.stats.betabinom(now, rate * then + 0.5, (1 - rate) * then + 0.5)
+
+
 def _familiar(batch: Batch) -> Finding | Unmeasured:
     if (home := batch.home) is None:
         return _NO_PROFILE
-    is_far, usual = batch.strangeness.min(axis=0) > 1, DRIFT.far_share
-    chance = (usual * (1 - usual) * (1 / len(is_far) + 1 / len(home.distances))) ** 0.5
-    excess = is_far.mean() - usual - scipy.stats.norm.isf(DRIFT.false_alarm_rate) * chance
+    is_far, scenes = batch.strangeness.min(axis=0) > 1, round(batch.scenes)
+    usual = _counts(scenes, DRIFT.far_share, len(home.distances))
+    excess = is_far.mean() - usual.isf(DRIFT.false_alarm_rate) / scenes
     return Finding(
         1 - max(float(excess), 0), heaviest(batch.model.class_names, batch.labels[is_far])
     )
@@ -127,9 +168,8 @@ def _classifiable(batch: Batch) -> Finding | None:
     margins, rates = batch.doubts[:, rows]
     is_doubted, usual = margins < 0, rates.mean()
     then = max(float(profile.probe.count) for profile in profiles if profile.probe)
-    now = independent_count(near_copies(batch.features[rows]))
-    deviation = (usual * (1 - usual) * (1 / now + 1 / then)) ** 0.5
-    chance = float(scipy.stats.norm.sf((is_doubted.mean() - usual) / deviation))
+    now = max(round(batch.scenes * len(rows) / len(batch.points)), 1)
+    chance = float(_counts(now, usual, then).sf(round(now * is_doubted.mean()) - 1))
     return Finding(chance, heaviest(batch.model.class_names, batch.labels[rows[is_doubted]]))
 
 
@@ -142,7 +182,7 @@ def _shares(batch: Batch) -> Finding | Unmeasured:
     def compared(profile: Profile) -> Finding:
         then = profile.counts_of(len(names))
         change, pooled = now / now.sum() - then / then.sum(), (now + then) / (now + then).sum()
-        sizes = len(batch.labels), int(then.sum())
+        sizes = round(batch.scenes), int(then.sum())
         first, second = (rng.multinomial(n, pooled, DRIFT.chance_draws) / n for n in sizes)
         chance = np.quantile(np.abs(first - second).sum(axis=1), 1 - DRIFT.false_alarm_rate)
         excess = max(float(np.abs(change).sum() - chance) / 2, 0)
@@ -197,12 +237,9 @@ def examine(batch: Batch) -> tuple[Check[Batch] | None, Measured]:
     """The one check that best explains what changed, if anything did, and all measurements."""
     measured = {check: check.measure(batch) for check in DRIFT_CHECKS}
     alarms = alarms_of(measured)
-    if alarms[:1] == [NEW_GROUP]:
+    if SHIFTED in alarms and batch.has_moved_whole:
+        return SHIFTED, measured
+    # Only labels can teach a new class, so it has the benefit of the doubt.
+    if {SHIFTED, UNKNOWN_IMAGES, NEW_GROUP}.intersection(alarms):
         return UNKNOWN_IMAGES, measured
-    if UNKNOWN_IMAGES in alarms:
-        # A few strange images move the mean too. A shift leaves few images as they were.
-        home = batch.home
-        assert home is not None
-        usual = np.mean(home.distances_of(batch.points) < np.median(home.distances))
-        return UNKNOWN_IMAGES if usual > DRIFT.still_usual else SHIFTED, measured
     return next(iter(alarms), None), measured
