@@ -1,5 +1,7 @@
 """An ablation that changed nothing would pass for a result."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -121,10 +123,13 @@ def test_tuned_replays_proxies_only_where_a_class_has_no_replay_gaussian(parent,
     "name", [n for n in (*recipes.ABLATIONS["backbone"], "absence") if n not in OF_THE_CLASSIFIER]
 )
 def test_each_ingredient_of_the_photo_labeller_changes_its_scores(parent, name):
-    rng = np.random.default_rng(0)
-    features = parent.memory.replay.only([0, 1, 2]).sample(240, rng)[0].astype("f4")
-    features += rng.normal(0, features.std() / 2, features.shape)
-    features += rng.normal(0, features.std() / 2, features.shape[1])
+    """On classes that overlapped in the past too: on clear ones, every variant is sure."""
+    rng, past = np.random.default_rng(0), parent.memory.replay
+    noise = rng.normal(0, 0.5 * past.means.astype("f4").std(axis=0).mean(), past.axes.shape)
+    past = dataclasses.replace(past, axes=noise.astype("f2"))
+    parent = parent.remembering(replay=past)
+    features = past.only([0, 1, 2]).sample(240, rng)[0].astype("f4")
+    features += rng.normal(0, features.std() / 8, features.shape[1])
     target = Target.of(features, features[:1], np.array([4]), ("4",))
     observer = Observer(parent.classifier, parent, Augmentation(()), Session())
 

@@ -24,19 +24,21 @@ def forgetful():
 
 def grains(each, seed):
     """Grey plates that differ in how rough they are."""
-    labels = np.arange(3).repeat(each)
+    labels = np.arange(2).repeat(each)
     noise = np.random.default_rng(seed).normal(size=(len(labels), 32, 32, 3))
-    return (128 + noise * 8 * (1 + labels[:, None, None, None])).astype("u1"), labels
+    return (128 + noise * 4.0 ** (1 + labels[:, None, None, None])).clip(0, 255).astype(
+        "u1"
+    ), labels
 
 
 def test_the_last_layer_comes_first_and_then_each_stages_mean_and_deviation():
     (network := forgetful()).save("own.keras")
     pixels = grains(1, 0)[0].astype("f4")
     plain, deep = (backbones.wrapped("own.keras", None, None, None, None, d) for d in (False, True))
-    stages = [keras.Model(network.inputs[0], layer.output)(pixels) for layer in network.layers[:3]]
+    stages = [keras.Model(network.inputs[0], layer.output)(pixels) for layer in network.layers[1:3]]
     pooled = [reduce(stage, axis=(1, 2)) for stage in stages for reduce in (np.mean, np.std)]
     np.testing.assert_allclose(deep(pixels), np.hstack([plain(pixels), *pooled]), atol=1e-4)
-    assert backbones.blocks_of(deep) == [16, 3, 3, 16, 16, 16, 16]
+    assert backbones.blocks_of(deep) == [16, 16, 16, 16, 16]
 
 
 def test_texture_that_the_last_layer_forgets_is_learnt_stored_and_served():

@@ -166,7 +166,7 @@ def stained(shots):
 
 
 def test_where_clusters_follow_the_stain_the_parents_answers_stand_and_are_doubted():
-    evidence, labels = stained(shots=0)
+    evidence, _ = stained(shots=0)
     pseudo, clear = (pseudo_label(MixtureLabeler(), e) for e in (evidence, moved([60] * 3, 1)[0]))
     assert (pseudo.labels == evidence.probabilities.argmax(axis=1)).mean() > 0.97
     assert pseudo.doubt > 0.2 > 0.02 > clear.doubt and pseudo.trust < 0.5 < clear.trust

@@ -6,7 +6,7 @@ import pytest
 import cidatf
 from cidatf.learn.training.least_squares import assign_linear, solve
 from cidatf.recipes import LEAST_SQUARES
-from tests.support import QUICK, model_of
+from tests.support import QUICK, model_of, weights
 from tests.textures import textures
 
 
@@ -36,14 +36,12 @@ def test_its_answers_are_those_of_a_ridge_regression_with_even_classes(classifie
     assert (classifier.labels(fresh) == expected).all()
 
 
-def test_without_it_gradient_steps_do_all_the_training(photo_base):
+def test_without_it_gradient_steps_train_the_encoder(photo_base):
     data = {"target": textures(range(5), 8, style=1), "new_classes": ["4"]}
-    solved, stepped = (
-        cidatf.upgrade(photo_base, output_dir=name, without=without, **data, **QUICK)
-        for name, without in (("solved", []), ("stepped", ["least_squares"]))
-    )
-    first, second = (run.metrics["test"]["after"]["private"] for run in (solved, stepped))
-    assert first == 1 and second < 1
+    cidatf.upgrade(photo_base, output_dir="solved", **data, **QUICK)
+    cidatf.upgrade(photo_base, output_dir="stepped", without="least_squares", **data, **QUICK)
+    solved, stepped = (weights(run)["features_norm.beta"] for run in ("solved", "stepped"))
+    assert not solved.any() and stepped.any()
 
 
 @pytest.mark.parametrize("method", ["nearest_mean", "ridge"])

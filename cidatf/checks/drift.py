@@ -65,8 +65,11 @@ class Batch:
         """How many independent images it is worth, where some are frames of one object."""
         if (profile := self.nearest_profile) is None:
             return len(self.points)
-        gaps = euclidean_distances(self.points)
-        return independent_count(gaps <= DRIFT.frame_distance * np.median(profile.distances))
+        usual, past = np.median(profile.distances), self.model.memory.replay.with_spread()
+        if len(past):
+            # A profile of few images has fewer centres than classes.
+            usual = min(usual, np.median(np.linalg.norm(flat(past.axes), axis=1)))
+        return independent_count(euclidean_distances(self.points) <= DRIFT.frame_distance * usual)
 
     @functools.cached_property
     def variance(self) -> float:
@@ -108,10 +111,10 @@ class Batch:
         moves = (self.points - nearest) @ self.shift
         if np.quantile(moves, DRIFT.unmoved_share) < DRIFT.least_move * moves.mean():
             return False
-        past = self.model.memory.replay
-        if len(classes := np.unique(past.labels)) < 2:
+        # In pixels, the same differences turn up in other places.
+        if not self.model.space.pretrained:
             return True
-        means = ((past.labels == classes[:, None]) * past.weights) @ flat(past.means)
+        means = self.model.memory.replay.class_means()
         means -= means.mean(axis=0)
         now, then = ((rows @ means.T).var(axis=0).sum() for rows in (self.points, means))
         return bool(now >= DRIFT.least_class_spread * then)
@@ -237,9 +240,14 @@ def examine(batch: Batch) -> tuple[Check[Batch] | None, Measured]:
     """The one check that best explains what changed, if anything did, and all measurements."""
     measured = {check: check.measure(batch) for check in DRIFT_CHECKS}
     alarms = alarms_of(measured)
-    if SHIFTED in alarms and batch.has_moved_whole:
+    if SHIFTED in alarms and (not batch.model.memory.profiles or batch.has_moved_whole):
         return SHIFTED, measured
     # Only labels can teach a new class, so it has the benefit of the doubt.
     if {SHIFTED, UNKNOWN_IMAGES, NEW_GROUP}.intersection(alarms):
         return UNKNOWN_IMAGES, measured
     return next(iter(alarms), None), measured
+
+
+def remedy(cause: Check[Batch], batch: Batch) -> str:
+    """Training without labels is advised only for what is clearly a shift."""
+    return (UNKNOWN_IMAGES if cause is SHIFTED and not batch.has_moved_whole else cause).remedy

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from cidatf.checks.check import Finding, Unmeasured
-from cidatf.checks.drift import CLASS_SHARES, DRIFT_CHECKS, SHIFTED, Batch, alarms_of, examine
+from cidatf.checks.drift import (
+    CLASS_SHARES,
+    DRIFT_CHECKS,
+    SHIFTED,
+    Batch,
+    alarms_of,
+    examine,
+    remedy,
+)
 from cidatf.commands.opening import open_to_look
 from cidatf.commands.sampling import distinct_sample
 from cidatf.config.using import DriftConfig
@@ -69,7 +77,8 @@ def _findings(
         message = cause.meaning + (f" ({about} {some(classes)})." if classes else ".")
         place = Path(config.data_dir or "", data) if is_path(data) else "IMAGES"
         paths = {"model": config.model, "images": place}
-        command = cause.remedy.format(**{n: shlex.quote(os.fspath(p)) for n, p in paths.items()})
+        quoted = {name: shlex.quote(os.fspath(path)) for name, path in paths.items()}
+        command = remedy(cause, batch).format(**quoted)
     shares = np.bincount(batch.labels, minlength=len(model.class_names)) / len(images)
     ranked = batch.most_changed(alarms_of(measured))
     return {

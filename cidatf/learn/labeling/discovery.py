@@ -51,7 +51,9 @@ def find_groups(labeler: Labeler, evidence: Evidence, wanted: int | None) -> lis
 def _survey(labeler: Labeler, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """Unit vectors in which classes cluster, and (N, known) support for each known class."""
     if isinstance(labeler, MixtureLabeler):
-        space = Overlay.of(labeler, evidence, Trust.of(labeler, evidence))
+        # The classes that it looks for have no names yet.
+        known = dataclasses.replace(evidence, num_classes=len(evidence.earlier_points))
+        space = Overlay.of(labeler, evidence, Trust.of(labeler, known))
         points, graph, support = (
             embed(space.points),
             space.graph,
