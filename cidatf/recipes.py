@@ -587,7 +587,7 @@ class LeastSquares:
     moved_worth: float = 3
     kept: float = 0.7
     least_lead: float = 0.1
-    refining: Training = Training(0, (40, 40), 1, 1e-4, 96)
+    refining: Training = Training(0, (120, 120), 3, 3e-5, 32)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -276,7 +276,8 @@ def test_a_gain_does_not_make_up_for_a_forgotten_class(served):
     images, labels = textures([0, 1, 2, 5], 25, style=1)
     shots = np.concatenate([textures([3], 30, seed=3)[0], textures([5], 3, 1, 1)[0]]), ["5"] * 33
     data = {"target": images, "shots": shots, "test": textures([0, 1, 2, 5], 30, 1, 2)}
-    result = cidatf.upgrade(served, output_dir="run", **data, **LEARN)
+    # The regression would keep that class, and leave the gate nothing to find.
+    result = cidatf.upgrade(served, output_dir="run", without="least_squares", **data, **LEARN)
     verdict = result.metrics["verdict"]
     assert verdict["vouched"] and result.held and "'3' (forgotten" in " ".join(verdict["forgets"])
     promotion = cidatf.promote(result, (images, labels))

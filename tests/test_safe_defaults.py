@@ -140,7 +140,12 @@ def test_an_audits_blanks_count_against_the_model(photo_base, audit, deletes):
     hard = [row for row in audit if row["label"] in "45"][3:]
     rows = [r | {"label": ""} if r in hard else r for r in audit if not (deletes and r in hard)]
     found = cidatf.evaluate(photo_base, write_rows("audit.csv", rows), quiet=True)["audit"]
-    assert found["accuracy"] > 0.75 and found["blanks"] == sum(row in hard for row in audit)
+    bands = {}
+    for row in (row for row in audit if row not in hard):
+        bands.setdefault(row["drawn_from"], []).append(row["label"] not in "45")
+    # The bands are of one size, so the rows that are left flatter the model by this much.
+    assert found["accuracy"] == pytest.approx(np.mean([*map(np.mean, bands.values())]))
+    assert found["accuracy"] > 2 / 3 and found["blanks"] == sum(row in hard for row in audit)
     assert found["interval"][0] < 2 / 3
 
 

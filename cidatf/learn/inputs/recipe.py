@@ -13,13 +13,15 @@ def uses_depths(config: RunConfig) -> bool:
     """Of a first model, whose architecture is settled before the rest of its recipe."""
     if config.recipe == "paper":
         return recipes.paper(pretrained=True).source.uses_depths
-    ablations = recipes.ABLATIONS["backbone"].keys() & getattr(config, "without", ())
+    ablations = config.of_source_training if isinstance(config, CidaConfig) else []
     return recipes.without(recipes.tuned(pretrained=True), ablations).source.uses_depths
 
 
 def upgrade_recipe(config: CidaConfig, architecture: Architecture) -> Recipe[Any]:
     pretrained, backbone = architecture.space.pretrained, architecture.backbone
     kinds = ["text"] if backbone and backbone.reads_text else []
+    # A benchmark trains a baseline's source model before it knows the kind of network.
+    kinds += [] if config.upgrades else ["backbone"]
     config.check_ingredients("backbone" if pretrained else "from scratch", *kinds)
     recipe: Recipe[Any] = (recipes.paper if config.recipe == "paper" else recipes.tuned)(pretrained)
     if config.method in recipes.OPEN_SET:

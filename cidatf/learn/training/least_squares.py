@@ -67,13 +67,15 @@ def assign_linear(
     middle, adapter = features.mean(axis=0), dense.kernel.numpy()
     logits = (features - middle) @ kernel
     axes = np.linalg.eigh(logits.T @ logits)[1][:, ::-1][:, : classifier.width]
-    adapter[:, : axes.shape[1]] = kernel @ axes
+    # Under BatchNorm, so short a column learns as fast as all of a trained adapter's do together.
+    lengths = np.linalg.norm(kernel @ axes, axis=0) * classifier.width**0.5 + 1e-9
+    adapter[:, : axes.shape[1]] = kernel @ axes / lengths
     variance = np.var(features @ adapter, axis=0)
     dense.kernel.assign(adapter)
     norm.set_weights([np.ones_like(variance), np.zeros_like(variance), middle @ adapter, variance])
     dense.trainable = norm.trainable = False
     head = np.zeros((classifier.width + 1, len(bias)), np.float32)
-    head[: axes.shape[1]] = (axes * np.sqrt(variance + norm.epsilon)[: axes.shape[1]]).T
+    head[: axes.shape[1]] = (axes * lengths * np.sqrt(variance + norm.epsilon)[: axes.shape[1]]).T
     head[-1] = middle @ kernel + bias
     weights, start = classifier.weights(), 0
     for depth, level in enumerate(classifier.architecture.levels):
