@@ -255,13 +255,15 @@ class CidaConfig(RunConfig):
     def of_source_training(self) -> list[str]:
         """The ingredients left out that change the source model.
 
-        No baseline has CIDA's foresight, its depths or its least squares, and only SHOT's authors
-        smooth their labels.
+        No baseline has CIDA's foresight, and only SHOT's authors smooth their labels. A backbone
+        that is named is used as theirs is.
         """
         if self.method in OPEN_SET_METHODS and self.recipe == "paper":
             return ["negatives", "L_s1"]
         if self.method in OPEN_SET_METHODS:
-            of_backbone = ["depths", "least_squares"] * (self.backbone not in FROM_SCRATCH)
+            of_backbone = ["depths", "least_squares"] * (
+                self.backbone not in ("auto", *FROM_SCRATCH)
+            )
             return ["smoothing"] * (self.method != "shot") + of_backbone
         changes = {name: recipes.changes_of(name) for name in self.without}
         return [name for name in changes if any(p.startswith("source.") for p in changes[name])]

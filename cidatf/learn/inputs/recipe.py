@@ -20,8 +20,6 @@ def uses_depths(config: RunConfig) -> bool:
 def upgrade_recipe(config: CidaConfig, architecture: Architecture) -> Recipe[Any]:
     pretrained, backbone = architecture.space.pretrained, architecture.backbone
     kinds = ["text"] if backbone and backbone.reads_text else []
-    # A benchmark trains a baseline's source model before it knows the kind of network.
-    kinds += [] if config.upgrades else ["backbone"]
     config.check_ingredients("backbone" if pretrained else "from scratch", *kinds)
     recipe: Recipe[Any] = (recipes.paper if config.recipe == "paper" else recipes.tuned)(pretrained)
     if config.method in recipes.OPEN_SET:
