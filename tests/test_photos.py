@@ -15,6 +15,7 @@ import apps.cida
 import cidatf
 from cidatf import recipes
 from cidatf.config.learning import CidaConfig
+from cidatf.config.values import PRETRAINED
 from cidatf.features import backbones, preparation
 from cidatf.features.cache import fetch_backbone
 from tests.support import QUICK, ROOT, python, same_arrays, weights
@@ -68,7 +69,7 @@ def test_the_visda_flagfile_on_a_stand_in_tree(monkeypatch, capsys):
         )
         Path(f"data/visda/{split}/image_list.txt").write_text("\n".join(lines))
     tiny_preset("preset")
-    monkeypatch.setitem(backbones.PRETRAINED, "resnet50", "preset")
+    monkeypatch.setitem(PRETRAINED, "resnet50", "preset")
     monkeypatch.setattr(preparation, "_SECONDS_BETWEEN_SAVES", 0)
     assert apps.cida.main([*flags, "--effort=0.3", "--noreport"]) == 0
     printed = capsys.readouterr()

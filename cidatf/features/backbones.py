@@ -15,6 +15,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from cidatf.config.values import PRETRAINED
 from cidatf.errors import InputError, some, warn
 from cidatf.features import depths, mobilenet, siglip
 from cidatf.features.hub import Snapshot
@@ -122,7 +123,7 @@ def wrapped(
     elif snapshot:
         network, size, scale = _preset(str(snapshot.folder()), size, _SCALINGS["imagenet"])
     else:
-        network, size, scale = _preset(name, size)
+        network, size, scale = _preset(PRETRAINED.get(name, name), size)
     if len(getattr(network, "inputs", ())) != 1 or len(network.inputs[0].shape) != 4:
         raise InputError(f"{name!r} must take one input: a batch of images")
     _, height, width, channels = network.inputs[0].shape
