@@ -173,7 +173,10 @@ def test_a_baseline_learns_new_classes_and_is_marked_oracle(photo_base, method, 
     source = {} if method == "shot" else {"source": textures(range(4), 20)}
     options = QUICK | {"effort": 0.3, "quiet": False, "method": method, **source}
     data = {"target": textures(range(6), 20, style=1), "new_classes": ["4", "5"]}
-    metrics = cidatf.upgrade(photo_base, output_dir="run", **data, **options).metrics
+    # DANN's threshold is for its own source model. One with smoothed labels is never so sure.
+    own = {"backbone": photo_base.with_name("own.keras"), "shared_classes": [*"0123"]}
+    start = own if method == "dann" else {"model": photo_base}
+    metrics = cidatf.upgrade(output_dir="run", **start, **data, **options).metrics
     said = capsys.readouterr().out
     assert metrics["method"] == f"oracle_{method}" and f"oracle_{method}" in said
     assert metrics["test"]["images"] == 118 - int(re.search(r"oracle labels (\d+)", said)[1])

@@ -69,7 +69,8 @@ def test_a_benchmark_runs_once_and_tabulates(flags, capsys, monkeypatch):
     assert all(float(row["ALL"]) > float(row["ALL_unadapted"]) for row in rows[::2])
     shots = [str(json.loads(file.read_text())["shots"]) for file in Path("out/runs").glob("*.json")]
     assert sorted(map(shots.count, set(shots))) == [1, 3]
-    assert len(list(Path("out").rglob("manifest.json"))) == 1
+    # The source model of the two methods of CIDA's kind, and SHOT's, which is as its authors'.
+    assert len(list(Path("out").rglob("manifest.json"))) == 2
 
     table, ours = Path("out/mine.md").read_text(), [100 * float(rows[i]["ALL"]) for i in (0, 3)]
     mean, deviation = re.search(r"=ours \|  \| 2 \| (\S+)(?: ± (\S+))? \(50.0\)", table).groups(0)
