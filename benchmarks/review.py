@@ -55,7 +55,8 @@ def _rounds(records: harness.Records, task: RealTask, seed: int, folder: Path) -
         return paths, [truth[path] for path in paths]
 
     def score(name: str, shots: list[str]) -> None:
-        data = {"target": pool.tolist(), "shots": labeled(shots)}
+        new = sorted({truth[path] for path in shots}.intersection(task.new_classes))
+        data = {"target": pool.tolist(), "shots": labeled(shots), "new_classes": new}
         run = records.upgrade(source, folder / name, seed, **data)
         answers = cidatf.predict(run, list(truth))
         right = np.array([*truth.values()]) == np.array(answers.labels)
