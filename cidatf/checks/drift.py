@@ -100,7 +100,7 @@ class Batch:
         chance = (1 / self.scenes + 1 / known) * (1 + DRIFT.shift_deviations * 2**0.5 * spread)
         return float(self.shift @ self.shift / self.variance - chance)
 
-    @property
+    @functools.cached_property
     def has_moved_whole(self) -> bool:
         """Whether nearly all images have moved, and still differ as the known classes do.
 

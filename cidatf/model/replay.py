@@ -189,12 +189,12 @@ class ReplayGaussians:
             whole += dataclasses.replace(self.take(rows), shares=shares)._merged()
         return whole
 
-    def points(self, worth: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Features with their very moments, their labels, and weights of `worth` a class."""
+    def points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Features with their very moments, their labels, and weights that add up to 1 a class."""
         steps = np.concatenate([self.axes, -self.axes], axis=1) * np.float16(REPLAY.axes**0.5)
         each = steps.shape[1]
         features = (self.means[:, None] + steps).reshape(-1, self.means.shape[1])
-        return features, self.labels.repeat(each), (worth * self.weights / each).repeat(each)
+        return features, self.labels.repeat(each), (self.weights / each).repeat(each)
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draws `count` inputs and their labels, evenly over the classes."""

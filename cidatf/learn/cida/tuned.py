@@ -84,9 +84,10 @@ class TunedUpgrade(Upgrade):
                 self.past = self.past.refitted(old, samples, given, rng)
 
     def solve(self, examples: Weighted, shift: np.ndarray | None) -> None:
-        parts = [examples, (past := self.past.points(LEAST_SQUARES.past_worth))]
+        past, labels, weights = self.past.points()
+        parts = [examples, (past, labels, LEAST_SQUARES.past_worth * weights)]
         if shift is not None:
-            parts.append((past[0] + shift, *self.past.points(LEAST_SQUARES.moved_worth)[1:]))
+            parts.append((past + shift, labels, LEAST_SQUARES.moved_worth * weights))
         solve(self.classifier, parts, self.parent.classifier)
 
     def stage(

@@ -36,9 +36,9 @@ def mixture_labels(labeler: MixtureLabeler, evidence: Evidence) -> PseudoLabels:
     evidence = evidence if labeler.reads_names else dataclasses.replace(evidence, texts=None)
     rows = np.flatnonzero(~outliers(labeler, evidence))
     scores = np.zeros((len(evidence.features), evidence.num_classes), np.float32)
-    shift, trust = None, Trust.of(labeler, evidence.take(rows) if len(rows) else evidence)
+    inliers = evidence.take(rows) if len(rows) else evidence
+    shift, trust = None, Trust.of(labeler, inliers)
     if len(rows) > 1:
-        inliers = evidence.take(rows)
         space = Overlay.of(labeler, inliers, trust)
         scores[rows], shift = _memberships(labeler, inliers, space, trust), space.shift
     elif evidence.probabilities is not None:
@@ -74,9 +74,9 @@ def _memberships(
     taught = evidence.given.T @ points[shots]
     taught[:known] += labeler.past_worth * unchanged[:, None] * space.anchors
 
-    scores = np.zeros_like(prior)
+    scores, others = np.zeros_like(prior), np.delete(points, shots, axis=0)
     for _ in range(labeler.rounds):
-        guessed = np.delete(scores, shots, axis=0).T @ np.delete(points, shots, axis=0)
+        guessed = np.delete(scores, shots, axis=0).T @ others
         logits = labeler.sharpness * points @ unit(taught + rho * guessed).T + prior
         logits += labeler.neighbour_weight * dense * space.graph.smooth(scores, 1)
         scores = rebalanced(softmax(logits, axis=1) + 1e-12, evenness)

@@ -32,7 +32,7 @@ def _standardised(
     Each domain is centred, and the target gets the earlier spread of each feature. A class is its
     shots, or else its earlier Gaussians. The examples have a mean length of about one.
     """
-    past, labels, weights = parent.memory.replay.points(1)
+    past, labels, weights = parent.memory.replay.points()
     past = past - np.average(past, axis=0, weights=weights).astype(np.float32)
     features = target.images - target.images.mean(axis=0, dtype=np.float32)
     then, now = np.average(past**2, axis=0, weights=weights), features.var(axis=0)
