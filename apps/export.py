@@ -3,6 +3,7 @@
 Examples:
   cidatf export --model=runs/day --export_dir=savedmodels/day
   cidatf export --model=runs/day --format=onnx
+  cidatf export --model=savedmodels/edge --format=litert --int8 --images=images/store
 """
 
 import sys

@@ -8,8 +8,8 @@ from apps.common import EXIT_BAD_INPUT, tolerate_any_text
 
 # In the order of the user's loop.
 COMMANDS = (
-    *("cida", "adopt", "f2l", "edit", "drift", "discover", "review", "evaluate", "promote"),
-    *("rollback", "predict", "export", "inspect", "tune", "benchmark"),
+    *("cida", "adopt", "f2l", "edit", "distill", "drift", "discover", "review", "evaluate"),
+    *("promote", "rollback", "predict", "export", "inspect", "tune", "benchmark"),
 )
 
 

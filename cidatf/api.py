@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 from cidatf import plugins
 from cidatf.config.experiments import BenchmarkConfig, TuneConfig
-from cidatf.config.learning import AdoptConfig, CidaConfig, EditConfig, FollowConfig, JobConfig
+from cidatf.config.learning import (
+    AdoptConfig,
+    CidaConfig,
+    DistillConfig,
+    EditConfig,
+    FollowConfig,
+    JobConfig,
+)
 from cidatf.config.options import Config, require, takes
 from cidatf.config.shared import ReadingConfig
 from cidatf.config.using import (
@@ -137,6 +144,23 @@ def edit(model: PathLike, output_dir: PathLike, **options: Any) -> Run:
         from cidatf.commands.edit import run_edit
 
         return run_edit(config)
+
+
+@takes(DistillConfig)
+def distill(model: PathLike, images: Data, output_dir: PathLike, **options: Any) -> Run:
+    """Trains a small, fast student on a model's answers. The student then answers in its place.
+
+    Returns:
+        The finished run. A model that is held raises nothing: read `held` and `verdict`.
+
+    Example:
+        >>> cidatf.distill("runs/store", ["photos/studio", "photos/store"], "runs/small")
+    """
+    config = DistillConfig(model=model, images=images, output_dir=output_dir, **options)
+    with _started(config):
+        from cidatf.commands.distill import run_distill
+
+        return run_distill(config)
 
 
 @takes(PromoteConfig)

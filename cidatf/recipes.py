@@ -17,6 +17,7 @@ class Training:
             scaled by --effort.
         decays: Whether the rate falls along a cosine to `FINAL_RATE_SHARE` of its peak.
         held_share: Of the steps, for which the rate stays at its peak before it falls.
+        warm_up_share: Or of those in which it rises to its peak.
         smoothing: Of the labels, where the loss is a cross-entropy.
     """
 
@@ -27,6 +28,7 @@ class Training:
     batch_size: int = 128
     decays: bool = True
     held_share: float = 0
+    warm_up_share: float = 0
     weight_decay: float | None = None
     only_kernels_decay: bool = False
     beta_1: float = 0.9
@@ -893,6 +895,67 @@ class Promotion:
     most_asked: int = 150
 
 
+@dataclasses.dataclass(frozen=True)
+class StudentRecipe:
+    """How a small model learns from a large one.
+
+    Attributes:
+        sides: Of its images: those of its teacher, held within these.
+        margin: The points of accuracy that it may lose, unless --margin says otherwise.
+        fewest_images, fewest_a_class: Under the first a run is refused, and under the second held.
+        answer_worth, doubted_worth: In shots: of a teacher's answer, and of one that shots doubt.
+        past_worth: In shots a class, of the memory of an earlier student.
+        fewest_shots, folds: To tell by hiding them in turn whether the teacher is to be doubted.
+        lost_share: A class is lost if the student gives more of its images another.
+        tuning: Its rate is a share of the size of each layer's weights.
+        feature_axes, feature_weight: The teacher's main axes to learn, and that loss's weight.
+        balancing: How far the classes are evened out in a batch, from 0 to 1.
+        least_area, stretch: Of a crop. The second is a logarithm.
+    """
+
+    backbone: str = "mobilenet4"
+    sides: tuple[int, int] = (64, 224)
+    margin: float = 3
+    held_out_share: float = 0.2
+    fewest_images: int = 50
+    fewest_a_class: int = 5
+    answer_worth: float = 0.5
+    doubted_worth: float = 0.01
+    past_worth: float = 20
+    fewest_shots: int = 10
+    folds: int = 5
+    lost_share: float = 0.3
+    tuning: Training = Training(12, (120, 2000), 1, 1e-2, 32, warm_up_share=0.1)
+    first_tuned_stage: int = 3
+    feature_axes: int = 256
+    feature_weight: float = 5
+    logit_scale: float = 6
+    balancing: float = 0.5
+    least_area: float = 0.5
+    stretch: float = 0.15
+
+
+@dataclasses.dataclass(frozen=True)
+class Quantization:
+    """When a model in eight bits will do.
+
+    Attributes:
+        most_calibrating, most_checking: Images that set its ranges, and others that it is tried on.
+        most_loss: Of accuracy, by the probabilities of the model in floats.
+        most_alarms: The change in the share of images that it takes for unknown.
+        float_shares: Of its convolutions, the first of which stay in floats. Tried in turn.
+    """
+
+    fewest_images: int = 50
+    most_calibrating: int = 100
+    most_checking: int = 1000
+    most_loss: float = 0.01
+    most_alarms: float = 0.03
+    float_shares: tuple[float, ...] = (0, 0.1, 0.25, 0.5)
+
+
+STUDENT = StudentRecipe()
+INT8 = Quantization()
 PROMOTION = Promotion()
 BLENDS = Blends()
 ADOPTION = Adoption()

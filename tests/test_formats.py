@@ -90,7 +90,7 @@ def test_each_format_has_its_own_numbers_and_names_its_extra(base, capsys, monke
 
 def test_a_conversion_that_answers_otherwise_is_not_published(base, monkeypatch):
     wrong = {"probabilities": np.zeros((3, 3)), "unknown": np.zeros(3)}
-    monkeypatch.setitem(portable._WRITERS, "keras", lambda *_: wrong)
+    monkeypatch.setattr(portable, "runner", lambda *_: lambda pixels: wrong)
     with pytest.raises(OSError, match="other values for 'probabilities'"):
         cidatf.export(base, export_dir="out", format="keras")
     assert not Path("out/keras").exists()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cidatf.checks.check import Check, Observations
+from cidatf.checks.labeled import lenient
 from cidatf.checks.paired import Paired
 from cidatf.checks.scores import predicted_names
 from cidatf.checks.verdict import OF_ADAPTATION, Verdict, judge
@@ -24,12 +25,14 @@ class Incumbent:
         answers: Its class names for images that were prepared for the candidate.
         marks: Of the images that it was trained on with their labels.
         model: Itself, if it takes the candidate's inputs and its classes are the first ones there.
+        margin: The share of accuracy by which the candidate may be worse, as its student.
     """
 
     class_names: Sequence[str]
     answers: Callable[[Domain], np.ndarray]
     marks: np.ndarray
     model: Model | None = None
+    margin: float = 0
 
     @classmethod
     def of(cls, parent: Model) -> "Incumbent":
@@ -98,6 +101,7 @@ def compare(
         Paired.pooled([paired(each, candidate, incumbent) for each in earlier]),
         np.concatenate([each.images for each in earlier]) if earlier else None,
     )
+    checks = [lenient(check, incumbent.margin) for check in checks]
     verdict = judge(
         checks, seen, place, lacking_classes(incumbent.class_names, candidate.class_names)
     )

@@ -7,10 +7,14 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from cidatf.checks.compare import Incumbent, unlearnt
+from cidatf.checks.estimates import wilson
 from cidatf.checks.scores import predicted_names
 from cidatf.data.domain import Domain
 from cidatf.model.model import Model
 from cidatf.recipes import PROMOTION
+
+# At 1, no label could speak against a model.
+_MOST_MARGIN = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +32,10 @@ class Census:
     @property
     def disputed(self) -> int:
         return self.images - sum(self.agreed.values())
+
+    def of_disputes(self, margin: float) -> float:
+        """A margin for all images, as one for the disputed. Their share is taken at its most."""
+        return min(margin / wilson(self.disputed / self.images, self.images).high, _MOST_MARGIN)
 
     def uncovered_by(self, classes: Collection[str]) -> list[str]:
         """The largest classes left out, if labels of these cannot speak for the whole domain."""

@@ -47,12 +47,18 @@ def _labels(seen: Observations) -> Finding | None:
     return dataclasses.replace(change, is_representative=_covers(seen, pooled.truth))
 
 
-def rules_out_loss(paired: Paired | None, class_names: Sequence[str]) -> bool:
+def lenient(check: Check, margin: float) -> Check:
+    """A check of accuracy on labels that allows a student's margin. Any other stays as it is."""
+    is_meant = margin and check in (LABELS, EARLIER)
+    return dataclasses.replace(check, doubtful=-margin, failed=-margin) if is_meant else check
+
+
+def rules_out_loss(paired: Paired | None, class_names: Sequence[str], margin: float = 0) -> bool:
     """Whether these labels are enough, and of all classes, to overrule a loss seen before."""
     if not paired or not (change := _change(paired)):
         return False
     has_all = set(class_names) <= set(paired.truth)
-    return EARLIER.vouches(dataclasses.replace(change, is_representative=has_all))
+    return lenient(EARLIER, margin).vouches(dataclasses.replace(change, is_representative=has_all))
 
 
 def _lost_class(seen: Observations) -> Finding | None:

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import betainc, betaln
+from scipy.special import betainc, betaln, logsumexp
 
 from cidatf.recipes import PROMOTION
 
 BETTER, WORSE, UNDECIDED = "better", "worse", "undecided"
 _MOST_FORECAST = 200
+_STAKES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,12 +69,28 @@ def is_clear(wins: float, losses: float) -> bool:
     return e_value(wins, losses) >= PROMOTION.evidence
 
 
-def fewest_wins(most_losses: int) -> list[int]:
+def e_value_above(wins: float, losses: float, ties: float, bar: float) -> float:
+    """Of a mean gain above `bar`, within -1..1: the mean wealth of all steady bets on that.
+
+    At a bar of 0 ties say nothing, and it is `e_value`.
+    """
+    if not bar:
+        return e_value(wins, losses)
+    stakes = (np.arange(_STAKES) + 0.5) / _STAKES / (1 + bar)
+    logs = np.log1p(np.outer(stakes, np.array([1, -1, 0]) - bar)) @ [wins, losses, ties]
+    return float(np.exp(min(logsumexp(logs) - np.log(_STAKES), 700)))
+
+
+def fewest_wins(most_losses: int, bar: float = 0) -> list[int]:
     """The wins that decide, against each number of losses from 0."""
-    return [
-        next(wins for wins in itertools.count(losses) if is_clear(wins, losses))
-        for losses in range(most_losses + 1)
-    ]
+    found = [0]
+    for losses in range(most_losses + 1):
+        found.append(next(w for w in itertools.count(found[-1]) if _clears(w, losses, 0, bar)))
+    return found[1:]
+
+
+def _clears(wins: float, losses: float, ties: float, bar: float) -> bool:
+    return e_value_above(wins, losses, ties, bar) >= PROMOTION.evidence
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,30 +98,36 @@ class Tally:
     """`labeled` counts the images on which both are right, or both wrong, too.
 
     A skipped image counts against whichever model is ahead, so that skipping decides nothing.
+    A student has a `margin`: it is "better" if it loses less than that on the average image.
     """
 
     labeled: int
     wins: int
     losses: int
     skipped: int = 0
+    margin: float = 0
 
     @classmethod
-    def of(cls, paired: Paired, skipped: int = 0) -> "Tally":
+    def of(cls, paired: Paired, skipped: int = 0, margin: float = 0) -> "Tally":
         gains = paired.gains
-        return cls(len(paired), int(np.sum(gains > 0)), int(np.sum(gains < 0)), skipped)
+        return cls(len(paired), int(np.sum(gains > 0)), int(np.sum(gains < 0)), skipped, margin)
 
     @property
     def outcome(self) -> str:
-        if is_clear(self.wins, self.losses + self.skipped):
+        ties = self.labeled - self.wins - self.losses
+        if _clears(self.wins, self.losses + self.skipped, ties, -self.margin):
             return BETTER
-        return WORSE if is_clear(self.losses, self.wins + self.skipped) else UNDECIDED
+        is_worse = _clears(self.losses, self.wins + self.skipped, ties, self.margin)
+        return WORSE if is_worse else UNDECIDED
 
     @property
     def labels_needed(self) -> int:
         """About how many more would decide, if they fell as these did."""
         if self.outcome != UNDECIDED:
             return 0
-        behind, ahead = sorted((self.wins, self.losses))
+        behind, ahead, bar = self.losses, self.wins, -self.margin
+        if ahead - behind < bar * self.labeled:
+            behind, ahead, bar = ahead, behind, -bar
         # A few imagined labels keep the first few labels from ruling the forecast.
         lead, telling = (
             (ahead + 2) / (ahead + behind + 2.5),
@@ -112,6 +135,9 @@ class Tally:
         )
         for more in range(1, _MOST_FORECAST):
             gained = more * telling
-            if is_clear(ahead + gained * lead, behind + self.skipped + gained * (1 - lead)):
+            ties = self.labeled - ahead - behind + more - gained
+            if _clears(
+                ahead + gained * lead, behind + self.skipped + gained * (1 - lead), ties, bar
+            ):
                 return more
         return _MOST_FORECAST

@@ -12,6 +12,7 @@ from cidatf.commands.job import Job
 from cidatf.commands.opening import open_parent
 from cidatf.commands.shipping import Outcome, closing_lines, save_early, ship
 from cidatf.commands.source import image_counts, trained_source
+from cidatf.commands.students import with_next_student
 from cidatf.config.learning import CidaConfig
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.photos import is_among
@@ -73,7 +74,8 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     metrics |= _scores(data, {"before": parent.predictor, "after": model.predictor})
     against = job.ancestry.key if job.parent else None
     subject = _subject(data, parent, model, findings)
-    return Outcome(candidate, verdict, metrics, against, evidence, evidence.images, subject)
+    outcome = Outcome(candidate, verdict, metrics, against, evidence, evidence.images, subject)
+    return with_next_student(job, config, outcome, [data.unlabeled], [data.shots], data.rejects)
 
 
 def _evidence(data: UpgradeData, findings: Findings | None, job: Job) -> Evidence:

@@ -35,6 +35,6 @@ def draw_comparison(
     ]
     if rows:
         names = list(dict.fromkeys([*candidate.class_names, *incumbent.class_names]))
-        write_text(output.page, comparison_page(found, names, rows))
+        write_text(output.page, comparison_page(found, names, rows, incumbent.margin))
         write_text(output.sheet, sheet_text(rows))
     return {"pair": pair, "asked": len(rows), "census": dataclasses.asdict(found.census)}

@@ -35,7 +35,7 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
     answers, folder_size = _drawn(config, test)
     fair, learnt = _unlearnt(test, [model, other] if other else [model], config)
     answers = answers.take(np.isin(test.ids, fair.ids))
-    test, predictions = classify(model.predictor(), fair, config)
+    test, predictions = classify(model.served_predictor(), fair, config)
     sample = answers.labeled
     predicted, truth = np.array(predictions.labels, object), test.required_labels()
     known, right = test.positions(names) >= 0, predicted == truth
@@ -64,7 +64,9 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
             "interval": whole.interval,
         }
     if other:
-        theirs = np.array(classify(other.predictor(), test, config)[1].labels, object) == truth
+        theirs = (
+            np.array(classify(other.served_predictor(), test, config)[1].labels, object) == truth
+        )
         either = known | (test.positions(other.architecture.class_names) >= 0)
         rows = real if folder_size else either
         scores["against"] = {"model": os.fspath(config.against or "")}

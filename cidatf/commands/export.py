@@ -1,16 +1,31 @@
 """`export`: a finished run's next exports, without training."""
 
+import sys
 from pathlib import Path
+
+import numpy as np
 
 from cidatf.commands.opening import open_model
 from cidatf.commands.standing import record_decision, way_out
 from cidatf.config.using import ExportConfig
 from cidatf.config.values import FORMATS
-from cidatf.errors import HeldError
+from cidatf.data.photos import short_marks
+from cidatf.errors import HeldError, InputError
+from cidatf.features.preparation import Preparer
+from cidatf.features.scaling import synthetic_images
+from cidatf.model import reading
+from cidatf.model.folder import ModelFolder
+from cidatf.recipes import INT8
 from cidatf.reports.commands import command
 from cidatf.results import HELD
+from cidatf.runtime import silenced
+from cidatf.service.folder import RECORD, asset
 from cidatf.service.formats import portable
+from cidatf.service.formats.runtimes import images_a_second, runner
 from cidatf.service.gate import Grounds, promote
+from cidatf.storage.atomic import read_record
+
+_TIMED_BATCH = 8
 
 
 def run_export(config: ExportConfig) -> list[Path]:
@@ -19,7 +34,9 @@ def run_export(config: ExportConfig) -> list[Path]:
     folder, lineage = model.serving_folder(config.export_dir), model.folder.lineage
     folder.require_own(lineage)
     grounds = Grounds(config.force, is_cleared=model.is_cleared)
-    decision = promote(folder, model.folder, grounds, config.format)
+    decision = promote(
+        folder, model.folder, grounds, config.format, _int8_images(config, model.folder)
+    )
     if decision.objections:
         lines = way_out(Path(config.model), folder, model.folder, {})
         if folder.has_had(lineage.key):
@@ -27,4 +44,40 @@ def run_export(config: ExportConfig) -> list[Path]:
         raise HeldError("\n".join([f"the model is held. {' '.join(decision.objections)}", *lines]))
     if model.service.get("status") == HELD and config.format == FORMATS[0]:
         record_decision(model, folder, decision)
+    for export in [] if config.quiet else decision.exports.values():
+        # Standard output has the paths alone, for scripts.
+        print(_measured(export, config.format), file=sys.stderr)
     return list(decision.exports.values())
+
+
+def _int8_images(config: ExportConfig, model: ModelFolder) -> np.ndarray | None:
+    if not config.int8:
+        return None
+    architecture = model.served_architecture
+    listed = reading.read(config, "images", config.images, architecture, labeled=False)
+    order = np.random.default_rng(0).permutation(len(listed))
+    sample = listed.take(order[: INT8.most_calibrating + INT8.most_checking])
+    (readable,) = Preparer(architecture.space, config).admit(sample, fills=False)
+    assert readable is not None
+    rows = np.sort(np.unique(short_marks(readable.images), return_index=True)[1])
+    if len(rows) < INT8.fewest_images:
+        raise InputError(
+            f"{listed.origin}: --int8 needs {INT8.fewest_images} distinct images or more"
+        )
+    return readable.images[rows]
+
+
+def _measured(export: Path, kind: str) -> str:
+    record = read_record(asset(export, RECORD))
+    size = sum(file.stat().st_size for file in export.rglob("*") if file.is_file())
+    pixels = synthetic_images(record["input_shape"], _TIMED_BATCH)
+    with silenced():
+        run = runner(kind, export)
+        rate = images_a_second(lambda: run(pixels), len(pixels))
+    text = f"{size / 1e6:,.1f} MB; {rate:,.1f} images a second here, without decoding."
+    if found := record["export"].get("int8"):
+        text += (
+            f"\nIn eight bits: {found['layers']}. On {found['images']:,} images it agrees with the "
+            f"model on {found['agreement']:.1%}, and loses about {100 * found['loss']:.1f} points."
+        )
+    return text

@@ -13,6 +13,7 @@ from cidatf.commands.job import Job
 from cidatf.commands.opening import open_parent
 from cidatf.commands.shipping import Outcome, closing_lines, ship
 from cidatf.commands.source import image_counts, trained_source
+from cidatf.commands.students import with_next_student
 from cidatf.config.learning import FollowConfig
 from cidatf.config.values import INHERITED
 from cidatf.data.augmentation import Augmentation
@@ -106,9 +107,11 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: Follow
     metrics |= _metrics(state, domains, data.tests)
     # After several domains, no verdict has compared the last model with the first.
     against = job.ancestry.key if job.parent and state.domains <= first.domains + 1 else None
-    return Outcome(
+    outcome = Outcome(
         candidate, verdict, metrics, against, evidence, evidence.images, subject, setback
     )
+    followed = state.domains - first.domains
+    return with_next_student(job, config, outcome, data.targets[:followed], data.shots[:followed])
 
 
 def _metrics(

@@ -8,6 +8,8 @@ import numpy as np
 
 from cidatf.checks.compare import Incumbent
 from cidatf.commands.opening import has_model_copy, open_version
+from cidatf.commands.predict import classify
+from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain, objects
 from cidatf.model.folder import ModelFolder
 from cidatf.model.lineage import Lineage, renamed
@@ -24,11 +26,21 @@ def served_incumbent(version: Version, candidate: Model, lineage: Lineage) -> In
     """`lineage` is the candidate's, whose edits the incumbent's classes get too."""
     edits, span = lineage.edits_since(version.steps), candidate.space.preprocessing.pixel_range
     if not has_model_copy(version):
-        classify = functools.partial(classify_by_export, version, span=span)
-        return _by_pictures(classify, version.class_names, edits, np.zeros(0, np.uint64))
-    model = open_version(version).with_range(span).model()
-    if model.space != candidate.space:
-        return _by_pictures(model.predictor.classify, model.class_names, edits, model.memory.marks)
+        ask = functools.partial(classify_by_export, version, span=span)
+        return _by_pictures(ask, version.class_names, edits, np.zeros(0, np.uint64))
+    folder = open_version(version).with_range(span)
+    model = folder.served_model()
+    if model.space == candidate.space:
+        return _alike(model, candidate, edits)
+    incumbent = _by_pictures(model.predictor.classify, model.class_names, edits, model.memory.marks)
+    if folder.architecture.space != candidate.space:
+        return incumbent
+    # Labels judge a student by its own answers, and the other checks by its teacher's.
+    return dataclasses.replace(incumbent, model=_alike(folder.model(), candidate, edits).model)
+
+
+def _alike(model: Model, candidate: Model, edits: Edits) -> Incumbent:
+    """For a model that takes the candidate's inputs."""
     if len({renamed(name, edits) for name in model.class_names} - {None}) > 1:
         model = (
             model.regrouped({name: renamed(name, edits) for name in model.class_names})
@@ -45,13 +57,28 @@ def parent_incumbent(folder: ModelFolder) -> Incumbent:
     return _by_pictures(parent.classify, parent.class_names, (), folder.marks)
 
 
+def large_incumbent(model: Model, config: ReadingConfig) -> Incumbent:
+    """A student's teacher, whose features of the run's images are in the cache."""
+
+    def answers(images: Domain) -> Predictions:
+        return classify(model.predictor, images, config)[1]
+
+    return _by_pictures(answers, model.class_names, (), model.memory.marks)
+
+
+def with_margin(incumbent: Incumbent, lineage: Lineage, served: Version | None) -> Incumbent:
+    """A student has its margin against a large model. Against students, losses would add up."""
+    is_student = served is not None and "teacher" in served.record
+    return dataclasses.replace(incumbent, margin=0 if is_student else lineage.margin)
+
+
 def _by_pictures(
-    classify: Callable[[Domain], Predictions], names: Sequence[str], edits: Edits, marks: np.ndarray
+    ask: Callable[[Domain], Predictions], names: Sequence[str], edits: Edits, marks: np.ndarray
 ) -> Incumbent:
     """For a model that must prepare the images in its own way."""
 
     def answers(images: Domain) -> np.ndarray:
-        labels = classify(Domain(images.origin, images.pictures, images.ids)).labels
+        labels = ask(Domain(images.origin, images.pictures, images.ids)).labels
         return objects([renamed(label, edits) or "" for label in labels])
 
     kept = dict.fromkeys(filter(None, (renamed(name, edits) for name in names)))

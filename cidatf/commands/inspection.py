@@ -38,7 +38,7 @@ def _of_run(path: Path) -> Record:
         images["model/memory.npz"] = f"{len(memory):,} images, at the model's size"
     shown = {REPORT: "thumbnails", "compare.html": "the images to label", "images": "those too"}
     images |= {n: what for n, what in shown.items() if folder.path != path and (path / n).exists()}
-    return record_of(folder.architecture, folder.lineage) | {
+    return record_of(folder) | {
         "holds_images": bool(images),
         "images": images,
         "holds_averages": np.ndim(folder.arrays("sketches")["means"]) == 4,

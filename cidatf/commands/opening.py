@@ -71,7 +71,7 @@ def has_model_copy(version: Version) -> bool:
     return (version.model_copy / MANIFEST).is_file()
 
 
-def open_version(version: Version) -> ModelFolder:
+def open_version(version: Version, only_served: bool = False) -> ModelFolder:
     if not has_model_copy(version):
         run = version.entry()["run"]
         raise InputError(
@@ -79,14 +79,19 @@ def open_version(version: Version) -> ModelFolder:
             f"do. Name its run{f' {run!r}' if run else ''}, or give that once more to "
             f"`cidatf export{'' if run else ' --force'}`"
         )
-    return ModelFolder(version.model_copy, version.folder.run_of(version.key) or version.model_copy)
+    images_in = version.folder.run_of(version.key) or version.model_copy
+    return ModelFolder(version.model_copy, images_in, only_served)
 
 
-def open_model(path: PathLike, pixel_range: str | None = None, flag: str = "model") -> Opened:
+def open_model(
+    path: PathLike, pixel_range: str | None = None, flag: str = "model", only_served: bool = False
+) -> Opened:
     """`pixel_range` is the flag's value."""
     try:
         version = version_at(path)
-        folder = open_version(version) if version else ModelFolder(path)
+        folder = (
+            open_version(version, only_served) if version else ModelFolder(path, None, only_served)
+        )
     except InputError as error:
         raise InputError(str(error).replace("--model", f"--{flag}", 1)) from error
     return Opened(folder.with_range(stated_range(pixel_range)), version)

@@ -1,5 +1,6 @@
 """`predict` and `load`."""
 
+import contextlib
 from pathlib import Path
 
 from cidatf.commands.opening import has_model_copy, open_model
@@ -9,6 +10,7 @@ from cidatf.data.domain import Domain
 from cidatf.errors import InputError
 from cidatf.features.preparation import Preparer
 from cidatf.model import reading
+from cidatf.model.networks.encoders import NARROW
 from cidatf.model.predictor import Predictor
 from cidatf.results import Predictions
 from cidatf.service.folder import SPECIALIST, version_at
@@ -17,13 +19,14 @@ from cidatf.storage.atomic import write_text
 
 
 def run_load(config: LoadConfig) -> Predictor:
-    opened = open_model(config.model, config.pixel_range)
+    opened = open_model(config.model, config.pixel_range, only_served=not config.specialist)
     opened.usable(config.force or opened.folder.lineage.last.get("forced", False))
     opened.warn_unless_sound()
     if config.specialist and not opened.folder.has(SPECIALIST):
         raise InputError(f"--specialist: {config.model!r} is a CIDA model, which has none")
-    is_specialist = config.specialist or opened.names_specialist
-    return opened.folder.predictor(SPECIALIST if is_specialist else "weights")
+    if config.specialist or opened.names_specialist:
+        return opened.folder.predictor(SPECIALIST)
+    return opened.folder.served_predictor()
 
 
 def run_predict(config: PredictConfig) -> Predictions:
@@ -42,7 +45,14 @@ def run_predict(config: PredictConfig) -> Predictions:
 
 def classify(model: Predictor, images: Domain, config: ReadingConfig) -> tuple[Domain, Predictions]:
     """Returns the readable images and their predictions."""
-    preparer = Preparer(model.space, config)
-    (readable,) = preparer.admit(images)
+    preparer, is_student = (
+        Preparer(model.space, config),
+        model.classifier.architecture.encoder == NARROW,
+    )
+    if is_student:
+        # It is done before files could be checked and looked up in the cache.
+        with contextlib.suppress(InputError):
+            return images, model.classify(images)
+    (readable,) = preparer.admit(images, fills=not is_student)
     assert readable is not None
-    return readable, model.classify(readable, preparer)
+    return readable, model.classify(readable, None if is_student else preparer)

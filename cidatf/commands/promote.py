@@ -13,7 +13,7 @@ from cidatf.checks.labeled import rules_out_loss
 from cidatf.checks.paired import BETTER, UNDECIDED, WORSE, Paired, Tally
 from cidatf.checks.verdict import OF_THE_PAST
 from cidatf.commands.comparison import draw_comparison, pair_of
-from cidatf.commands.incumbents import parent_incumbent, served_incumbent
+from cidatf.commands.incumbents import parent_incumbent, served_incumbent, with_margin
 from cidatf.commands.opening import Opened, open_model
 from cidatf.commands.sampling import distinct_sample
 from cidatf.commands.sheet_folder import SheetFolder
@@ -46,7 +46,7 @@ class _Contest:
 
     @classmethod
     def of(cls, config: PromoteConfig, opened: Opened, served: Version | None) -> "_Contest":
-        candidate, folder = opened.folder.model(), opened.folder
+        candidate, folder = opened.folder.served_model(), opened.folder
         if served:
             incumbent = served_incumbent(served, candidate, folder.lineage)
         elif folder.has("parent"):
@@ -56,7 +56,9 @@ class _Contest:
                 "nothing is in service, and a first model has no parent to be compared with: "
                 "score it with `cidatf evaluate`, and if it will do, pass --force and no labels"
             )
-        return cls(config, opened, candidate, served, incumbent)
+        return cls(
+            config, opened, candidate, served, with_margin(incumbent, folder.lineage, served)
+        )
 
     @property
     def pair(self) -> str:
@@ -78,7 +80,9 @@ class _Contest:
             return None
         architecture = self.opened.folder.architecture
         listed = reading.read(self.config, "images", data, architecture, labeled=False)
-        return distinct_sample(self.config, listed, architecture.space, 1, PROMOTION.most_compared)
+        return distinct_sample(
+            self.config, listed, self.candidate.space, 1, PROMOTION.most_compared
+        )
 
     def census(self, images: Domain | None) -> Census | None:
         if images and (found := Disagreement.of(images, self.candidate, self.incumbent)):
@@ -148,7 +152,12 @@ def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, lis
     assert labeled is not None
     skipped, images = _skipped(contest, labeled), contest.unlabeled()
     answers, census = _answers(contest, labeled), contest.census(images)
-    tally = Tally.of(answers, skipped or 0)
+    margin = contest.incumbent.margin
+    tally = Tally.of(
+        answers,
+        skipped or 0,
+        census.of_disputes(margin) if census and skipped is not None else margin,
+    )
     outcome, (reasons, notes) = tally.outcome, _losses(contest, images or labeled)
     if outcome == BETTER:
         reasons += _hidden_losses(contest, answers, census, is_sheet=skipped is not None)
@@ -167,7 +176,7 @@ def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, lis
     elif outcome == BETTER and decision.objections:
         lines.append("Better   on these labels, but that is not enough:")
     else:
-        lines.append(_outcome_text(tally, census if skipped is not None else None))
+        lines.append(_outcome_text(tally, census if skipped is not None else None, margin))
     lines += [
         f"Held     {reason}" for reason in decision.objections if outcome == BETTER or reasons
     ]
@@ -175,6 +184,9 @@ def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, lis
     if decision.objections and (outcome == WORSE or reasons):
         flags = {"model": folder.path if contest.served else None, "target": "IMAGES"}
         teach = command("cida", **flags, shots=_path(config.labels), output_dir="NEW_RUN")
+        if margin:
+            given = {"model": config.model, "images": "MORE_IMAGES", "shots": _path(config.labels)}
+            teach = command("distill", **given, output_dir="NEW_RUN", export_dir=folder.path)
         lines.append(f"Next     These labels can teach a better one: {teach}")
     result = Promotion(
         not decision.objections,
@@ -229,7 +241,9 @@ def _losses(contest: _Contest, images: Domain) -> tuple[list[str], list[str]]:
     evidence = Evidence(images, earlier=[earlier] if earlier else [])
     verdict = compare(*models, evidence, checks=OF_THE_PAST)
     seen_before = step.get("forgets", []) if is_current and not verdict["forgets"] else []
-    if seen_before and not rules_out_loss(paired(earlier, *models), models[1].class_names):
+    if seen_before and not rules_out_loss(
+        paired(earlier, *models), models[1].class_names, models[1].margin
+    ):
         return [*seen_before, "The --source_test is too small, or lacks a class, to undo that."], []
     return verdict["forgets"], verdict["notes"]
 
@@ -258,7 +272,9 @@ def _tally_text(tally: Tally) -> str:
     )
 
 
-def _outcome_text(tally: Tally, census: Census | None) -> str:
+def _outcome_text(tally: Tally, census: Census | None, margin: float) -> str:
+    if margin and tally.outcome == BETTER:
+        return f"Close    It is no more than {100 * margin:g} points worse than the large model."
     if tally.outcome != UNDECIDED:
         return (
             "Better   than the other model."

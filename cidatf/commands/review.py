@@ -30,6 +30,7 @@ from cidatf.learn.labeling.labelers import pseudo_label
 from cidatf.learn.training.stages import Session
 from cidatf.model import reading
 from cidatf.model.model import Model
+from cidatf.model.predictor import Predictor
 from cidatf.recipes import REVIEW
 from cidatf.reports.commands import command
 from cidatf.reports.review import Questions, review_page
@@ -47,7 +48,7 @@ def run_review(config: ReviewConfig) -> Path:
         earlier = reading.read(config, "labels", config.labels, architecture, labeled=True)
     session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
     if config.audit:
-        questions = _audit(config, folder.model(), listed, session)
+        questions = _audit(config, folder.served_predictor(), listed, session)
     else:
         questions = _lessons(config, folder.model(), listed, earlier, session)
     span = architecture.preprocessing.pixel_range
@@ -115,15 +116,15 @@ def _lessons(
     )
 
 
-def _audit(config: ReviewConfig, model: Model, listed: Domain, session: Session) -> Questions:
+def _audit(config: ReviewConfig, model: Predictor, listed: Domain, session: Session) -> Questions:
     """A random sample, from groups that make its estimates more precise."""
     rng, names = session.rng("audit"), list(model.class_names)
     other = config.against and open_to_look(config.against, config.pixel_range, "against")
     sample = listed.take(np.sort(rng.permutation(len(listed))[: REVIEW.most_images]))
-    images, answers = classify(model.predictor, sample, config)
+    images, answers = classify(model, sample, config)
     scores, count = answers.probabilities, min(config.budget or REVIEW.audited, len(images))
     if other:
-        _, theirs = classify(other.predictor(), images, config)
+        _, theirs = classify(other.served_predictor(), images, config)
         differs = np.array(answers.labels) != np.array(theirs.labels)
         rows, groups = picks.audit_of_disagreement(differs, count, rng)
         session.monitor.say(f"The two models differ on {differs.mean():.1%} of the images.")

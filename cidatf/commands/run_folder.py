@@ -10,7 +10,7 @@ import filelock
 
 from cidatf.commands.sheet_folder import SheetFolder
 from cidatf.errors import InputError
-from cidatf.model.manifest import MANIFEST, METRICS
+from cidatf.model.manifest import MANIFEST, METRICS, STUDENT_PARTS
 from cidatf.results import IN_SERVICE
 from cidatf.storage.atomic import read_record, sweep, write_json, write_text
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
@@ -20,8 +20,8 @@ _LOCK, _FAILED = ".lock", "failed"
 _MODEL_FILES = {
     *(f"{part}.npz" for part in ("weights", "prototypes", "sketches", "parent", "texts")),
     *(f"{part}.npz" for part in ("specialist", "memory", "source", "discriminator")),
-    *(f"{part}.npz" for part in ("domains", "shots", "depths")),
-    *(MANIFEST, "backbone.keras", ".DS_Store"),
+    *(f"{part}.npz" for part in ("domains", "shots", "depths", *STUDENT_PARTS)),
+    *(MANIFEST, "backbone.keras", "student.keras", ".DS_Store"),
 }
 # What each of a run's own files holds.
 _MARKS = {

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from cidatf.checks.compare import Evidence, Incumbent, compare
+from cidatf.checks.student import Exam, judge_student
 from cidatf.checks.verdict import OF_DISTANT_MODELS, Verdict, stated, worst
 from cidatf.commands.comparison import draw_comparison, pair_of
-from cidatf.commands.incumbents import served_incumbent
+from cidatf.commands.incumbents import large_incumbent, served_incumbent, with_margin
 from cidatf.commands.job import Job, Metrics
 from cidatf.commands.run_folder import REPORT, RunFolder
 from cidatf.commands.standing import promote_command, way_out, with_decision
+from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, warn
 from cidatf.learn.candidate import Candidate
@@ -19,6 +21,7 @@ from cidatf.model.lineage import Lineage, now
 from cidatf.model.manifest import METRICS
 from cidatf.reports.commands import command
 from cidatf.reports.report import Subject, report
+from cidatf.reports.student import student_lines
 from cidatf.results import HELD, IN_SERVICE, NOT_EXPORTED, Run
 from cidatf.service.folder import Version
 from cidatf.service.gate import Decision, Grounds, newest_exports, objections, promote
@@ -44,6 +47,7 @@ class Outcome:
         images: Unlabeled ones, for the sheet of a model that is held.
         setback: The verdict on a later model of this run, which was dropped. The run has then
             failed, and changes nothing in service.
+        exam: What the candidate's student is judged on. The `verdict` is on its teacher.
     """
 
     candidate: Candidate
@@ -54,6 +58,7 @@ class Outcome:
     images: Domain | None = None
     subject: Subject | None = None
     setback: Verdict | None = None
+    exam: Exam | None = None
 
 
 Work = Callable[[], Outcome]
@@ -73,6 +78,8 @@ def save_early(job: Job, candidate: Candidate) -> None:
 def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     candidate, served = outcome.candidate, job.in_service()
     verdict, against = _judged(job, outcome, served)
+    if outcome.exam:
+        verdict = worst(verdict, _of_student(job, outcome, served))
     lineage = _with_standing(job, candidate, _step(job, candidate, verdict, against))
     verdict = worst(outcome.setback, verdict) if outcome.setback else verdict
     is_failure = verdict["level"] == "failed" and not job.config.force
@@ -116,8 +123,22 @@ def _judged(job: Job, outcome: Outcome, served: Version | None) -> tuple[Verdict
 def _incumbent(job: Job, candidate: Candidate, served: Version) -> Incumbent:
     if candidate.parent and job.parent and served.key == job.ancestry.key:
         return Incumbent.of(candidate.parent)
-    lineage = job.ancestry.extended({"method": job.method, **candidate.facts})
-    return served_incumbent(served, candidate.model, lineage)
+    return served_incumbent(served, candidate.model, _unjudged(job, candidate))
+
+
+def _unjudged(job: Job, candidate: Candidate) -> Lineage:
+    return job.ancestry.extended({"method": job.method, **candidate.facts})
+
+
+def _of_student(job: Job, outcome: Outcome, served: Version | None) -> Verdict:
+    """Against the student that it would replace or, where there is none, against its teacher."""
+    candidate, exam, lineage = outcome.candidate, outcome.exam, _unjudged(job, outcome.candidate)
+    assert exam is not None
+    if served and "teacher" in served.record:
+        return judge_student(exam, served_incumbent(served, candidate.served, lineage))
+    if exam.earlier_student and not served:
+        return judge_student(exam, Incumbent.of(exam.earlier_student))
+    return judge_student(exam, dataclasses.replace(exam.teacher, margin=lineage.margin))
 
 
 def _is_proven(job: Job, served: Version | None) -> bool:
@@ -169,7 +190,7 @@ def _grounds(job: Job) -> Grounds:
 def _save(folder: RunFolder, candidate: Candidate, lineage: Lineage) -> None:
     folder.retract()
     parent = candidate.parent.predictor if candidate.parent else None
-    save_model(folder.model, candidate.model, lineage, parent, candidate.extras)
+    save_model(folder.model, candidate.model, lineage, parent, candidate.extras, candidate.student)
 
 
 def _at_the_gate(job: Job, folder: RunFolder, model: ModelFolder, metrics: Metrics) -> Metrics:
@@ -208,13 +229,18 @@ def _comparison(job: Job, folder: RunFolder, outcome: Outcome, lineage: Lineage)
         return {}
     pair = pair_of(lineage.key, served.key if served else None)
     try:
-        if served:
+        if served and candidate.student:
+            incumbent = served_incumbent(served, candidate.student, lineage)
+        elif served:
             incumbent = _incumbent(job, candidate, served)
-        elif candidate.parent:
-            incumbent = Incumbent.of(candidate.parent)
-        else:
+        elif not candidate.parent:
             return {}
-        return draw_comparison(folder.path, pair, outcome.images, candidate.model, incumbent)
+        elif candidate.student and isinstance(job.config, ReadingConfig):
+            incumbent = large_incumbent(candidate.parent, job.config)
+        else:
+            incumbent = Incumbent.of(candidate.parent)
+        incumbent = with_margin(incumbent, lineage, served)
+        return draw_comparison(folder.path, pair, outcome.images, candidate.served, incumbent)
     except InputError as error:
         warn(f"no sheet to compare the two models on could be drawn: {error}")
         return {}
@@ -222,7 +248,7 @@ def _comparison(job: Job, folder: RunFolder, outcome: Outcome, lineage: Lineage)
 
 def closing_lines(job: Job, run: Run) -> list[str]:
     path, verdict, service = run.output_dir, run.metrics["verdict"], run.metrics.get("service", {})
-    lines = [f"Verdict  {run.verdict}"]
+    lines = [*student_lines(run.metrics), f"Verdict  {run.verdict}"]
     lines += [f"  {reason}" for reason in (*verdict["reasons"], *verdict.get("notes", ()))]
     if path != job.folder.path:
         lines.append(f"Kept     the earlier model in {job.folder.path}, since this one failed")

@@ -1,7 +1,7 @@
 """The options of the commands that make a candidate."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from cidatf.config.shared import (
     QuietConfig,
     ReadingConfig,
     ShippingConfig,
+    sets_in,
 )
 from cidatf.config.values import (
     ALIGNMENTS,
@@ -445,3 +446,34 @@ class EditConfig(JobConfig, ModelConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(bool(self.rename or self.retire), "give --rename, --retire or both")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DistillConfig(JobConfig, EffortConfig, ReadingConfig, ModelConfig):
+    """A small model that answers in a large one's place."""
+
+    images: Data = required("Unlabeled images: a folder of each domain, divided by commas.")
+    shots: Data = option(None, "Labeled images. Their labels outrank the teacher's answers.")
+    test: Data = option(None, "Labeled images, for the scores and the verdict only.")
+    source_test: Data = option(None, "Labeled images of earlier domains, to show them kept.")
+    margin: float = option(
+        recipes.STUDENT.margin, "The points of accuracy that it may lose.", least=0.5, most=50
+    )
+    require: str = option(
+        "ok",
+        "The least verdict that enters an empty serving folder.",
+        OUTPUTS,
+        choices=("doubtful", "ok"),
+    )
+    image_size: int | None = option(
+        None,
+        "The side of the student's images. Default: the teacher's, within 64 to 224.",
+        TRAINING,
+        least=2 * SMALLEST_IMAGE,
+        most=LARGEST_IMAGE,
+    )
+    callbacks: Sequence[Any] = option((), "Keras callbacks, for the tuning.", is_flag=False)
+
+    def given_data(self) -> Iterator[tuple[str, Data]]:
+        yield from (("images", each) for each in sets_in(self.images, self.data_dir))
+        yield from (pair for pair in super().given_data() if pair[0] != "images")

@@ -1,13 +1,17 @@
 """The groups of options that several commands take."""
 
 import dataclasses
+import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from cidatf.config.options import Config, option, require, required
+from cidatf.config.options import Config, option, parse_list, require, required
 from cidatf.config.values import (
     DATA_FLAGS,
+    IMAGE_SUFFIXES,
     Data,
     PathLike,
+    is_path,
 )
 from cidatf.errors import some
 
@@ -96,3 +100,17 @@ class ReadingConfig(PixelRangeConfig, PlacesConfig, QuietConfig):
         )
         chained = sorted(set(renames) & set(renames.values()))
         require(not chained, f"--aliases: {some(chained)} cannot be on both sides")
+
+
+def sets_in(images: Data, data_dir: PathLike | None) -> list[Data]:
+    """A list of image files is one set of images, and a list of folders or of arrays is several."""
+    if isinstance(images, str) and not os.path.exists(Path(data_dir or "", images)):  # noqa: PTH110
+        return parse_list(images) or [images]
+    is_several = isinstance(images, list) and images and all(map(_is_set, images))
+    return images if is_several else [images]
+
+
+def _is_set(item: Data) -> bool:
+    if is_path(item):
+        return Path(item).suffix[1:].lower() not in IMAGE_SUFFIXES
+    return isinstance(item, list | tuple) or getattr(item, "ndim", 0) == 4

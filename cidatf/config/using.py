@@ -1,12 +1,11 @@
 """The options of the commands that take a finished model, and make no new one."""
 
 import dataclasses
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from cidatf import limits, recipes
-from cidatf.config.options import option, parse_list, require, required
+from cidatf.config.options import option, require, required
 from cidatf.config.shared import (
     EffortConfig,
     ModelConfig,
@@ -14,10 +13,10 @@ from cidatf.config.shared import (
     QuietConfig,
     ReadingConfig,
     ShippingConfig,
+    sets_in,
 )
 from cidatf.config.values import (
     FORMATS,
-    IMAGE_SUFFIXES,
     Data,
     Descriptions,
     PathLike,
@@ -119,17 +118,7 @@ class DriftConfig(SurveyConfig):
 
     @property
     def batches(self) -> list[Data]:
-        """A list of image files is one batch, and a list of folders or of arrays is several."""
-        images = self.images
-        if isinstance(images, str) and not os.path.exists(Path(self.data_dir or "", images)):  # noqa: PTH110
-            return parse_list(images) or [images]
-        is_several = isinstance(images, list) and images and all(map(self._is_batch, images))
-        return images if is_several else [images]
-
-    def _is_batch(self, item: Data) -> bool:
-        if is_path(item):
-            return Path(item).suffix[1:].lower() not in IMAGE_SUFFIXES
-        return isinstance(item, list | tuple) or getattr(item, "ndim", 0) == 4
+        return sets_in(self.images, self.data_dir)
 
     def given_data(self) -> Iterator[tuple[str, Data]]:
         return (("images", batch) for batch in self.batches)
@@ -140,12 +129,19 @@ class DriftConfig(SurveyConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportConfig(ShippingConfig, ModelConfig):
+class ExportConfig(ShippingConfig, ReadingConfig, ModelConfig):
     format: str = option(FORMATS[0], "'savedmodel' is for TF Serving.", choices=FORMATS)
+    int8: bool = option(False, "Store and compute in eight bits, for litert and onnx.")
+    images: Data = option(None, "For --int8: unlabeled images, to calibrate and to check it on.")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "format", self.format.lower().replace("tflite", "litert"))
         super().__post_init__()
+        require(
+            not self.int8 or self.format in ("litert", "onnx"),
+            "--int8 needs --format=litert or onnx",
+        )
+        require(self.int8 == (self.images is not None), "--int8 and --images go together")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,7 @@ PRETRAINED = {
     "resnet50": "hf://timm/resnet50.a1_in1k",
     "dinov2": "hf://facebook/dinov2-small",
     "mobilenet": "hf://timm/mobilenetv3_large_100.ra_in1k",
+    "mobilenet4": "hf://timm/mobilenetv4_conv_small.e2400_r224_in1k",
     "siglip": "hf://google/siglip-base-patch16-224",
     "siglip2": "hf://google/siglip2-base-patch16-224",
 }

@@ -106,16 +106,20 @@ def fault(path: Path, settled: PixelRange | None) -> str | None:
     return None
 
 
-def decode(path: Path, settled: PixelRange | None = None) -> np.ndarray:
+def decode(
+    path: Path, settled: PixelRange | None = None, least_side: int | None = None
+) -> np.ndarray:
     """Returns upright uint8 pixels (height, width, channels). `settled` is the model's range."""
     try:
-        return as_bytes(read_values(path), settled)
+        return as_bytes(read_values(path, least_side), settled)
     except InputError as error:
         raise InputError(f"cannot read the image {str(path)!r}: {error}") from error
 
 
-def pixels_of(image: Path | np.ndarray, settled: PixelRange | None) -> np.ndarray:
-    return decode(image, settled) if isinstance(image, Path) else image
+def pixels_of(
+    image: Path | np.ndarray, settled: PixelRange | None, least_side: int | None = None
+) -> np.ndarray:
+    return decode(image, settled, least_side) if isinstance(image, Path) else image
 
 
 def picture_of(image: Path | np.ndarray, least_side: int | None = None) -> Image.Image:

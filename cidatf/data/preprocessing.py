@@ -28,6 +28,8 @@ class Preprocessing:
         resize, crops: As an adopted classifier needs it: one of `config.RESIZES`, and whether the
             middle of an image is taken in place of stretching it.
         pixel_range: Of images that are not 8-bit, once the model has been trained on some.
+        reduces: Whether a JPEG file is decoded at a half, a quarter or an eighth of its size, where
+            that still leaves `size` pixels each way.
     """
 
     size: int
@@ -36,6 +38,7 @@ class Preprocessing:
     width: int | None = None
     resize: str = "antialiased"
     crops: bool = False
+    reduces: bool = False
 
     @classmethod
     def of(
@@ -46,6 +49,10 @@ class Preprocessing:
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.size, self.width or self.size, self.channels
+
+    @property
+    def least_side(self) -> int | None:
+        return self.size if self.reduces else None
 
     def __call__(self, pixels: tf.Tensor) -> tf.Tensor:
         """Maps uint8 (N, height, width, 1, 3 or 4) to uint8 (N, *shape)."""
@@ -64,11 +71,13 @@ class Preprocessing:
 
     def one(self, image: Path | np.ndarray) -> np.ndarray:
         """Eager, since a graph could wait for the very threads that tf.data calls this from."""
-        return self(tf.constant(pixels_of(image, self.pixel_range)[None])).numpy()[0]
+        return self(tf.constant(pixels_of(image, self.pixel_range, self.least_side)[None])).numpy()[
+            0
+        ]
 
     def batches(self, images: np.ndarray) -> Iterator[np.ndarray]:
         """Decodes paths or pixels, in order, into small batches of one shape each."""
-        decoded = (pixels_of(image, self.pixel_range) for image in images)
+        decoded = (pixels_of(image, self.pixel_range, self.least_side) for image in images)
         for shape, alike in itertools.groupby(decoded, key=np.shape):
             count = max(1, _CHUNK_BYTES // max(math.prod(shape), math.prod(self.shape)))
             while chunk := list(itertools.islice(alike, count)):
@@ -78,7 +87,8 @@ class Preprocessing:
         """Prepares paths or pixels, in order. Only a few are decoded at a time."""
         prepared, done = np.empty((len(images), *self.shape), np.uint8), 0
         for batch in self.batches(images):
-            prepared[done : (done := done + len(batch))] = _traced(self)(batch)
+            fits = batch.shape[1:] == self.shape
+            prepared[done : (done := done + len(batch))] = batch if fits else _traced(self)(batch)
         return prepared
 
 

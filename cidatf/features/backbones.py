@@ -8,6 +8,7 @@ import io
 import json
 import re
 import warnings
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -87,12 +88,21 @@ def shared_copy(backbone: Backbone) -> keras.Model:
 
 def open_model(file: Path) -> keras.Model:
     """Safe mode refuses pickled code, and layers of any package but Keras and keras-hub."""
-    importlib.import_module("keras_hub")
     try:
+        if _names_keras_hub(file):
+            importlib.import_module("keras_hub")
         with warnings.catch_warnings(action="ignore"), keras_defaults():
             return keras.saving.load_model(file, compile=False, safe_mode=True)
     except Exception as error:  # Keras's errors have no common base.
         raise InputError(f"cannot load {str(file)!r} in safe mode: {gist(error)}") from error
+
+
+def _names_keras_hub(file: Path) -> bool:
+    """It takes seconds to import. An .h5 file is not looked into."""
+    return (
+        not zipfile.is_zipfile(file)
+        or b"keras_hub" in zipfile.Path(file, "config.json").read_bytes()
+    )
 
 
 def reads_text(name: str) -> bool:
@@ -118,7 +128,7 @@ def wrapped(
         network, scale = open_model(Path(name)), _SCALINGS["0..255"]
     elif snapshot and reads_text(name):
         network, scale = siglip.vision_tower(snapshot, size or _USUAL_SIZE), _SCALINGS["-1..1"]
-    elif snapshot and snapshot.repository == mobilenet.REPOSITORY:
+    elif snapshot and snapshot.repository in (mobilenet.V3, mobilenet.V4):
         network, scale = mobilenet.network(snapshot, size or _USUAL_SIZE), _SCALINGS["imagenet"]
     elif snapshot:
         network, size, scale = _preset(str(snapshot.folder()), size, _SCALINGS["imagenet"])

@@ -20,6 +20,7 @@ from cidatf.config.learning import RunConfig
 from cidatf.config.values import PRETRAINED, PathLike
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.errors import InputError, warn
+from cidatf.features import mobilenet
 from cidatf.features.backbones import Backbone, blocks_of, reads_text, wrapped
 from cidatf.features.hub import Snapshot
 from cidatf.storage.atomic import file_digest, read_record, replacing, write_json
@@ -54,12 +55,19 @@ def origin_of(name: str) -> list[str] | str:
 
 
 def fetch_backbone(name: str, config: RunConfig) -> tuple[Backbone, Preprocessing]:
-    """Wraps a backbone once. A hub is asked only the first time."""
-    origin = origin_of(name)
-    revision = snapshot.revision if (snapshot := Snapshot.of(name)) else ""
     # A user who names a layer or a pooling means that one, and a finetuned layer learns texture.
     with_depths = not (config.feature_layer or config.pooling or config.finetune)
     options = config.feature_layer, config.image_size, config.scaling, config.pooling, with_depths
+    backbone, preprocessing = wrapped_once(name, options, config.cache_dir)
+    return dataclasses.replace(backbone, finetuned=config.finetune), preprocessing
+
+
+def wrapped_once(
+    name: str, options: tuple[Any, ...], cache_dir: PathLike | None
+) -> tuple[Backbone, Preprocessing]:
+    """`options` are those of `wrapped`. A hub is asked only the first time."""
+    origin = origin_of(name)
+    revision = snapshot.revision if (snapshot := Snapshot.of(name)) else ""
 
     def build() -> keras.Model:
         try:
@@ -67,15 +75,16 @@ def fetch_backbone(name: str, config: RunConfig) -> tuple[Backbone, Preprocessin
         except InputError as error:
             raise InputError(f"--backbone={name}: {error}") from error
 
-    backbone, shape = kept_backbone(name, [origin, revision, options], config.cache_dir, build)
+    backbone, shape = kept_backbone(name, [origin, revision, options], cache_dir, build)
     backbone = dataclasses.replace(
         backbone,
         name=name if isinstance(origin, str) else Path(name).name,
-        finetuned=config.finetune,
         revision=revision,
-        reads_text=reads_text(name) and config.feature_layer is None,
+        reads_text=reads_text(name) and options[0] is None,
     )
-    return backbone, Preprocessing(shape[0], shape[1])
+    # Beside so small a network, decoding a whole photo would take nearly all of the time.
+    reduces = snapshot is not None and snapshot.repository == mobilenet.V4
+    return backbone, Preprocessing(shape[0], shape[1], reduces=reduces)
 
 
 def kept_backbone(

@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import keras
@@ -52,12 +52,18 @@ def extract(
     # The pool's threads are outside any strategy's scope, so the copies are plain ones.
     with ThreadPoolExecutor(threads) as pool:
         runners = itertools.cycle([pool.submit(placed, device).result() for device in devices])
-        pending: collections.deque[Future[np.ndarray]] = collections.deque()
-        for start in range(0, len(images), size):
-            pending.append(pool.submit(next(runners), images[start : start + size]))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+        batches = (images[start : start + size] for start in range(0, len(images), size))
+        yield from in_order(map(pool.submit, runners, batches), threads)
+
+
+def in_order(jobs: Iterable[Future[np.ndarray]], ahead: int) -> Iterator[np.ndarray]:
+    """Their results. Only a few are submitted ahead, so that memory stays flat."""
+    pending: collections.deque[Future[np.ndarray]] = collections.deque()
+    for job in jobs:
+        pending.append(job)
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    yield from (job.result() for job in pending)
 
 
 def _is_transformer(network: keras.Model) -> bool:

@@ -15,8 +15,9 @@ from cidatf.model.reading import require_classes
 def edited(folder: ModelFolder, changes: dict[str, str | None]) -> Candidate:
     last = folder.lineage.last
     facts = {"changes": changes, "settings": last.get("settings", {})}
+    student = folder.served_model().regrouped(changes) if folder.is_distilled else None
     if not storage.is_sequence(folder):
-        return Candidate(folder.model().regrouped(changes), facts=facts)
+        return Candidate(folder.model().regrouped(changes), facts=facts, student=student)
     state = storage.load_state(folder)
     _, columns = state.model.regrouping(changes)
     labels = columns[state.source_labels]
@@ -29,7 +30,7 @@ def edited(folder: ModelFolder, changes: dict[str, str | None]) -> Candidate:
         source_labels=labels[labels >= 0],
     )
     facts["domains"] = last["domains"]
-    return Candidate(state.model, None, facts, storage.extras_of(state))
+    return Candidate(state.model, None, facts, storage.extras_of(state), student)
 
 
 def read_changes(config: EditConfig, known: Sequence[str]) -> dict[str, str | None]:

@@ -13,7 +13,7 @@ from cidatf.features.spaces import InputSpace, space_of
 from cidatf.model.networks.encoders import ADOPTED_SMALL
 from cidatf.model.networks.heads import Level
 
-BACKBONE_FILE = "backbone.keras"
+BACKBONE_FILE, STUDENT_FILE = "backbone.keras", "student.keras"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,11 +33,6 @@ class Architecture:
             self.preprocessing, self.backbone, self.local_contrast, on_pixels, self.depths
         )
 
-    @property
-    def files(self) -> dict[str, Backbone]:
-        """The Keras files that it needs, by their names in a model folder."""
-        return {BACKBONE_FILE: self.backbone} if self.backbone else {}
-
     def with_range(self, pixel_range: PixelRange | None) -> "Architecture":
         preprocessing = dataclasses.replace(self.preprocessing, pixel_range=pixel_range)
         return dataclasses.replace(self, preprocessing=preprocessing)
@@ -50,7 +45,7 @@ class Architecture:
         optional: list[tuple[dict[str, Any], str, Any]] = [(fields, "pixel_range", None)]
         optional += [(fields, "local_contrast", False), (fields, "depths", None)]
         optional += [(level, "columns", ()) for level in fields["levels"]]
-        usual = {"width": None, "resize": Preprocessing.resize, "crops": False}
+        usual = {"width": None, "resize": Preprocessing.resize, "crops": False, "reduces": False}
         optional += [(fields["preprocessing"], *pair) for pair in usual.items()]
         if backbone := fields["backbone"]:
             del backbone["file"], backbone["origin"]
@@ -63,7 +58,7 @@ class Architecture:
 
     @classmethod
     def from_dict(
-        cls, fields: Mapping[str, Any], folder: Path, depths: DepthWeights | None
+        cls, fields: Mapping[str, Any], backbone_file: Path, depths: DepthWeights | None
     ) -> "Architecture":
         backbone, span = fields["backbone"], fields.get("pixel_range")
         backbone = backbone and backbone | {"blocks": tuple(backbone.get("blocks", ()))}
@@ -72,7 +67,7 @@ class Architecture:
             Preprocessing(**fields["preprocessing"], pixel_range=span and PixelRange(**span)),
             fields["encoder"],
             tuple(Level(**f | {"columns": tuple(f.get("columns", ()))}) for f in fields["levels"]),
-            backbone and Backbone(**backbone, file=folder / BACKBONE_FILE),
+            backbone and Backbone(**backbone, file=backbone_file),
             bool(fields.get("local_contrast")),
             depths if fields.get("depths") else None,
         )

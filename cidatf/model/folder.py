@@ -6,6 +6,7 @@ import json
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from cidatf.config.values import PathLike
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
 from cidatf.features.depths import DepthWeights
-from cidatf.model.architecture import BACKBONE_FILE, Architecture
+from cidatf.model.architecture import BACKBONE_FILE, STUDENT_FILE, Architecture
 from cidatf.model.classifier import Classifier
 from cidatf.model.lineage import Lineage
-from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST, model_path
+from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST, STUDENT_PARTS, model_path
 from cidatf.model.migrations import FORMAT_VERSION, Arrays, current_arrays, current_manifest
 from cidatf.model.model import Memory, Model
 from cidatf.model.predictor import Predictor
@@ -37,33 +38,46 @@ def save_model(
     lineage: Lineage,
     parent: Predictor | None = None,
     extras: Mapping[str, Arrays] | None = None,
+    student: Model | None = None,
 ) -> None:
     architecture, memory = model.classifier.architecture, model.memory
+    small = student.classifier.architecture if student else None
+    backbones = {BACKBONE_FILE: architecture.backbone, STUDENT_FILE: small and small.backbone}
+    profiles = arrays_of_profiles(memory.profiles, lineage.last.get("run", ""))
     parts: dict[str, Arrays] = {
         "weights": model.predictor.arrays(),
         "prototypes": arrays_of(memory.prototypes),
         "sketches": arrays_of(memory.replay),
         "shots": {"marks": memory.marks},
         **({} if memory.texts is None else {"texts": {"vectors": memory.texts}}),
-        **({"domains": arrays_of_profiles(memory.profiles)} if memory.profiles else {}),
+        **({"domains": profiles} if profiles else {}),
         **({"depths": vars(architecture.depths)} if architecture.depths else {}),
         **(extras or {}),
         **({"parent": parent.arrays()} if parent else {}),
+        **(_parts_of_student(student) if student else {}),
     }
     with replacing(folder) as draft:
         draft.mkdir()
         for name, arrays in parts.items():
             np.savez(draft / f"{name}.npz", **arrays)  # type: ignore[arg-type]
-        for name, part in architecture.files.items():
-            shutil.copyfile(part.file, draft / name)
+        for name, backbone in backbones.items():
+            if backbone:
+                shutil.copyfile(backbone.file, draft / name)
         manifest = {
             "format_version": FORMAT_VERSION,
             **architecture.to_dict(),
             "parent": parent and parent.classifier.architecture.to_dict(),
+            **({"student": small.to_dict()} if small else {}),
             "lineage": dataclasses.asdict(lineage),
             "sha256": {name: file_digest(draft / f"{name}.npz") for name in parts},
         }
         write_json(draft / MANIFEST, manifest)
+
+
+def _parts_of_student(student: Model) -> dict[str, Arrays]:
+    memory, depths = student.memory, student.classifier.architecture.depths
+    parts = student.predictor.arrays(), arrays_of(memory.replay), {"marks": memory.marks}
+    return dict(zip(STUDENT_PARTS, (*parts, vars(depths)), strict=True))
 
 
 class ModelFolder:
@@ -71,9 +85,15 @@ class ModelFolder:
 
     A serving folder's copy leaves out F2L's images. `images_in` is then the model folder that it
     was copied from, and the model has them only while they still lie there.
+
+    Of a distilled model, `architecture`, `predictor` and `model` are the teacher's, which learns.
+    Their `served` twins are the student's, which answers. `only_served` leaves the teacher's
+    large file unread, and so unchecked.
     """
 
-    def __init__(self, path: PathLike, images_in: Path | None = None) -> None:
+    def __init__(
+        self, path: PathLike, images_in: Path | None = None, only_served: bool = False
+    ) -> None:
         self.path = model_path(path)
         if not (self.path / MANIFEST).is_file():
             raise InputError(f"--model: {str(path)!r} holds no model/{MANIFEST}")
@@ -87,12 +107,12 @@ class ModelFolder:
             check_record(stored)
             self._manifest = manifest = current_manifest(stored, self.path)
             self.digests: dict[str, str] = manifest["sha256"]
-            self._files = self._checked_files(images_in)
-            depths = DepthWeights(**self._stored("depths")) if self.has("depths") else None
-            self.architecture = Architecture.from_dict(manifest, self.path, depths)
-            parent = manifest.get("parent")
-            self._parent = parent and Architecture.from_dict(parent, self.path, depths)
-            for architecture in filter(None, [self.architecture, self._parent]):
+            self._files = self._checked_files(images_in, only_served)
+            self.architecture = self._architecture(manifest)
+            parent, student = map(manifest.get, ("parent", "student"))
+            self._parent = parent and self._architecture(parent)
+            self._student = student and self._architecture(student, STUDENT_FILE, "student_depths")
+            for architecture in filter(None, [self.architecture, self._parent, self._student]):
                 check_architecture(architecture)
             self.lineage = Lineage(**manifest["lineage"])
         except (InputError, OSError) as error:
@@ -100,9 +120,17 @@ class ModelFolder:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise self._damaged(error) from error
 
-    def _checked_files(self, images_in: Path | None) -> dict[str, Path]:
+    def _architecture(
+        self, fields: Mapping[str, Any], file: str = BACKBONE_FILE, part: str = "depths"
+    ) -> Architecture:
+        depths = DepthWeights(**self._stored(part)) if self.has(part) else None
+        return Architecture.from_dict(fields, self.path / file, depths)
+
+    def _checked_files(self, images_in: Path | None, only_served: bool) -> dict[str, Path]:
         digests = {f"{name}.npz": digest for name, digest in self.digests.items()}
-        if backbone := self._manifest["backbone"]:
+        if student := self._manifest.get("student"):
+            digests[STUDENT_FILE] = student["backbone"]["sha256"]
+        if (backbone := self._manifest["backbone"]) and not (student and only_served):
             digests[BACKBONE_FILE] = backbone["sha256"]
         files = {}
         for name, digest in digests.items():
@@ -126,7 +154,12 @@ class ModelFolder:
         if pixel_range:
             folder.architecture = self.architecture.with_range(pixel_range)
             folder._parent = self._parent and self._parent.with_range(pixel_range)
+            folder._student = self._student and self._student.with_range(pixel_range)
         return folder
+
+    @property
+    def file_names(self) -> set[str]:
+        return {MANIFEST, *self._files}
 
     def has(self, part: str) -> bool:
         return f"{part}.npz" in self._files
@@ -143,7 +176,9 @@ class ModelFolder:
 
     def predictor(self, part: str = "weights", precision: str = "float32") -> Predictor:
         """`part` may also be "specialist", or "parent" for the model that this run started from."""
-        architecture = self._parent if self._parent and part == "parent" else self.architecture
+        architecture = {"parent": self._parent, "student": self._student}.get(
+            part
+        ) or self.architecture
         try:
             return Predictor.of_arrays(Classifier(architecture, None, precision), self.arrays(part))
         except InputError:
@@ -160,6 +195,28 @@ class ModelFolder:
             self.marks,
         )
         return Model(self.predictor(part, precision), memory)
+
+    @property
+    def is_distilled(self) -> bool:
+        return bool(self._student)
+
+    @property
+    def served_architecture(self) -> Architecture:
+        return self._student or self.architecture
+
+    def served_predictor(self) -> Predictor:
+        return self.predictor("student" if self._student else "weights")
+
+    def served_model(self) -> Model:
+        if not self._student:
+            return self.model()
+        # No student is upgraded by CIDA, so it needs no prototypes of its own.
+        memory = Memory(
+            Prototypes(**self.arrays("prototypes")),
+            ReplayGaussians(**self.arrays("student_sketches")),
+            marks=self.arrays("student_marks")["marks"],
+        )
+        return Model(self.served_predictor(), memory)
 
     @property
     def marks(self) -> np.ndarray:

@@ -25,6 +25,11 @@ def key_of(steps: Sequence[Mapping[str, Any]]) -> str:
     return short_hash([[s.get("run"), s.get("upgrade", s["method"]), s.get("date")] for s in steps])
 
 
+def steps_of_teacher(steps: Sequence[Step]) -> Sequence[Step]:
+    """Up to the last that changed the teacher, which distilling does not."""
+    return steps_of_teacher(steps[:-1]) if steps and steps[-1]["method"] == "distill" else steps
+
+
 @dataclasses.dataclass(frozen=True)
 class Lineage:
     """`name` and `id` are the first run's, and are inherited.
@@ -51,6 +56,11 @@ class Lineage:
 
     def extended(self, run: Step) -> "Lineage":
         return dataclasses.replace(self, runs=[*self.runs, run])
+
+    @property
+    def margin(self) -> float:
+        """The share of accuracy that its student may lose against a large model."""
+        return next((run["margin"] / 100 for run in self.runs[::-1] if "margin" in run), 0.0)
 
     def keys_through_edits(self) -> list[str]:
         """Its own key, then those of the models that it is a mere edit of, the latest first."""

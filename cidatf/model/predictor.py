@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
@@ -12,6 +14,7 @@ import tensorflow as tf
 from cidatf.config.values import Data
 from cidatf.data import readers
 from cidatf.data.domain import Domain
+from cidatf.features.extraction import in_order
 from cidatf.features.forward import apply, never_alone
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import InputSpace
@@ -19,6 +22,11 @@ from cidatf.model.classifier import Classifier
 from cidatf.model.unknown import UnknownScore
 from cidatf.results import Predictions
 from cidatf.runtime import keras_defaults
+
+# Eight photos: larger batches fall out of a CPU's caches.
+_BATCH_PIXELS = 8 * 224**2
+# So that some batches are decoded while others run.
+_THREADS = 4
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +83,7 @@ class Predictor:
         if preparer:
             parts = [apply(self._of_inputs, chunk) for chunk in preparer.chunks(images)]
         else:
-            parts = list(map(self._classify, self.space.preprocessing.batches(images.images)))
+            parts = self._streamed(images.images)
         outputs, threshold = np.concatenate(parts), float(self.unknown.threshold)
         return Predictions(
             images.ids.tolist(), self.class_names, outputs[:, :-1], outputs[:, -1], threshold
@@ -127,19 +135,34 @@ class Predictor:
         inputs = keras.Input(self.space.shape)
         return keras.Model(inputs, _joined(self._answers(inputs)))
 
-    def _classify(self, pixels: np.ndarray) -> np.ndarray:
-        if pixels.shape[1:] != self.space.preprocessing.shape:
-            pixels = self.space.preprocessing.load(pixels)
-        lone = len(pixels) == 1
-        return (self._lone_pass if lone else self._batch_pass)(pixels).numpy()
+    def _streamed(self, images: np.ndarray) -> list[np.ndarray]:
+        preprocessing = self.space.preprocessing
+        if len(images) == 1 and self._lone_pass:
+            return [self._lone_pass(preprocessing.load(images)).numpy()]
+        forward, size = (
+            self._batch_pass,
+            max(2, _BATCH_PIXELS // math.prod(preprocessing.shape[:2])),
+        )
+
+        def run(start: int) -> np.ndarray:
+            pixels = preprocessing.load(images[start : start + size])
+            # See `never_alone`.
+            return forward(pixels if len(pixels) > 1 else pixels[[0, 0]]).numpy()[: len(pixels)]
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            jobs = (pool.submit(run, start) for start in range(0, len(images), size))
+            return list(in_order(jobs, _THREADS))
 
     @functools.cached_property
     def _batch_pass(self) -> Callable[[np.ndarray], tf.Tensor]:
         return self._traced(None, jit_compile=False)
 
     @functools.cached_property
-    def _lone_pass(self) -> Callable[[np.ndarray], tf.Tensor]:
-        """XLA spares a lone image the copy that `never_alone` would add."""
+    def _lone_pass(self) -> Callable[[np.ndarray], tf.Tensor] | None:
+        """XLA spares a lone image its copy, but is ten times slower at depthwise layers."""
+        layers = self._of_pixels._flatten_layers()
+        if any(isinstance(layer, keras.layers.DepthwiseConv2D) for layer in layers):
+            return None
         return self._traced(1, jit_compile=True)
 
     def _traced(self, count: int | None, jit_compile: bool) -> Callable[[np.ndarray], tf.Tensor]:

@@ -13,6 +13,9 @@ from cidatf.model.classifier import Classifier
 from cidatf.model.probes import Probe
 from cidatf.recipes import DRIFT
 
+# Formats 1 and 2 store no names.
+UNNAMED_RUN = "?"
+
 
 def flat(embedded: np.ndarray) -> np.ndarray:
     return embedded.reshape(len(embedded), -1).astype(np.float32)
@@ -41,12 +44,14 @@ class Profile:
         distances: From images that the centres were not fitted to, to the nearest centre.
         counts: (classes,) how many of its images the model gave each class.
         probe: On the trunk's features, and so only until training changes those.
+        run: The name of the run that met it. Empty until that is saved.
     """
 
     centres: np.ndarray
     distances: np.ndarray
     counts: np.ndarray
     probe: Probe | None = None
+    run: str = ""
 
     @classmethod
     def fit(
@@ -102,10 +107,12 @@ def _blended(pixels: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return centres
 
 
-def arrays_of_profiles(profiles: Sequence[Profile]) -> dict[str, np.ndarray]:
+def arrays_of_profiles(profiles: Sequence[Profile], run: str) -> dict[str, np.ndarray]:
+    """`run` is the one that is being saved."""
     arrays: dict[str, np.ndarray] = {}
     for number, profile in enumerate(profiles):
         parts = vars(profile) | (vars(profile.probe) if profile.probe else {})
+        parts["run"] = np.array(profile.run or run)
         arrays |= {f"{number}.{name}": part for name, part in parts.items() if name != "probe"}
     return arrays
 
@@ -116,7 +123,8 @@ def profiles_of_arrays(arrays: Mapping[str, np.ndarray]) -> tuple[Profile, ...]:
         return [arrays[name] for name in names if name in arrays]
 
     def profile(number: int) -> Profile:
-        (centres, distances, counts), probe = stored(number, Profile), stored(number, Probe)
-        return Profile(centres, distances, counts, Probe(*probe) if probe else None)
+        (centres, distances, counts, *run), probe = stored(number, Profile), stored(number, Probe)
+        name = str(run[0]) if run else UNNAMED_RUN
+        return Profile(centres, distances, counts, Probe(*probe) if probe else None, name)
 
     return tuple(map(profile, range(sum(name.endswith(".centres") for name in arrays))))

@@ -6,10 +6,11 @@ from cidatf import limits
 from cidatf.config.values import LARGEST_IMAGE, RESIZES, SMALLEST_IMAGE
 from cidatf.features.backbones import reads_text
 from cidatf.model.architecture import Architecture
-from cidatf.model.networks.encoders import ADOPTED_ENCODERS, ENCODERS
+from cidatf.model.manifest import STUDENT_PARTS
+from cidatf.model.networks.encoders import ADOPTED_ENCODERS, ENCODERS, NARROW
 
 _PARTS = {"weights", "prototypes", "sketches"}
-_F2L_PARTS = {"specialist", "memory", "source", "discriminator"}
+_F2L_PARTS = ("specialist", "memory", "source", "discriminator")
 
 
 def _require(condition: object, field: str) -> None:
@@ -31,7 +32,7 @@ def check_architecture(architecture: Architecture) -> None:
     _require(_is_count(preprocessing.channels, 1, 3) and preprocessing.channels != 2, "channels")
     if span := preprocessing.pixel_range:
         _require(span.high - span.low > 0, "pixel_range")
-    _require(architecture.encoder in (*ENCODERS, *ADOPTED_ENCODERS), "encoder")
+    _require(architecture.encoder in (*ENCODERS, *ADOPTED_ENCODERS, NARROW), "encoder")
     if backbone := architecture.backbone:
         _require(_is_count(backbone.width, 1, limits.MOST_PIXELS), "backbone")
         _require(backbone.dtype in ("float16", "float32"), "dtype")
@@ -56,4 +57,5 @@ def check_record(manifest: dict[str, Any]) -> None:
     is_sequence = last["method"] == "f2l" or "domains" in last
     if is_sequence:
         _require(last["domains"] and all(isinstance(d, dict) for d in last["domains"]), "domains")
-    _require(manifest["sha256"].keys() >= _PARTS | (_F2L_PARTS if is_sequence else set()), "sha256")
+    parts = _PARTS.union(_F2L_PARTS * is_sequence, STUDENT_PARTS * bool(manifest.get("student")))
+    _require(manifest["sha256"].keys() >= parts, "sha256")

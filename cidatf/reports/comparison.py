@@ -14,7 +14,7 @@ _KEYS = 9
 
 
 def comparison_page(
-    found: Disagreement, class_names: Sequence[str], rows: Sequence[SheetRow]
+    found: Disagreement, class_names: Sequence[str], rows: Sequence[SheetRow], margin: float = 0
 ) -> str:
     """The page's data holds both answers, so that it can count, but in no telling order."""
     names, pictures = sorted(class_names), found.images.pictures
@@ -35,4 +35,6 @@ def comparison_page(
     ]
     parts = {"items": items, "classes": names, "examples": examples}
     title = "Which model is right? Label these images in order"
-    return sheet_page(title, "compare.csv", rows, **parts, fewestWins=fewest_wins(len(rows)))
+    bar = found.census.of_disputes(margin)
+    tables = [fewest_wins(len(rows), bar if side is found.before else -bar) for side in sides]
+    return sheet_page(title, "compare.csv", rows, **parts, fewestWins=tables)

@@ -14,12 +14,14 @@ def record_text(record: Record) -> str:
         lines.append("This export is from a release that stored no more than that.")
         return "\n".join([*lines, *_history(record["history"])])
     lines.append(f"Network  {record['network']}; takes {'x'.join(map(str, record['input_shape']))}")
+    lines += [f"Teacher  {record.get('teacher')}"] * ("teacher" in record)
     if export := record.get("export"):
         forced = (
             f"; FORCED past the gate, with the verdict {record['verdict']!r}" * export["forced"]
         )
+        kind = export["format"] + " in int8" * ("int8" in export)
         role = f" of the {export['role']}" if export["role"] else ""
-        lines.append(f"Export   {export['format']}{role}, {export['date']}{forced}")
+        lines.append(f"Export   {kind}{role}, {export['date']}{forced}")
     if service := record.get("service"):
         status = "it went into service" if service["status"] == IN_SERVICE else service["status"]
         lines.append(" ".join([f"Service  {status}.", *service.get("reasons", ())]))

@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from cidatf.checks.compare import lacking_classes
 from cidatf.config.values import FORMATS
-from cidatf.model.architecture import BACKBONE_FILE
+from cidatf.model.architecture import BACKBONE_FILE, STUDENT_FILE
 from cidatf.model.folder import ModelFolder
 from cidatf.model.lineage import Lineage, now, renamed
 from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST
@@ -96,9 +97,16 @@ def classes_to_keep(served: Version, lineage: Lineage) -> list[str]:
 
 
 def promote(
-    folder: ServingFolder, model: ModelFolder, grounds: Grounds, kind: str = FORMATS[0]
+    folder: ServingFolder,
+    model: ModelFolder,
+    grounds: Grounds,
+    kind: str = FORMATS[0],
+    int8_images: np.ndarray | None = None,
 ) -> Decision:
-    """Exports a model as the next version, unless something speaks against it."""
+    """Exports a model as the next version, unless something speaks against it.
+
+    With `int8_images`, which are paths or pixels, it is exported in eight bits.
+    """
     candidate = model.lineage, model.architecture.class_names
     if (found := objections(folder, *candidate, grounds)) and not grounds.force:
         return Decision({}, found)
@@ -109,7 +117,7 @@ def promote(
         twin = stack.enter_context(scratch(folder.path / "export"))
         entry = _entry(folder, model, grounds, is_forced=bool(found))
         for role, draft in drafts.items():
-            _write(folder, model, {"format": kind, "role": role or None}, entry, draft)
+            _write(folder, model, {"format": kind, "role": role or None}, entry, draft, int8_images)
         with locked(folder):
             # Writing takes a while, in which another run may have come first.
             if grounds.labels is None and not grounds.force:
@@ -134,7 +142,7 @@ def newest_exports(folder: ServingFolder, model: ModelFolder) -> dict[str, Path]
 
 
 def _roles(model: ModelFolder) -> tuple[str, ...]:
-    return ROLES if model.has(SPECIALIST) else (MAIN,)
+    return ROLES if model.has(SPECIALIST) and not model.is_distilled else (MAIN,)
 
 
 def _named(version: Version) -> str:
@@ -170,12 +178,15 @@ def _write(
     form: dict[str, Any],
     entry: Mapping[str, Any],
     draft: Path,
+    int8_images: np.ndarray | None,
 ) -> None:
     told = {name: entry[name] for name in ("date", "action", "evidence", "forced")}
-    record = record_of(model.architecture, model.lineage) | {"export": form | told}
-    predictor = model.predictor(SPECIALIST if form["role"] == SPECIALIST else "weights")
+    record = record_of(model) | {"export": form | told}
+    predictor = (
+        model.predictor(SPECIALIST) if form["role"] == SPECIALIST else model.served_predictor()
+    )
     try:
-        write_package(predictor, record, draft)
+        write_package(predictor, record, draft, int8_images)
     except (tf.errors.OpError, OSError) as error:
         cause = str(getattr(error, "message", error)).strip().splitlines()[-1][-200:]
         raise OSError(f"cannot export to {str(folder.path)!r}: {cause}") from error
@@ -186,9 +197,8 @@ def _keep_copy(folder: ServingFolder, model: ModelFolder) -> None:
     copy = folder.path / MODEL_COPIES / model.lineage.key
     if (copy / MANIFEST).is_file():
         return
-    names = {MANIFEST, *model.architecture.files, *(f"{part}.npz" for part in model.digests)}
     with replacing(copy) as draft:
         draft.mkdir()
-        for name in names - {IMAGE_MEMORY}:
-            transfer = link_or_copy if name == BACKBONE_FILE else shutil.copyfile
+        for name in model.file_names - {IMAGE_MEMORY}:
+            transfer = link_or_copy if name in (BACKBONE_FILE, STUDENT_FILE) else shutil.copyfile
             transfer(model.path / name, draft / name)

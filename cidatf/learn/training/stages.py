@@ -119,10 +119,11 @@ class Session:
         """At the recipe's rate, unless the user gave one."""
         rate = peak = self.learning_rate or training.learning_rate
         if training.decays:
-            held = int(training.held_share * schedule.total)
+            held = int((training.held_share or training.warm_up_share) * schedule.total)
             hold = {"warmup_target": peak, "warmup_steps": held} if held else {}
             cosine = keras.optimizers.schedules.CosineDecay
-            rate = cosine(peak, schedule.total - held, FINAL_RATE_SHARE, **hold)
+            start = 0.0 if training.warm_up_share and held else peak
+            rate = cosine(start, schedule.total - held, FINAL_RATE_SHARE, **hold)
         options = {"weight_decay": training.weight_decay, "beta_1": training.beta_1}
         return Adam(rate, peak, quick, training.only_kernels_decay, **options)
 

@@ -11,6 +11,8 @@ from cidatf.model.networks.layers import batch_norm, dense, glorot
 from cidatf.recipes import ADOPTION, BACKBONE_RATE, SMALL_BACKBONE_RATE
 
 _TRUNK, ADAPTER = "trunk", "adapter"
+# Of a student: just wide enough for the logits.
+NARROW = "narrow"
 # Around a user's own classifier, which is their backbone. The second is trained on pixels.
 ADOPTED, ADOPTED_SMALL = ADOPTED_ENCODERS = "adopted", "adopted_small"
 
@@ -34,8 +36,12 @@ def build_encoder(
         x = _Trunk(backbone, SMALL_BACKBONE_RATE if name == ADOPTED_SMALL else BACKBONE_RATE)(
             inputs
         )
-    is_adopted = name in ADOPTED_ENCODERS
-    features = _adopted(x, rng, first_classes) if is_adopted else ENCODERS[name](x, rng)
+    if name == NARROW:
+        features = _normalised(x, first_classes + 1, "features", rng)
+    elif name in ADOPTED_ENCODERS:
+        features = _adopted(x, rng, first_classes)
+    else:
+        features = ENCODERS[name](x, rng)
     if precision != "float32":
         for layer in keras.Model(inputs, features)._flatten_layers():
             layer.dtype_policy = precision

@@ -100,7 +100,7 @@ function isDecided() {
   const [first, second] = [0, 1].map(
     (side) => reached.filter((label, at) => label === classes[items[at].sides[side]]).length,
   );
-  return first >= fewestWins[second + skipped] || second >= fewestWins[first + skipped];
+  return first >= fewestWins[0][second + skipped] || second >= fewestWins[1][first + skipped];
 }
 
 function draw() {

@@ -1,5 +1,7 @@
 """Decodes image files inside a served graph, to the pixels that `data.files.decode` gives."""
 
+import functools
+
 import tensorflow as tf
 
 from cidatf import limits
@@ -7,13 +9,17 @@ from cidatf.data.ranges import LEAST_16_BIT_PEAK, WORDS, PixelRange
 from cidatf.service.formats import headers
 from cidatf.service.formats.bitmaps import decode_bmp
 
+_JPEG_RATIOS = (1, 2, 4, 8)
 
-def decode(encoded: tf.Tensor, settled: PixelRange | None = None) -> tf.Tensor:
+
+def decode(
+    encoded: tf.Tensor, settled: PixelRange | None = None, least_side: int | None = None
+) -> tf.Tensor:
     """Maps one JPEG, PNG, GIF, BMP or WebP file to upright uint8 (height, width, channels)."""
     is_jpeg, is_png = tf.io.is_jpeg(encoded), headers.holds(encoded, 0, b"\x89PNG")
     image = tf.case(
         [
-            (is_jpeg, lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE")),
+            (is_jpeg, lambda: _decode_jpeg(encoded, least_side)),
             (is_png, lambda: _decode_png(encoded, settled)),
             (headers.holds(encoded, 0, b"BM"), lambda: decode_bmp(encoded)),
         ],
@@ -26,6 +32,16 @@ def decode(encoded: tf.Tensor, settled: PixelRange | None = None) -> tf.Tensor:
 
     turned = tf.cond(among(5, 6, 7, 8), lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
     return tf.reverse(turned, tf.boolean_mask([0, 1], [among(3, 4, 7, 8), among(2, 3, 6, 7)]))
+
+
+def _decode_jpeg(encoded: tf.Tensor, least_side: int | None) -> tf.Tensor:
+    """At the scale that Pillow's `draft` chooses."""
+    whole = functools.partial(tf.io.decode_jpeg, encoded, 3, dct_method="INTEGER_ACCURATE")
+    if least_side is None:
+        return whole()
+    spare = tf.reduce_min(tf.io.extract_jpeg_shape(encoded)[:2]) // least_side
+    choice = tf.math.count_nonzero(spare >= _JPEG_RATIOS[1:], dtype=tf.int32)
+    return tf.switch_case(choice, [functools.partial(whole, ratio=r) for r in _JPEG_RATIOS])
 
 
 def _decode_png(encoded: tf.Tensor, settled: PixelRange | None) -> tf.Tensor:

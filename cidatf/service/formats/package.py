@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from cidatf.model.predictor import Predictor
 from cidatf.model.record import Record
 from cidatf.recipes import UNKNOWN
@@ -18,7 +20,7 @@ model = keras.saving.load_model("model.keras")
 outputs = model.predict_on_batch(pixels)""",
     "litert": """from ai_edge_litert.interpreter import Interpreter
 
-run = Interpreter("model.tflite").get_signature_runner()
+run = Interpreter("model.tflite", num_threads=2).get_signature_runner()
 outputs = run(pixels=pixels)""",
     "onnx": """import onnxruntime
 
@@ -43,7 +45,8 @@ from PIL import Image, ImageOps
 
 
 def prepare(file):
-    image = ImageOps.exif_transpose(Image.open(file)).convert("RGBA")
+    image = Image.open(file)
+{draft}    image = ImageOps.exif_transpose(image).convert("RGBA")
     image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 {resize}
     return np.round({grey}).astype("float32")
@@ -70,12 +73,17 @@ _CROP = """    scale = min(image.width / {width}, image.height / {height})
 """
 
 
-def write_package(model: Predictor, record: Record, folder: Path) -> None:
+def write_package(
+    model: Predictor, record: Record, folder: Path, int8_images: np.ndarray | None = None
+) -> None:
     if (kind := record["export"]["format"]) == "savedmodel":
         write_saved_model(model, folder)
     else:
         folder.mkdir()
         portable.write(model, kind, folder)
+        if int8_images is not None:
+            found = portable.quantize(model, kind, folder, int8_images)
+            record = record | {"export": record["export"] | {"int8": found}}
         write_text(folder / "README.md", _readme(model, kind))
     alarm = float(model.unknown.threshold), UNKNOWN.false_alarm_rate
     unknown = dict(zip(("threshold", "false_alarm_rate"), alarm, strict=True))
@@ -93,6 +101,7 @@ def _readme(model: Predictor, kind: str) -> str:
         height=height,
         width=width,
         channels=channels,
+        draft=f"    image.draft(None, ({height}, {height}))\n" * preprocessing.reduces,
         crop="crop its middle to that shape, " * preprocessing.crops,
         method=_FILTERS.get(method, f"{method}, without antialiasing"),
         colours="RGB" if channels == 3 else "grey",

@@ -5,7 +5,7 @@ import importlib.util
 import io
 import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cidatf.errors import InputError
+from cidatf.errors import HeldError, InputError
 from cidatf.features import graphs
 from cidatf.features.backbones import gist
 from cidatf.features.scaling import synthetic_images
 from cidatf.model.predictor import Predictor
+from cidatf.recipes import INT8
 from cidatf.runtime import silenced
+from cidatf.service.formats import quantization
+from cidatf.service.formats.runtimes import FILES, OUTPUTS, runner
 
 _MODULES = {"keras": (), "litert": ("ai_edge_litert",), "onnx": ("tf2onnx", "onnxruntime")}
-_OUTPUTS = ("probabilities", "unknown")
 _OPSET = 18
 _PROBES, _TOLERANCE = 3, 0.02
-
-Outputs = dict[str, np.ndarray]
 
 
 def require_extra(kind: str) -> None:
@@ -35,19 +35,39 @@ def require_extra(kind: str) -> None:
 
 def write(model: Predictor, kind: str, folder: Path) -> None:
     """Converts, and then runs the file in its own runtime, which must answer as the model does."""
-    network = plain_network(model)
-    pixels = synthetic_images(model.space.preprocessing.shape, _PROBES).astype(np.float32)
+    pixels = synthetic_images(model.space.preprocessing.shape, _PROBES)
+    with _converting(kind):
+        _WRITERS[kind](plain_network(model), folder / FILES[kind])
+        found = runner(kind, folder)(pixels)
+    expected = model.inference_model()(pixels.astype(np.float32))
+    for name in OUTPUTS:
+        if not np.allclose(found[name], expected[name], atol=_TOLERANCE):
+            raise OSError(f"as {kind} it gives other values for {name!r} than the model does")
+
+
+def quantize(model: Predictor, kind: str, folder: Path, images: np.ndarray) -> dict[str, Any]:
+    """Replaces the file that `write` left. `images` are paths or pixels, in random order."""
+    pixels, file = model.space.preprocessing.load(images), folder / FILES[kind]
+    calibrating, checking = np.split(pixels, [min(len(pixels) // 4, INT8.most_calibrating)])
+    with _converting(kind), contextlib.ExitStack() as stack:
+        if kind == "litert":
+            converter = stack.enter_context(_litert_converter(plain_network(model)))
+            attempts = quantization.litert_attempts(converter, file, calibrating)
+        else:
+            attempts = quantization.onnx_attempts(file, calibrating)
+        stack.enter_context(contextlib.closing(attempts))
+        return quantization.first_that_will_do(attempts, model, kind, folder, checking)
+
+
+@contextlib.contextmanager
+def _converting(kind: str) -> Iterator[None]:
     try:
-        with silenced():
-            found = _WRITERS[kind](network, folder, pixels)
-    except OSError:
+        with silenced(), contextlib.redirect_stdout(io.StringIO()):
+            yield
+    except (OSError, HeldError):
         raise
     except Exception as error:  # The converters' errors have no common base.
         raise OSError(f"it does not convert to {kind}: {gist(error)}") from error
-    expected = model.inference_model()(pixels)
-    for name in _OUTPUTS:
-        if not np.allclose(found[name], expected[name], atol=_TOLERANCE):
-            raise OSError(f"as {kind} it gives other values for {name!r} than the model does")
 
 
 def plain_network(model: Predictor) -> keras.Model:
@@ -63,7 +83,7 @@ def plain_network(model: Predictor) -> keras.Model:
 
     pixels = keras.Input(model.space.preprocessing.shape, name="pixels")
     outputs = graphs.inlined(model.inference_model(), pixels, call)
-    named = {name: keras.layers.Identity(name=name)(outputs[name]) for name in _OUTPUTS}
+    named = {name: keras.layers.Identity(name=name)(outputs[name]) for name in OUTPUTS}
     return graphs.flat_model(pixels, named, "cidatf")
 
 
@@ -72,35 +92,33 @@ def _function(network: keras.Model) -> Any:
     return tf.function(lambda pixels: network(pixels, training=False), input_signature=signature)
 
 
-def _keras(network: keras.Model, folder: Path, pixels: np.ndarray) -> Outputs:
-    network.save(file := folder / "model.keras")
-    return keras.saving.load_model(file)(pixels, training=False)
+def _keras(network: keras.Model, file: Path) -> None:
+    network.save(file)
 
 
-def _litert(network: keras.Model, folder: Path, pixels: np.ndarray) -> Outputs:
-    from ai_edge_litert.interpreter import Interpreter
-
+@contextlib.contextmanager
+def _litert_converter(network: keras.Model) -> Iterator[Callable[[], Any]]:
     archive, function = keras.export.ExportArchive(), _function(network)
     archive.add_endpoint("serving_default", function.python_function, function.input_signature)
-    with tempfile.TemporaryDirectory() as saved, contextlib.redirect_stdout(io.StringIO()):
+    with tempfile.TemporaryDirectory() as saved:
         archive.write_out(saved, verbose=False)
-        converted = tf.lite.TFLiteConverter.from_saved_model(saved).convert()
-    (folder / "model.tflite").write_bytes(converted)
-    return Interpreter(model_content=converted).get_signature_runner()(pixels=pixels)
+        yield lambda: tf.lite.TFLiteConverter.from_saved_model(saved)
 
 
-def _onnx(network: keras.Model, folder: Path, pixels: np.ndarray) -> Outputs:
-    import onnxruntime
+def _litert(network: keras.Model, file: Path) -> None:
+    with _litert_converter(network) as converter:
+        file.write_bytes(converter().convert())
+
+
+def _onnx(network: keras.Model, file: Path) -> None:
     import tf2onnx
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
-    function, file = _function(network), str(folder / "model.onnx")
-    tf2onnx.convert.from_function(function, function.input_signature, _OPSET, output_path=file)
-    values = onnxruntime.InferenceSession(file).run(_OUTPUTS, {"pixels": pixels})
-    return dict(zip(_OUTPUTS, values, strict=True))
+    function = _function(network)
+    tf2onnx.convert.from_function(function, function.input_signature, _OPSET, output_path=str(file))
 
 
-_WRITERS: dict[str, Callable[[keras.Model, Path, np.ndarray], Outputs]] = {
+_WRITERS: dict[str, Callable[[keras.Model, Path], None]] = {
     "keras": _keras,
     "litert": _litert,
     "onnx": _onnx,

@@ -31,8 +31,9 @@ def write_saved_model(model: Predictor, folder: Path) -> None:
         }
 
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
+        options = preprocessing.pixel_range, preprocessing.least_side
         prepared = tf.map_fn(
-            lambda encoded: preprocessing(decode(encoded, preprocessing.pixel_range)[None])[0],
+            lambda encoded: preprocessing(decode(encoded, *options)[None])[0],
             checked(image_bytes),
             fn_output_signature=tf.TensorSpec(preprocessing.shape, tf.uint8),
         )

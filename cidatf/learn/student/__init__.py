@@ -1,0 +1,1 @@
+"""A small model that learns to answer as a large one does."""

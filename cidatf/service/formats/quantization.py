@@ -1,0 +1,154 @@
+"""A model in eight bits, for LiteRT or ONNX Runtime, with as little in floats as will do."""
+
+import dataclasses
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from cidatf.errors import HeldError
+from cidatf.model.predictor import Predictor
+from cidatf.recipes import INT8
+from cidatf.service.formats.runtimes import OUTPUTS, Outputs, runner
+
+_BATCH = 8
+_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+# What may lie between two convolutions without a detour through floats.
+_LINKS = ("ADD", "PAD", "RELU", "MAX_POOL_2D")
+
+# Each writes its file, and then names itself. Later ones keep more in floats, and are slower.
+Attempts = Generator[str, None, None]
+_WEIGHTS_ALONE = "weights"
+
+
+def _layers(first: int, count: int) -> str:
+    return f"{count - first} of {count} convolutions"
+
+
+def _firsts(count: int) -> list[int]:
+    """The first convolution in eight bits, for each attempt. A transformer has only one."""
+    return sorted({round(share * count) for share in INT8.float_shares}) if count > 1 else []
+
+
+def litert_attempts(converter: Callable[[], Any], file: Path, pixels: np.ndarray) -> Attempts:
+    from ai_edge_litert.interpreter import Interpreter
+
+    def samples() -> Iterator[list[np.ndarray]]:
+        return ([image[None].astype(np.float32)] for image in pixels)
+
+    def quantizing() -> Any:
+        fresh = converter()
+        fresh.optimizations = [tf.lite.Optimize.DEFAULT]
+        return fresh
+
+    plain = Interpreter(model_content=file.read_bytes())
+    names = {tensor["index"]: tensor["name"] for tensor in plain.get_tensor_details()}
+    operations = [(op["op_name"], names[op["outputs"][0]]) for op in plain._get_ops_details()]
+    places = [n for n, (kind, _) in enumerate(operations) if kind in _CONVOLUTIONS]
+    for first in _firsts(len(places)):
+        inside = range(places[first], places[-1] + 1)
+        in_floats = [
+            name
+            for n, (kind, name) in enumerate(operations)
+            if n not in inside or kind not in _CONVOLUTIONS + _LINKS
+        ]
+        static = quantizing()
+        static.representative_dataset = samples
+        options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=in_floats)
+        debugger = tf.lite.experimental.QuantizationDebugger(
+            converter=static, debug_dataset=samples, debug_options=options
+        )
+        file.write_bytes(debugger.get_nondebug_quantized_model())
+        yield _layers(first, len(places))
+    file.write_bytes(quantizing().convert())
+    yield _WEIGHTS_ALONE
+
+
+def onnx_attempts(file: Path, pixels: np.ndarray) -> Attempts:
+    import onnx
+    from onnxruntime import quantization
+
+    class Samples(quantization.CalibrationDataReader):
+        def __init__(self) -> None:
+            self.images = ({"pixels": image[None].astype(np.float32)} for image in pixels)
+
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            return next(self.images, None)
+
+    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+        plain = file.rename(Path(folder, file.name))
+        nodes = onnx.load(plain).graph.node
+        places = [n for n, node in enumerate(nodes) if node.op_type == "Conv"]
+        for first in _firsts(len(places)):
+            inside = nodes[places[first] : places[-1] + 2]
+            quantization.quantize_static(
+                plain,
+                file,
+                Samples(),
+                per_channel=True,
+                activation_type=quantization.QuantType.QUInt8,
+                nodes_to_quantize=[
+                    n.name for n in inside if n.op_type in ("Conv", "Add", "Relu", "MaxPool")
+                ],
+            )
+            yield _layers(first, len(places))
+        quantization.quantize_dynamic(
+            plain,
+            file,
+            ["MatMul", "Gemm", "Conv"],
+            per_channel=True,
+            weight_type=quantization.QuantType.QUInt8,
+        )
+        yield _WEIGHTS_ALONE
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """Of a file in eight bits with the model in floats.
+
+    Attributes:
+        loss: Of accuracy, by the model's probabilities. A changed answer costs what it was behind.
+        alarms: The change in the share of images that are taken for unknown.
+    """
+
+    images: int
+    agreement: float
+    loss: float
+    alarms: float
+
+    @classmethod
+    def of(cls, exact: Outputs, rounded: Outputs, threshold: float) -> "Comparison":
+        probabilities, given = exact["probabilities"], rounded["probabilities"].argmax(axis=1)
+        behind = probabilities.max(axis=1) - probabilities[np.arange(len(given)), given]
+        before, after = (np.mean(each["unknown"] > threshold) for each in (exact, rounded))
+        same = given == probabilities.argmax(axis=1)
+        return cls(len(given), float(same.mean()), float(behind.mean()), float(after - before))
+
+    @property
+    def will_do(self) -> bool:
+        return self.loss <= INT8.most_loss and abs(self.alarms) <= INT8.most_alarms
+
+
+def first_that_will_do(
+    attempts: Attempts, model: Predictor, kind: str, folder: Path, pixels: np.ndarray
+) -> dict[str, Any]:
+    """Leaves that file in the folder, and returns what was found of it on these pixels."""
+
+    def answers() -> Outputs:
+        run = runner(kind, folder)
+        parts = [run(pixels[start : start + _BATCH]) for start in range(0, len(pixels), _BATCH)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in OUTPUTS}
+
+    exact = answers()
+    for layers in attempts:
+        if (found := Comparison.of(exact, answers(), float(model.unknown.threshold))).will_do:
+            return {"layers": layers, **dataclasses.asdict(found)}
+    raise HeldError(
+        f"in eight bits the model loses {100 * found.loss:.1f} points on {found.images:,} images, "
+        f"and takes {100 * found.alarms:+.1f} in 100 more for unknown. The limits are "
+        f"{100 * INT8.most_loss:g} and {100 * INT8.most_alarms:g}, so nothing was exported. "
+        "Export it without --int8"
+    )
