@@ -10,9 +10,10 @@ import pytest
 
 import apps.export
 import cidatf
-from cidatf.service.formats import portable
+from cidatf.service.formats import portable, quantization
+from cidatf.service.formats.runtimes import runner
 from tests import classifiers
-from tests.support import FORMAT1, QUICK, python
+from tests.support import FORMAT1, QUICK, digits, python, write_folder
 from tests.textures import textures, write_textures
 
 FORMATS = ["keras", "litert", "onnx"]
@@ -94,3 +95,41 @@ def test_a_conversion_that_answers_otherwise_is_not_published(base, monkeypatch)
     with pytest.raises(OSError, match="other values for 'probabilities'"):
         cidatf.export(base, export_dir="out", format="keras")
     assert not Path("out/keras").exists()
+
+
+@pytest.mark.parametrize("kind", ["litert", "onnx"])
+def test_eight_bits_are_smaller_and_answer_alike(base, kind):
+    images, _ = digits("012", "test")
+    (export,) = cidatf.export(base, format=kind, int8=True, images=images, quiet=True)
+    found = cidatf.inspect(export, quiet=True)["export"]["int8"]
+    assert found["layers"] == "3 of 3 convolutions" and found["loss"] <= 0.01
+    model = cidatf.load(base)
+    given = runner(kind, export)(model.space.preprocessing.load(images))["probabilities"]
+    exact = model.predict(images).probabilities
+    assert np.mean(given.argmax(axis=1) == exact.argmax(axis=1)) > 0.98
+    assert 1e-4 < np.abs(given - exact).max() < 0.2, "rounded, but not by much"
+
+
+def test_eight_bits_that_lose_too_much_are_refused_after_every_attempt(base, monkeypatch, capsys):
+    seen = []
+
+    def wrong(cls, exact, rounded, threshold):
+        seen.append(rounded["probabilities"].tobytes())
+        return cls(100, 0.9, 0.02, 0)
+
+    monkeypatch.setattr(quantization.Comparison, "of", classmethod(wrong))
+    write_folder("digits", digits("012", each=20))
+    flags = [f"--model={base}", "--export_dir=out", "--format=onnx"]
+    assert apps.export.main([*flags, "--int8", "--images=digits"]) == 3
+    assert "loses 2.0 points" in capsys.readouterr().err and not Path("out/onnx").exists()
+    assert len(set(seen)) == 4, "three with ever more layers in floats, and the weights alone"
+    for more in (["--int8"], ["--images=digits"], ["--int8", "--images=digits/0"]):
+        assert apps.export.main([*flags, *more]) == 2
+
+
+def test_a_changed_answer_costs_what_it_was_behind():
+    exact = {"probabilities": np.array([[0.9, 0.1], [0.55, 0.45]]), "unknown": np.zeros(2)}
+    rounded = {"probabilities": np.array([[0.8, 0.2], [0.4, 0.6]]), "unknown": np.array([0, 0.6])}
+    found = quantization.Comparison.of(exact, rounded, threshold=0.5)
+    assert (found.agreement, found.alarms) == (0.5, 0.5) and found.loss == pytest.approx(0.05)
+    assert not found.will_do

@@ -150,7 +150,7 @@ LABEL_FREE = (
         "overturned",
         "The parent's sure answers on familiar images that stay",
         _of_images(_overturned),
-        0.6,
+        0.75,
         0.2,
         "Answers that the parent was sure of have changed",
         _LOOK,

@@ -108,14 +108,13 @@ def scarce_classes(teacher: Model, labels: np.ndarray) -> list[str]:
 
 def unseen_domains(teacher: Model, images: Sequence[Domain]) -> list[str]:
     """Names those of the teacher's of which these prepared images hold too few."""
-    if not (profiles := teacher.memory.profiles):
-        return []
+    profiles, unseen = teacher.memory.profiles, []
     points = [flat(teacher.classifier.embed(each.images)) for each in images]
-    strangeness = np.stack([np.concatenate([*map(p.strangeness, points)]) for p in profiles])
-    unseen = []
     for number, profile in enumerate(profiles):
+        # Other domains reach into the rim of a domain, so only its inner half counts.
+        inner = sum(np.sum(profile.distances_of(p) <= np.median(profile.distances)) for p in points)
         needed = STUDENT.fewest_a_class * np.count_nonzero(profile.counts)
-        if np.sum(strangeness[number] <= 1) < min(needed, profile.counts.sum() / 2):
+        if 2 * inner < min(needed, profile.counts.sum() / 2):
             run = "" if profile.run == UNNAMED_RUN else f", from the run {profile.run!r}"
             unseen.append(f"domain {number + 1} of {len(profiles)}{run}")
     return unseen

@@ -45,7 +45,8 @@ def _distill(config: DistillConfig, job: Job, parent: Opened, data: DistillData)
         "recipe_values": dataclasses.asdict(recipes.STUDENT),
     }
     candidate = plainly(lambda: as_teacher(parent.folder, data, facts))
-    teacher = candidate.model
+    teacher = candidate.parent
+    assert teacher is not None
     lessons = plainly(lambda: Lessons.of(teacher, data.unlabeled, [data.shots], data.rejects))
     assert lessons is not None
     if (
@@ -66,7 +67,7 @@ def _distill(config: DistillConfig, job: Job, parent: Opened, data: DistillData)
         labeled = Evidence(test=data.test, earlier=[*filter(None, [data.source_test])])
         gaps = _gaps(teacher, lessons, [*data.unlabeled, *filter(None, [data.shots])])
         outcome = Outcome(candidate, verdict, metrics, against)
-        outcome = with_student(config, outcome, student, labeled, gaps=gaps)
+        outcome = with_student(config, outcome, teacher, student, labeled, gaps=gaps)
         for role, model in (("teacher", teacher), ("student", student.model)):
             outcome.metrics[role]["images_a_second"] = _speed(
                 model, lessons.images.take(slice(_TIMED_IMAGES[role]))

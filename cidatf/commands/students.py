@@ -15,6 +15,7 @@ from cidatf.commands.shipping import Outcome
 from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
 from cidatf.data.names import JUNK
+from cidatf.data.photos import is_marked
 from cidatf.errors import some
 from cidatf.features.preparation import Preparer
 from cidatf.learn.student.head import Student
@@ -49,21 +50,32 @@ def with_next_student(
             "Give a --target that holds more."
         ] * bool(new)
         found = outcome.evidence or Evidence()
-        return with_student(config, outcome, student, found, doubts=doubts, earlier_student=earlier)
+        return with_student(
+            config, outcome, teacher, student, found, doubts=doubts, earlier_student=earlier
+        )
 
     return plainly(work)
 
 
 def with_student(
-    config: ReadingConfig, outcome: Outcome, student: Student, labeled: Evidence, **more: Any
+    config: ReadingConfig,
+    outcome: Outcome,
+    teacher: Model,
+    student: Student,
+    labeled: Evidence,
+    **more: Any,
 ) -> Outcome:
     """`labeled` holds the tests as they were prepared for the teacher. `more` is of the exam."""
-    teacher, model = outcome.candidate.model, student.model
+    model, left_out = student.model, student.left_out
+    if left_out:
+        # A shot that the teacher has learnt comes back in its answers, however it is hidden.
+        is_fair = ~is_marked(left_out[0], teacher.memory.marks)
+        left_out = left_out[0].take(is_fair), left_out[1][is_fair]
     given = (labeled.test, *labeled.earlier)
     listed = (d and dataclasses.replace(d, images=d.pictures, originals=None) for d in given)
     test, *earlier = Preparer(model.space, config)(*listed)
     evidence = Evidence(
-        student.held_out, test=test, earlier=[*filter(None, earlier)], left_out=student.left_out
+        student.held_out, test=test, earlier=[*filter(None, earlier)], left_out=left_out
     )
     exam = Exam(model, large_incumbent(teacher, config), evidence, **more)
     rows = {

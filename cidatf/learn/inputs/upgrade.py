@@ -21,7 +21,7 @@ from cidatf.learn.inputs.recipe import upgrade_recipe
 from cidatf.learn.inputs.shots import check_shots, draw_shots, refuse_slips, refuse_unnamed_groups
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.start import Start, with_weighed_depths
-from cidatf.learn.labeling.names import imagined_shots, imagined_steps
+from cidatf.learn.labeling.names import imagined_shots, imagined_steps, name_logits
 from cidatf.model import reading
 from cidatf.model.architecture import Architecture
 from cidatf.model.folder import ModelFolder
@@ -109,8 +109,9 @@ class UpgradeData:
             target and start.sampled(target), shots, rejects, marked, junk, *tests
         )
         if config.starts_from_names and architecture.depths and prepared[0]:
+            labeled = _named(prepared[0], class_names, texts)
             architecture, prepared = with_weighed_depths(
-                architecture, prepared[0], prepared[1], prepared
+                architecture, prepared[0], labeled, prepared
             )
         target, shots, rejects, marked, junk, *tests = prepared
         if marked:
@@ -215,6 +216,13 @@ def _start(config: CidaConfig, parent: ModelFolder | None) -> tuple[Start, Descr
     if config.method in LINEAR_METHODS and not start.architecture.space.cached_backbone:
         raise InputError(f"--method={config.method} needs a frozen backbone")
     return start, described
+
+
+def _named(images: Domain, class_names: tuple[str, ...], texts: np.ndarray | None) -> Domain:
+    """Labeled by the names that fit them best, as a model with no source has no other labels."""
+    assert texts is not None
+    best = name_logits(images.images, texts).argmax(axis=1)
+    return dataclasses.replace(images, labels=objects(class_names)[best])
 
 
 def _imagined_source(
