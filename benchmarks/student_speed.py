@@ -79,15 +79,16 @@ def _files(options: argparse.Namespace) -> None:
         "the student's bare network": lambda: _best_rate(bare, pixels, (8, 32)),
         "`predict`, photos": lambda: _rate(model.predict, [photos[:_FOLDER]]),
     }
+    loaded = {}
     with tempfile.TemporaryDirectory() as folder:
         large = _as_from_a_phone(photos[:_REQUEST], Path(folder))
         rates["`predict`, 12 megapixels"] = lambda: _rate(model.predict, [large * 4])
         for role, run, count in (("student", student, 128), ("teacher", teacher, _REQUEST)):
-            loaded = tf.saved_model.load(export := Path(run.metrics["export"]))
+            loaded[role] = tf.saved_model.load(export := Path(run.metrics["export"]))
             for kind, files in (("photos", photos[:count]), ("12 megapixels", large)):
                 requests = tf.split([file.read_bytes() for file in files], len(files) // _REQUEST)
                 name = f"the {role}'s SavedModel ({_megabytes(export)}), {kind}"
-                rates[name] = functools.partial(_rate, loaded.serving_default, requests)
+                rates[name] = functools.partial(_rate, loaded[role].serving_default, requests)
         _print_medians(rates)
 
 

@@ -17,6 +17,8 @@ from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
 
 _CHUNK_BYTES = 8_000_000
+# Part of the stored format: another value would give stored models other pixels.
+_UNSMOOTHED_SCALE = 2.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +31,8 @@ class Preprocessing:
             middle of an image is taken in place of stretching it.
         pixel_range: Of images that are not 8-bit, once the model has been trained on some.
         reduces: Whether a JPEG file is decoded at a half, a quarter or an eighth of its size, where
-            that still leaves `size` pixels each way.
+            that still leaves `size` pixels each way. An image of nearly that size then gets no
+            antialiasing, which would take half as long as a small network does.
     """
 
     size: int
@@ -54,16 +57,21 @@ class Preprocessing:
     def least_side(self) -> int | None:
         return self.size if self.reduces else None
 
+    @property
+    def largest_unsmoothed(self) -> int:
+        return int(_UNSMOOTHED_SCALE * self.size)
+
     def __call__(self, pixels: tf.Tensor) -> tf.Tensor:
         """Maps uint8 (N, height, width, 1, 3 or 4) to uint8 (N, *shape)."""
         images, sides = _on_white(pixels), self.shape[:2]
-        is_smooth = self.resize == "antialiased"
-        images = tf.image.resize(
-            _middle(images, *sides) if self.crops else images,
-            sides,
-            "bilinear" if is_smooth else self.resize,
-            antialias=is_smooth,
-        )
+        images = _middle(images, *sides) if self.crops else images
+        method = "bilinear" if self.resize == "antialiased" else self.resize
+        resized = functools.partial(tf.image.resize, images, sides, method)
+        if self.reduces:
+            is_large = tf.reduce_max(tf.shape(images)[1:3]) > self.largest_unsmoothed
+            images = tf.cond(is_large, functools.partial(resized, antialias=True), resized)
+        else:
+            images = resized(antialias=self.resize == "antialiased")
         images = tf.broadcast_to(images, [tf.shape(images)[0], *sides, 3])
         if self.channels == 1:
             images = tf.reduce_sum(images * [0.299, 0.587, 0.114], axis=3, keepdims=True)
@@ -94,8 +102,9 @@ class Preprocessing:
 
 @functools.cache
 def _traced(preprocessing: Preprocessing) -> Callable[[np.ndarray], tf.Tensor]:
-    signature = [tf.TensorSpec([None] * 4, tf.uint8)]
-    return tf.function(preprocessing.__call__, input_signature=signature, autograph=False)
+    function = tf.function(preprocessing.__call__, autograph=False)
+    concrete = function.get_concrete_function(tf.TensorSpec([None] * 4, tf.uint8))
+    return lambda pixels: concrete(tf.constant(pixels))
 
 
 def survey(domain: Domain) -> tuple[int, bool]:

@@ -1,5 +1,6 @@
 """An export in any format, with the files that say what it is and how to call it."""
 
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,10 @@ def _readme(model: Predictor, kind: str) -> str:
     preprocessing = model.space.preprocessing
     (height, width, channels), method = preprocessing.shape, preprocessing.resize
     resize = _CROP * preprocessing.crops + (_SMOOTH if method == "antialiased" else _SAMPLED)
+    if preprocessing.reduces:
+        smooth, sampled = (textwrap.indent(code, "    ") for code in (_SMOOTH, _SAMPLED))
+        is_large = f"max(image.size) > {preprocessing.largest_unsmoothed}"
+        resize = f"    if {is_large}:\n{smooth}\n    else:\n{sampled}"
     planes, span = "np.stack(planes, axis=-1)", preprocessing.pixel_range
     return _README.format(
         height=height,
@@ -103,12 +108,18 @@ def _readme(model: Predictor, kind: str) -> str:
         channels=channels,
         draft=f"    image.draft(None, ({height}, {height}))\n" * preprocessing.reduces,
         crop="crop its middle to that shape, " * preprocessing.crops,
-        method=_FILTERS.get(method, f"{method}, without antialiasing"),
+        method="as below"
+        if preprocessing.reduces
+        else _FILTERS.get(method, f"{method}, without antialiasing"),
         colours="RGB" if channels == 3 else "grey",
         deep=f" Map images that are not 8-bit from {span.low:g}..{span.high:g} first."
         if span
         else "",
-        resize=resize.format(height=height, width=width, filter=method.upper()),
+        resize=resize.format(
+            height=height,
+            width=width,
+            filter="BILINEAR" if preprocessing.reduces else method.upper(),
+        ),
         grey=planes if channels == 3 else f"{planes} @ [[0.299], [0.587], [0.114]]",
         call=_CALLS[kind],
     )
