@@ -907,6 +907,7 @@ class StudentRecipe:
         past_worth: In shots a class, of the memory of an earlier student.
         fewest_shots, folds: To tell by hiding them in turn whether the teacher is to be doubted.
         lost_share: A class is lost if the student gives more of its images another.
+        clear_loss: What must be ruled out, of the agreement that an earlier student had.
         tuning: Its rate is a share of the size of each layer's weights.
         feature_axes, feature_weight: The teacher's main axes to learn, and that loss's weight.
         balancing: How far the classes are evened out in a batch, from 0 to 1.
@@ -925,6 +926,7 @@ class StudentRecipe:
     fewest_shots: int = 10
     folds: int = 5
     lost_share: float = 0.3
+    clear_loss: float = 0.05
     tuning: Training = Training(12, (120, 2000), 1, 1e-2, 32, warm_up_share=0.1)
     first_tuned_stage: int = 3
     feature_axes: int = 256

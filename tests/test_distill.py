@@ -18,7 +18,17 @@ from cidatf.checks.paired import BETTER, WORSE, Tally, e_value, e_value_above
 from cidatf.checks.student import agreement
 from cidatf.learn.student import teaching
 from cidatf.model.folder import ModelFolder
-from tests.support import QUICK, ROOT, python, rows_of, same_arrays, true_label, weights, write_rows
+from tests.support import (
+    QUICK,
+    ROOT,
+    digits,
+    python,
+    rows_of,
+    same_arrays,
+    true_label,
+    weights,
+    write_rows,
+)
 from tests.test_formats import called_as_told
 from tests.textures import textures, write_textures
 
@@ -131,8 +141,31 @@ def test_a_new_class_that_the_student_has_hardly_seen_is_held(served):
     assert run.held and "5 images of '4'" in " ".join(run.metrics["verdict"]["reasons"])
 
 
+def test_an_upgrade_goes_to_the_students_folder_and_replaces_no_large_model(served, photo_base):
+    data = {
+        "reject": textures([7], 5)[0],
+        "target": textures(CLASSES, 150, seed=5)[0],
+        "effort": 0.1,
+        "quiet": True,
+    }
+    assert cidatf.upgrade("small", output_dir="next", **data).metrics["export"] == str(EDGE / "2")
+    assert cidatf.predict(EDGE, textures([7], 3, seed=2)[0]).unknown.tolist() == [1, 1, 1]
+    assert cidatf.promote(
+        shutil.copytree(photo_base, "teacher"), export_dir="large", quiet=True
+    ).in_service
+    assert cidatf.upgrade("small", output_dir="other", export_dir="large", **data).held
+
+
+def test_a_student_of_a_grey_teacher_learns_the_pixels_that_it_will_be_given(pupil, base):
+    sets = digits("012", each=60), digits("012", "test", each=30)
+    (images, _), test = ((([0, 0, 255] + x * [1, 1, -1]).astype("u1"), y) for x, y in sets)
+    run = cidatf.distill(base, images, "small", test=test, **SMALL | {"export": False})
+    served = np.mean(cidatf.predict(run, test[0], force=True).labels == test[1])
+    assert served == pytest.approx(run.metrics["student"]["test"]) and served > 0.6
+
+
 def test_f2l_goes_on_from_a_student_and_can_be_distilled_again(served):
-    images = [textures(CLASSES, 30, style)[0] for style in (0, 1)]
+    images = [textures(CLASSES, 50, style)[0] for style in (0, 1)]
     run = cidatf.follow(EDGE, targets=images[1:], output_dir="dusk", effort=0.1, quiet=True)
     assert not run.held and network_of(EDGE) == "pupil.keras" and not (EDGE / "specialist").exists()
     again = cidatf.distill(
@@ -152,10 +185,11 @@ def test_a_student_that_lacks_a_class_or_a_domain_is_held_and_they_are_named(
     assert run.held and "too little of '3'" in forgets and "from the run 'photos'" in forgets
     assert "'dark'" not in forgets
     assert not cidatf.promote(run, textures(CLASSES, 40, 5, 2), export_dir=EDGE).in_service
+    data = {"target": textures(range(3), 60, 5, 3)[0], "export_dir": EDGE, "effort": 0.1}
+    later = cidatf.upgrade(run, output_dir="later", quiet=True, **data)
+    assert later.held and "too little of '3'" in " ".join(later.metrics["verdict"]["forgets"])
     both = [textures(CLASSES, 25, style, 1)[0] for style in (0, 5)]
-    assert not cidatf.distill(teacher, both, "both", margin=30, **SMALL).metrics["verdict"][
-        "forgets"
-    ]
+    assert not cidatf.distill(later, both, "both", margin=30, **SMALL).metrics["verdict"]["forgets"]
 
 
 def test_where_agreement_cannot_bound_the_loss_labels_do(pupil, photo_base, light_exports, capsys):
@@ -165,8 +199,11 @@ def test_where_agreement_cannot_bound_the_loss_labels_do(pupil, photo_base, ligh
     said = capsys.readouterr().out
     assert "images a second" in said and "--margin allows 3" in said and not EDGE.exists()
     assert not cidatf.promote("small", "images", export_dir=EDGE).in_service
+    shutil.copytree("small", "copy")
     assert cidatf.promote("small", textures(CLASSES, 50, seed=2), export_dir=EDGE).in_service
     assert "no more than 3 points worse" in capsys.readouterr().out
+    for images, is_enough in ((textures(range(3), 200), False), (textures(CLASSES, 150), True)):
+        assert cidatf.promote("copy", images=images[0], export_dir="two").in_service == is_enough
 
 
 def test_true_labels_outrank_a_teacher_that_is_wrong(pupil, photo_base, light_exports):
@@ -205,6 +242,8 @@ def test_a_killed_run_goes_on_to_the_same_student(pupil, photo_base, capsys):
     whole = cidatf.distill(*data, "whole", **options)
     with pytest.raises(KeyboardInterrupt):
         cidatf.distill(*data, "killed", callbacks=[Kill()], **options)
+    with pytest.raises(cidatf.HeldError, match="a student takes 'ok'"):
+        cidatf.export(whole)
     resumed = cidatf.distill(*data, "killed", **options | {"quiet": False})
     assert "Resuming" in capsys.readouterr().out
     first, last = resumed.metrics["losses"]["tune the student"]
@@ -232,6 +271,8 @@ def test_bad_input_is_refused_before_training(pupil, photo_base):
         with pytest.raises(cidatf.InputError, match=message):
             cidatf.distill(model, given, "small", **SMALL | more)
     assert not Path("small").exists()
+    run = cidatf.distill("failed", images, "small", **SMALL | {"force": True, "export": False})
+    assert run.verdict == "failed"
 
 
 _ON_TWO_DEVICES = """

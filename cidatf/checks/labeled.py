@@ -21,7 +21,7 @@ def _source(seen: Observations) -> Finding | Unmeasured:
     return Finding((float(right.mean()) - chance) / (1 - chance), seen.most_of(labels[~right]))
 
 
-def _change(paired: Paired | None) -> Finding | None:
+def change(paired: Paired | None) -> Finding | None:
     """In accuracy. Only the images on which just one model is right bear on its margin."""
     if not paired:
         return None
@@ -42,9 +42,9 @@ def _covers(seen: Observations, truth: np.ndarray) -> bool:
 def _labels(seen: Observations) -> Finding | None:
     """All labels of the new domain as one comparison, so that a few cannot outweigh many."""
     pooled = Paired.pooled([seen.test, seen.left_out])
-    if not pooled or not (change := _change(pooled)):
+    if not pooled or not (found := change(pooled)):
         return None
-    return dataclasses.replace(change, is_representative=_covers(seen, pooled.truth))
+    return dataclasses.replace(found, is_representative=_covers(seen, pooled.truth))
 
 
 def lenient(check: Check, margin: float) -> Check:
@@ -55,10 +55,10 @@ def lenient(check: Check, margin: float) -> Check:
 
 def rules_out_loss(paired: Paired | None, class_names: Sequence[str], margin: float = 0) -> bool:
     """Whether these labels are enough, and of all classes, to overrule a loss seen before."""
-    if not paired or not (change := _change(paired)):
+    if not paired or not (found := change(paired)):
         return False
     has_all = set(class_names) <= set(paired.truth)
-    return lenient(EARLIER, margin).vouches(dataclasses.replace(change, is_representative=has_all))
+    return lenient(EARLIER, margin).vouches(dataclasses.replace(found, is_representative=has_all))
 
 
 def _lost_class(seen: Observations) -> Finding | None:
@@ -94,8 +94,8 @@ LABELS = Check(
 TEST, LEFT_OUT = (
     dataclasses.replace(LABELS, name=name, title=title, measure=measure, doubtful=-1, failed=None)
     for name, title, measure in (
-        ("test", "The same, on the test images alone", lambda seen: _change(seen.test)),
-        ("left_out", "The same, on shots hidden in turn", lambda seen: _change(seen.left_out)),
+        ("test", "The same, on the test images alone", lambda seen: change(seen.test)),
+        ("left_out", "The same, on shots hidden in turn", lambda seen: change(seen.left_out)),
     )
 )
 LOST_CLASS = Check(
@@ -111,7 +111,7 @@ LOST_CLASS = Check(
 EARLIER: Check[Observations] = Check(
     "earlier",
     "Change in accuracy on labeled images of earlier domains",
-    lambda seen: _change(seen.earlier),
+    lambda seen: change(seen.earlier),
     _TOLERATED_LOSS,
     _TOLERATED_LOSS,
     "The other model does better on earlier domains",

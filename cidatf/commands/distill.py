@@ -87,11 +87,14 @@ def _standing_of_teacher(job: Job, parent: Opened) -> tuple[Verdict, str]:
         return stated("ok"), served.key
     is_against = served and last.get("against") in (served.key, rival)
     against = served.key if served and is_against and key not in job.serving.rolled_back() else key
-    is_cleared = parent.is_cleared or job.serving.has_had(key)
-    if is_cleared or (not last.get("held") and (last["verdict"] == "ok" or not served)):
+    # An upgrade of a distilled model may have been held for its student alone.
+    own = last.get("teacher") or last
+    is_sound = own["verdict"] == "ok" or (own["verdict"] == "doubtful" and not served)
+    if parent.is_cleared or job.serving.has_had(key) or (is_sound and not own.get("held")):
         return stated("ok"), against
-    reason = f"Its teacher is not cleared for service, and its verdict is {last['verdict']!r}."
-    return stated("doubtful", reason) | {"forgets": last.get("forgets", [])}, against
+    reason = f"Its teacher is not cleared for service, and its verdict is {own['verdict']!r}."
+    level = "failed" if own["verdict"] == "failed" else "doubtful"
+    return stated(level, reason) | {"forgets": own.get("forgets", [])}, against
 
 
 def _gaps(teacher: Model, lessons: Lessons, images: list[Domain]) -> list[str]:
@@ -99,7 +102,7 @@ def _gaps(teacher: Model, lessons: Lessons, images: list[Domain]) -> list[str]:
     if scarce := scarce_classes(teacher, lessons.images.required_labels()):
         gaps.append(
             f"The student has seen too little of {some(scarce, 30)}. Add {fewest} images or more "
-            "of each to --images, or drop the class by `cidatf edit --retire`."
+            "of each to --images, or retire the class by `cidatf edit`, and distill that."
         )
     if unseen := unseen_domains(teacher, images):
         gaps.append(

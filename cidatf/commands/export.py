@@ -53,7 +53,7 @@ def run_export(config: ExportConfig) -> list[Path]:
 def _int8_images(config: ExportConfig, model: ModelFolder) -> np.ndarray | None:
     if not config.int8:
         return None
-    architecture = model.served_architecture
+    architecture = model.with_range(reading.stated_range(config.pixel_range)).served_architecture
     listed = reading.read(config, "images", config.images, architecture, labeled=False)
     order = np.random.default_rng(0).permutation(len(listed))
     sample = listed.take(order[: INT8.most_calibrating + INT8.most_checking])
@@ -64,7 +64,7 @@ def _int8_images(config: ExportConfig, model: ModelFolder) -> np.ndarray | None:
         raise InputError(
             f"{listed.origin}: --int8 needs {INT8.fewest_images} distinct images or more"
         )
-    return readable.images[rows]
+    return architecture.preprocessing.load(readable.images[rows])
 
 
 def _measured(export: Path, kind: str) -> str:

@@ -1,6 +1,7 @@
 """Opens what --model names: a run, or the model in service of a serving folder."""
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +38,19 @@ class Opened:
         """Whether it has passed the gate, so that no verdict or hold weighs on it any more."""
         return bool(self.version) or self.service.get("status") == IN_SERVICE
 
+    @property
+    def recorded_folder(self) -> ServingFolder | None:
+        """The serving folder that its run went to."""
+        if "folder" not in self.service:
+            return None
+        return ServingFolder(Path(os.path.relpath((self.run / self.service["folder"]).resolve())))
+
     def serving_folder(self, export_dir: PathLike | None) -> ServingFolder:
         if self.version and not export_dir:
             return self.version.folder
+        if self.folder.is_distilled and not export_dir and (recorded := self.recorded_folder):
+            # The usual one may be serving its teacher.
+            return recorded
         return ServingFolder.of(export_dir, self.folder.lineage)
 
     @property

@@ -1,7 +1,6 @@
 """`promote`: lets a held model into service once labels show that it is better."""
 
 import dataclasses
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from cidatf.checks.compare import Evidence, Incumbent, compare, paired
 from cidatf.checks.disagreement import Census, Disagreement
 from cidatf.checks.labeled import rules_out_loss
 from cidatf.checks.paired import BETTER, UNDECIDED, WORSE, Paired, Tally
+from cidatf.checks.student import disagreement
 from cidatf.checks.verdict import OF_THE_PAST
 from cidatf.commands.comparison import draw_comparison, pair_of
 from cidatf.commands.incumbents import parent_incumbent, served_incumbent, with_margin
@@ -113,10 +113,8 @@ def run_promote(config: PromoteConfig) -> Promotion:
 
 def _serving_folder(config: PromoteConfig, opened: Opened) -> ServingFolder:
     """Unless another is named, the one that held it."""
-    if not config.export_dir and (recorded := opened.service.get("folder")):
-        held_at = ServingFolder(Path(os.path.relpath((opened.run / recorded).resolve())))
-        if held_at.exists:
-            return held_at
+    if not config.export_dir and (held_at := opened.recorded_folder) and held_at.exists:
+        return held_at
     return opened.serving_folder(config.export_dir)
 
 
@@ -139,12 +137,39 @@ def _without_labels(
                 "its place. Move it elsewhere first: its labels still serve as --shots"
             )
         models = contest.candidate, contest.incumbent
+        if grounds := _by_agreement(contest, images):
+            decision = promote(folder, opened.folder, grounds)
+        if not decision.objections:
+            record_decision(opened, folder, decision)
+            exports = tuple(decision.exports.values())
+            return Promotion(True, exports=exports), [_close_text(contest.incumbent.margin)]
         comparison = draw_comparison(opened.run, contest.pair, images, *models)
         record_decision(opened, folder, decision, comparison=comparison)
     current = comparison if comparison.get("pair") == contest.pair else {}
     lines = [f"Held     {reason}" for reason in decision.objections]
     lines += way_out(Path(config.model), folder, opened.folder, current)
     return Promotion(False, reasons=tuple(decision.objections)), lines
+
+
+def _by_agreement(contest: _Contest, images: Domain) -> Grounds | None:
+    """For a student that differs too seldom, on images of every class, to lose its margin."""
+    margin, names = contest.incumbent.margin, contest.candidate.class_names
+    found = Disagreement.of(images, contest.candidate, contest.incumbent) if margin else None
+    if (
+        not found
+        or set(names) - set(found.before)
+        or disagreement(found.before, found.after, margin)
+    ):
+        return None
+    return Grounds(
+        labels=dataclasses.asdict(Tally(0, 0, 0, margin=margin)) | {"agreed_on": len(found.after)},
+        against=contest.served.key if contest.served else None,
+        shortfalls=_losses(contest, images)[0],
+    )
+
+
+def _close_text(margin: float) -> str:
+    return f"Close    It is no more than {100 * margin:g} points worse than the large model."
 
 
 def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, list[str]]:
@@ -274,7 +299,7 @@ def _tally_text(tally: Tally) -> str:
 
 def _outcome_text(tally: Tally, census: Census | None, margin: float) -> str:
     if margin and tally.outcome == BETTER:
-        return f"Close    It is no more than {100 * margin:g} points worse than the large model."
+        return _close_text(margin)
     if tally.outcome != UNDECIDED:
         return (
             "Better   than the other model."

@@ -31,6 +31,10 @@ _UNPROVEN = (
     "It goes on from a model that was held or taken back, so being like that proves nothing. "
     "Go on from the model in service, or give labels."
 )
+_IN_PLACE_OF_LARGE = (
+    "Its student would take the place of a large model, and was checked on this run's images "
+    "alone. Give the student's own --export_dir, or use `cidatf distill`."
+)
 _UNLIKE = (
     "It cannot be checked against what the model in service remembers, and its test may be of "
     "another domain than the one served. Only labels that show it to be better let it in."
@@ -78,9 +82,13 @@ def save_early(job: Job, candidate: Candidate) -> None:
 def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     candidate, served = outcome.candidate, job.in_service()
     verdict, against = _judged(job, outcome, served)
-    if outcome.exam:
-        verdict = worst(verdict, _of_student(job, outcome, served))
-    lineage = _with_standing(job, candidate, _step(job, candidate, verdict, against))
+    parts = (
+        {"teacher": verdict, "student": _of_student(job, outcome, served)} if outcome.exam else {}
+    )
+    verdict = worst(*parts.values()) if parts else verdict
+    step = _step(job, candidate, verdict, against)
+    step |= {role: {"verdict": v["level"], "forgets": v["forgets"]} for role, v in parts.items()}
+    lineage = _with_standing(job, candidate, step)
     verdict = worst(outcome.setback, verdict) if outcome.setback else verdict
     is_failure = verdict["level"] == "failed" and not job.config.force
     folder = job.folder.for_failure() if is_failure else job.folder
@@ -135,10 +143,23 @@ def _of_student(job: Job, outcome: Outcome, served: Version | None) -> Verdict:
     candidate, exam, lineage = outcome.candidate, outcome.exam, _unjudged(job, outcome.candidate)
     assert exam is not None
     if served and "teacher" in served.record:
-        return judge_student(exam, served_incumbent(served, candidate.served, lineage))
-    if exam.earlier_student and not served:
-        return judge_student(exam, Incumbent.of(exam.earlier_student))
-    return judge_student(exam, dataclasses.replace(exam.teacher, margin=lineage.margin))
+        verdict = judge_student(exam, served_incumbent(served, candidate.served, lineage))
+    elif exam.earlier_student and not served:
+        verdict = judge_student(exam, Incumbent.of(exam.earlier_student))
+    else:
+        verdict = judge_student(exam, dataclasses.replace(exam.teacher, margin=lineage.margin))
+        if exam.earlier_student:
+            verdict = worst(stated("doubtful", _IN_PLACE_OF_LARGE), verdict)
+    earlier = job.ancestry.last.get("student", {})
+    if (
+        exam.earlier_student
+        and earlier.get("verdict", "ok") != "ok"
+        and not _is_proven(job, served)
+    ):
+        # It has the same network and memory, and so the same gaps.
+        lacks = stated("doubtful", _UNPROVEN, *earlier["forgets"]) | {"forgets": earlier["forgets"]}
+        verdict = worst(lacks, verdict)
+    return verdict
 
 
 def _is_proven(job: Job, served: Version | None) -> bool:
@@ -179,6 +200,7 @@ def _with_standing(job: Job, candidate: Candidate, step: dict[str, Any]) -> Line
         lineage = job.ancestry.extended(step | {"held": held})
         held = bool(objections(job.serving, lineage, names, _grounds(job)))
     is_lenient = step["verdict"] == config.require and is_proven
+    is_lenient &= step.get("student", {}).get("verdict", "ok") == "ok"
     passed = (step["verdict"] == "ok" or is_lenient) and not held and (is_proven or not is_edit)
     return job.ancestry.extended(step | {"held": held, "passed": passed})
 

@@ -76,7 +76,7 @@ def way_out(
             "too few for labels to show a gain.",
             f"Next     {promotion(images='OTHER_IMAGES')}",
             "         If it is meant to name the classes as the other does, pass --force instead.",
-        ]
+        ][: 2 if model.is_distilled else 3]
     return [
         f"Compare  {output.page}: the two models differ on {census.disputed:,} of "
         f"{census.images:,} images.",

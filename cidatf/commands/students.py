@@ -14,7 +14,6 @@ from cidatf.commands.job import Job
 from cidatf.commands.shipping import Outcome
 from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
-from cidatf.data.names import JUNK
 from cidatf.data.photos import is_marked
 from cidatf.errors import some
 from cidatf.features.preparation import Preparer
@@ -44,7 +43,7 @@ def with_next_student(
         lessons = Lessons.of(teacher, unlabeled, shots, rejects)
         student = next_student(earlier, teacher, lessons, config)
         labels = lessons.images.required_labels() if lessons else np.zeros(0)
-        new = [n for n in scarce_classes(teacher, labels) if n not in (*earlier.class_names, JUNK)]
+        new = [n for n in scarce_classes(teacher, labels) if n not in earlier.class_names]
         doubts = [
             f"The student has seen fewer than {STUDENT.fewest_a_class} images of {some(new)}. "
             "Give a --target that holds more."
@@ -77,7 +76,13 @@ def with_student(
     evidence = Evidence(
         student.held_out, test=test, earlier=[*filter(None, earlier)], left_out=left_out
     )
-    exam = Exam(model, large_incumbent(teacher, config), evidence, **more)
+    exam = Exam(
+        model,
+        large_incumbent(teacher, config),
+        evidence,
+        teacher_rejects=len(teacher.predictor.unknown.rejects) > 0,
+        **more,
+    )
     rows = {
         "teacher": _row(teacher, labeled.test) | {"agreement": 1.0},
         "student": _row(model, test) | {"held_out_images": len(student.held_out or ())},

@@ -459,12 +459,6 @@ class DistillConfig(JobConfig, EffortConfig, ReadingConfig, ModelConfig):
     margin: float = option(
         recipes.STUDENT.margin, "The points of accuracy that it may lose.", least=0.5, most=50
     )
-    require: str = option(
-        "ok",
-        "The least verdict that enters an empty serving folder.",
-        OUTPUTS,
-        choices=("doubtful", "ok"),
-    )
     image_size: int | None = option(
         None,
         "The side of the student's images. Default: the teacher's, within 64 to 224.",
@@ -473,6 +467,11 @@ class DistillConfig(JobConfig, EffortConfig, ReadingConfig, ModelConfig):
         most=LARGEST_IMAGE,
     )
     callbacks: Sequence[Any] = option((), "Keras callbacks, for the tuning.", is_flag=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # As flags.cfg gives it back, or that would be another run.
+        object.__setattr__(self, "margin", float(self.margin))
 
     def given_data(self) -> Iterator[tuple[str, Data]]:
         yield from (("images", each) for each in sets_in(self.images, self.data_dir))

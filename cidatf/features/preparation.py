@@ -1,5 +1,6 @@
 """From the images that were listed to what a classifier takes: pixels, features or photos."""
 
+import dataclasses
 import hashlib
 import sys
 import time
@@ -26,10 +27,13 @@ _CHUNK = 8192
 
 
 class Preparer:
-    """`admit` checks a job's images and fills the feature cache; `load` then cannot fail."""
+    """`admit` checks a job's images and fills the feature cache; `load` then cannot fail.
 
-    def __init__(self, space: InputSpace, config: ReadingConfig) -> None:
-        self.space, self.config = space, config
+    `for_student` keeps arrays as they were given too, since a student prepares them in its own way.
+    """
+
+    def __init__(self, space: InputSpace, config: ReadingConfig, for_student: bool = False) -> None:
+        self.space, self.config, self.for_student = space, config, for_student
         backbone = space.cached_backbone
         self.cache = FeatureCache(config.cache_dir, backbone) if backbone else None
         self._digests: dict[Path, bytes] = {}
@@ -64,7 +68,10 @@ class Preparer:
         return list(domains)
 
     def load(self, domain: Domain) -> Domain:
-        return self.space.prepare(domain, self)
+        prepared = self.space.prepare(domain, self)
+        return (
+            dataclasses.replace(prepared, originals=domain.images) if self.for_student else prepared
+        )
 
     def parts(self, domain: Domain) -> Iterator[Domain]:
         """Admitted images, prepared. Only a part is in memory at a time."""

@@ -40,6 +40,7 @@ class Lineage:
         forgets, notes: What it was found to have lost, and where that could not be measured.
         held: Whether it was kept out of service, so that only labels or --force let it in.
         passed: Whether being like it speaks for a later model.
+        teacher, student: Of a distilled model: the `verdict` and `forgets` of each alone.
     """
 
     name: str

@@ -64,6 +64,9 @@ def _history(entries: list[Record]) -> list[str]:
         grounds = f"verdict {evidence.get('verdict')}"
         if labels := evidence.get("labels"):
             grounds = "{wins} wins to {losses} on {labeled} labels".format(**labels)
+            grounds = (
+                f"agreement on {labels['agreed_on']} images" if "agreed_on" in labels else grounds
+            )
         elif "restores" in evidence:
             grounds = f"back to version {evidence['restores']}"
         change = f"{entry['action']} {entry['run']!r}: {grounds}{', FORCED' * entry['forced']}"

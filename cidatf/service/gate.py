@@ -83,7 +83,9 @@ def objections(
     elif served and step["verdict"] != "ok":
         found.append(f"{verdict}, and it takes 'ok' to replace {_named(served)}.")
     elif not served and not grounds.is_cleared:
-        if step["verdict"] not in ("ok", grounds.require):
+        if step.get("student", {}).get("verdict", "ok") != "ok":
+            found.append(f"{verdict}, and a student takes 'ok' to go into service.")
+        elif step["verdict"] not in ("ok", grounds.require):
             found.append(f"{verdict}, and it takes {grounds.require!r} to go into service.")
         elif step.get("held"):
             found.append("It was held when it was made, and no labels have cleared it since.")
@@ -105,7 +107,7 @@ def promote(
 ) -> Decision:
     """Exports a model as the next version, unless something speaks against it.
 
-    With `int8_images`, which are paths or pixels, it is exported in eight bits.
+    With `int8_images`, which are pixels of its size, it is exported in eight bits.
     """
     candidate = model.lineage, model.architecture.class_names
     if (found := objections(folder, *candidate, grounds)) and not grounds.force:

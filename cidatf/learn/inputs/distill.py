@@ -10,6 +10,7 @@ from cidatf.config.shared import sets_in
 from cidatf.data.domain import Domain, objects
 from cidatf.data.names import check_spellings
 from cidatf.data.photos import distinct, marks_of
+from cidatf.data.preprocessing import survey
 from cidatf.data.sheets import without_junk
 from cidatf.errors import InputError, some
 from cidatf.features.preparation import Preparer
@@ -53,12 +54,15 @@ class DistillData:
             d and reading.scorable(d, teacher.class_names)
             for d in map(labeled, ("test", "source_test"))
         ]
-        listed, remembered = _sampled(listed, len(teacher.class_names), config), _remembered(folder)
+        listed, remembered = (
+            _sampled(listed, len(teacher.class_names), config),
+            _remembered(folder, listed),
+        )
         _require_enough(sum(map(len, listed)) + len(remembered or ()))
         student = untaught(teacher, config.image_size, config)
-        *unlabeled, shots, rejects, test, source_test = Preparer(teacher.space, config)(
-            *(each.without_labels() for each in listed), remembered, shots, rejects, *tests
-        )
+        *unlabeled, shots, rejects, test, source_test = Preparer(
+            teacher.space, config, for_student=True
+        )(*(each.without_labels() for each in listed), remembered, shots, rejects, *tests)
         if shots:
             check_shots(shots, rejects)
         images = [*filter(None, unlabeled)]
@@ -96,10 +100,13 @@ def _sampled(listed: list[Domain], classes: int, config: DistillConfig) -> list[
     return [domain.take(np.sort(rng.permutation(len(domain))[:each])) for domain in listed]
 
 
-def _remembered(folder: ModelFolder) -> Domain | None:
+def _remembered(folder: ModelFolder, given: list[Domain]) -> Domain | None:
     """F2L's images, where it keeps pixels. A frozen backbone's features are of no use here."""
     images = folder.arrays("memory").get("images", np.zeros(0))
     if images.ndim != 4 or folder.architecture.local_contrast:
+        return None
+    if images.shape[3] == 1 and any(survey(domain)[1] for domain in given):
+        # The student will be given colour, which the memory has lost.
         return None
     ids = objects([f"memory[{row}]" for row in range(len(images))])
     return Domain("F2L's memory", images, ids) or None

@@ -136,7 +136,8 @@ class Start:
     def prepare(self, *domains: Domain | None) -> tuple["Source | None", list[Domain | None]]:
         """Returns the source, if the run has one, and the other domains."""
         architecture, source = self.architecture, self.source and self.sampled(self.source, True)
-        prepared = Preparer(architecture.space, self.config)(source, *domains)
+        is_distilled = self.parent is not None and self.parent.is_distilled
+        prepared = Preparer(architecture.space, self.config, is_distilled)(source, *domains)
         if not self.parent and prepared[0] and self._wants_local_contrast(prepared[0]):
             architecture = dataclasses.replace(architecture, local_contrast=True)
             prepared = [domain and ContrastSpace.from_plain(domain) for domain in prepared]

@@ -9,8 +9,9 @@ from sklearn.utils.extmath import randomized_svd
 from cidatf.learn.labeling.evidence import Evidence
 from cidatf.learn.labeling.graph import Graph, neighbour_count, unit
 from cidatf.learn.labeling.names import name_logits
+from cidatf.learn.labeling.shift import variance_ratios
 from cidatf.learn.labeling.trust import Trust
-from cidatf.recipes import DEPTHS, MixtureLabeler
+from cidatf.recipes import MixtureLabeler
 
 # These bound the time. More of either changes no result.
 _WIDTH, _MOST_IMAGES = 320, 3000
@@ -72,11 +73,10 @@ def _rescaled(
     Where classes are far apart, a variance tells which are present, and is left alone.
     """
     earlier = anchors.var(axis=0) + np.square(axes).sum(axis=1).mean(axis=0)
-    then, now = (v / (v.mean() + 1e-12) + DEPTHS.variance_floor for v in (earlier, centred.var(0)))
     # A few images, or a few stored axes, tell little of a variance.
     count = min(len(centred), int(axes.any(axis=2).sum()))
     strength *= count / (count + axes.shape[1])
-    return centred * (then / now) ** (strength / 2)
+    return centred * variance_ratios(earlier, centred.var(axis=0)) ** (strength / 2)
 
 
 def _main_axes(points: np.ndarray, anchors: np.ndarray, class_axes: np.ndarray) -> np.ndarray:

@@ -3,6 +3,8 @@
 import numpy as np
 import scipy.optimize
 
+from cidatf.recipes import DEPTHS
+
 
 def novelty(features: np.ndarray, means: np.ndarray) -> float:
     """The squared gap from the features' mean to any mixture of earlier means, over their variance.
@@ -22,3 +24,9 @@ def unexplained(point: np.ndarray, means: np.ndarray) -> np.ndarray:
     whole = 100 * np.linalg.norm(offsets) + 1
     system = np.vstack([offsets.T, np.full(len(means), whole)])
     return -scipy.optimize.nnls(system, np.append(np.zeros(len(point)), whole))[0] @ offsets
+
+
+def variance_ratios(then: np.ndarray, now: np.ndarray) -> np.ndarray:
+    """(D,) each feature's earlier share of the whole variance, over its present one."""
+    then, now = (v / (v.mean() + 1e-12) + DEPTHS.variance_floor for v in (then, now))
+    return then / now

@@ -61,9 +61,15 @@ def with_refitted_head(
 ) -> Student:
     """The student of an upgraded teacher. Its backbone stays, and so its memory still holds."""
     classifier = Classifier(architecture)
-    if lessons is None:
-        solve(classifier, [_past(earlier)])
-        predictor = dataclasses.replace(earlier.predictor, classifier=classifier)
+    if lessons is None or not lessons.is_taught.any():
+        if architecture.class_names == earlier.class_names:
+            classifier = earlier.classifier
+        else:
+            solve(classifier, [_past(earlier)])
+        unknown = earlier.predictor.unknown
+        if lessons and (junk := Preparer(architecture.space, config)(lessons.images)[0]):
+            unknown = unknown.rejecting(np.array([*unknown.rejects, *junk.images]))
+        predictor = Predictor(classifier, unknown, earlier.predictor.temperature)
         return Student(Model(predictor, earlier.memory))
     (images,) = Preparer(architecture.space, config)(lessons.images)
     assert images is not None
@@ -124,7 +130,6 @@ def _remembered(
     teacher: Model, earlier: Model | None, replay: ReplayGaussians | None, marks: np.ndarray
 ) -> Memory:
     """It marks all images that it was trained on: agreeing with its teacher there is no proof."""
-    marks = np.union1d(marks, teacher.memory.marks)
     if earlier:
         past = earlier.memory
         replay, marks = (

@@ -10,6 +10,7 @@ from sklearn.linear_model import RidgeCV
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.cida.upgrade import Upgraded
 from cidatf.learn.labeling.graph import unit
+from cidatf.learn.labeling.shift import variance_ratios
 from cidatf.learn.training.least_squares import assign_linear
 from cidatf.learn.training.stages import Session
 from cidatf.model.classifier import Classifier
@@ -18,7 +19,7 @@ from cidatf.model.networks.encoders import ADAPTER
 from cidatf.model.networks.heads import Level
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
-from cidatf.recipes import DEPTHS, LINEAR_SHARPNESS, NAMES, RIDGE_PENALTIES, Recipe
+from cidatf.recipes import LINEAR_SHARPNESS, NAMES, RIDGE_PENALTIES, Recipe
 
 # A (width, classes) kernel and a bias.
 Layer = tuple[np.ndarray, np.ndarray]
@@ -37,8 +38,7 @@ def _standardised(
     features = target.images - target.images.mean(axis=0, dtype=np.float32)
     then, now = np.average(past**2, axis=0, weights=weights), features.var(axis=0)
     size = then.sum() ** 0.5 + 1e-9
-    then, now = (v / (v.mean() + 1e-12) + DEPTHS.variance_floor for v in (then, now))
-    factors = (then / now) ** 0.5
+    factors = variance_ratios(then, now) ** 0.5
     factors /= np.linalg.norm(features * factors, axis=1).mean() + 1e-9
     unshown, given = ~np.isin(labels, target.shot_labels), target.shot_labels
     return (

@@ -45,9 +45,9 @@ def write(model: Predictor, kind: str, folder: Path) -> None:
             raise OSError(f"as {kind} it gives other values for {name!r} than the model does")
 
 
-def quantize(model: Predictor, kind: str, folder: Path, images: np.ndarray) -> dict[str, Any]:
-    """Replaces the file that `write` left. `images` are paths or pixels, in random order."""
-    pixels, file = model.space.preprocessing.load(images), folder / FILES[kind]
+def quantize(model: Predictor, kind: str, folder: Path, pixels: np.ndarray) -> dict[str, Any]:
+    """Replaces the file that `write` left. The `pixels` are of its size, in random order."""
+    file = folder / FILES[kind]
     calibrating, checking = np.split(pixels, [min(len(pixels) // 4, INT8.most_calibrating)])
     with _converting(kind), contextlib.ExitStack() as stack:
         if kind == "litert":
