@@ -18,7 +18,9 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-_NAME, _SIDE, _BATCH, _RATE = "mobilenetv3_large_100.ra_in1k", 224, 32, 5e-4
+_NAME, _SIDE, _BATCH = "mobilenetv3_large_100.ra_in1k", 224, 16
+# Of the body and of the head.
+_RATES = 1e-4, 5e-3
 _TIMED_SECONDS = 1
 
 
@@ -37,19 +39,21 @@ def _train(job: dict[str, Any]) -> list[int]:
     view = transforms.Compose([*crops, *scaled])
     whole = transforms.Compose([transforms.Resize((_SIDE, _SIDE)), *scaled])
     pictures = [Image.open(path).convert("RGB") for path in job["train"]]
-    optimizer, start = (
-        torch.optim.AdamW(network.parameters(), weight_decay=0.01),
-        time.process_time(),
-    )
+    head = [*network.classifier.parameters()]
+    body = [each for name, each in network.named_parameters() if "classifier" not in name]
+    optimizer = torch.optim.AdamW([{"params": body}, {"params": head}], weight_decay=0.01)
+    # BatchNorm keeps its statistics, which would lag behind in so few steps.
+    network.eval()
+    start = time.process_time()
     while (done := (time.process_time() - start) / job["seconds"]) < 1:
-        optimizer.param_groups[0]["lr"] = _RATE * min(10 * done, (1 + math.cos(math.pi * done)) / 2)
+        for group, rate in zip(optimizer.param_groups, _RATES, strict=True):
+            group["lr"] = rate * min(10 * done, (1 + math.cos(math.pi * done)) / 2)
         rows = torch.randperm(len(labels))[:_BATCH]
         batch = torch.stack([view(pictures[row]) for row in rows])
         logits = network(batch.to(memory_format=torch.channels_last))
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(logits, labels[rows], label_smoothing=0.1).backward()
         optimizer.step()
-    network.eval()
     with torch.no_grad():
         tests = (whole(Image.open(path).convert("RGB"))[None] for path in job["test"])
         return [int(network(image).argmax()) for image in tests]

@@ -57,3 +57,5 @@ def light_exports(monkeypatch):
         atomic.write_text(folder / "saved_model.pb", "")
 
     monkeypatch.setattr(package, "write_saved_model", write)
+    monkeypatch.setattr("cidatf.commands.export.runner", lambda kind, export: len)
+    monkeypatch.setattr("cidatf.service.formats.runtimes._TIMED_SECONDS", 0.001)

@@ -115,13 +115,13 @@ def test_eight_bits_that_lose_too_much_are_refused_after_every_attempt(base, mon
 
     def wrong(cls, exact, rounded, threshold):
         seen.append(rounded["probabilities"].tobytes())
-        return cls(100, 0.9, 0.02, 0)
+        return cls(100, 0.9, 0.008, 0.02, 0)
 
     monkeypatch.setattr(quantization.Comparison, "of", classmethod(wrong))
     write_folder("digits", digits("012", each=20))
     flags = [f"--model={base}", "--export_dir=out", "--format=onnx"]
     assert apps.export.main([*flags, "--int8", "--images=digits"]) == 3
-    assert "loses 2.0 points" in capsys.readouterr().err and not Path("out/onnx").exists()
+    assert "lose 2.0 points" in capsys.readouterr().err and not Path("out/onnx").exists()
     assert len(set(seen)) == 4, "three with ever more layers in floats, and the weights alone"
     for more in (["--int8"], ["--images=digits"], ["--int8", "--images=digits/0"]):
         assert apps.export.main([*flags, *more]) == 2

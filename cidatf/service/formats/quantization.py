@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from cidatf.checks.estimates import CLEAR
 from cidatf.errors import HeldError
 from cidatf.model.predictor import Predictor
 from cidatf.recipes import INT8
@@ -111,12 +112,14 @@ class Comparison:
 
     Attributes:
         loss: Of accuracy, by the model's probabilities. A changed answer costs what it was behind.
+        most_loss: The upper end of its 90% interval.
         alarms: The change in the share of images that are taken for unknown.
     """
 
     images: int
     agreement: float
     loss: float
+    most_loss: float
     alarms: float
 
     @classmethod
@@ -125,11 +128,12 @@ class Comparison:
         behind = probabilities.max(axis=1) - probabilities[np.arange(len(given)), given]
         before, after = (np.mean(each["unknown"] > threshold) for each in (exact, rounded))
         same = given == probabilities.argmax(axis=1)
-        return cls(len(given), float(same.mean()), float(behind.mean()), float(after - before))
+        most = behind.mean() + CLEAR * behind.std() / len(given) ** 0.5
+        return cls(len(given), *map(float, (same.mean(), behind.mean(), most, after - before)))
 
     @property
     def will_do(self) -> bool:
-        return self.loss <= INT8.most_loss and abs(self.alarms) <= INT8.most_alarms
+        return self.most_loss <= INT8.most_loss and abs(self.alarms) <= INT8.most_alarms
 
 
 def first_that_will_do(
@@ -147,7 +151,7 @@ def first_that_will_do(
         if (found := Comparison.of(exact, answers(), float(model.unknown.threshold))).will_do:
             return {"layers": layers, **dataclasses.asdict(found)}
     raise HeldError(
-        f"in eight bits the model loses {100 * found.loss:.1f} points on {found.images:,} images, "
+        f"in eight bits the model may lose {100 * found.most_loss:.1f} points, "
         f"and takes {100 * found.alarms:+.1f} in 100 more for unknown. The limits are "
         f"{100 * INT8.most_loss:g} and {100 * INT8.most_alarms:g}, so nothing was exported. "
         "Export it without --int8"
