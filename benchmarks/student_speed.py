@@ -5,7 +5,6 @@ PEER_PYTHON=peers/bin/python python -m benchmarks.student_speed --data_dir=data
 
 import argparse
 import functools
-import os
 import subprocess
 import sys
 import tempfile
@@ -26,6 +25,12 @@ from cidatf.runtime import start_tensorflow
 
 _TURNS, _REQUEST, _FOLDER = 5, 8, 400
 _PHONE = (4000, 3000)
+# A child's peak memory starts at its parent's, so a small process comes between.
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 Rates = dict[str, Callable[[], float]]
 
@@ -99,7 +104,7 @@ def _runtimes(options: argparse.Namespace) -> None:
     pixels = cidatf.load(student, force=True).space.preprocessing.load(objects(photos[:256]))
     folder, rates = options.output_dir / "student_speed", {}
     for kind, int8 in ((kind, int8) for kind in ("litert", "onnx") for int8 in (False, True)):
-        more: dict[str, Any] = {"int8": True, "images": photos[::3]} if int8 else {}
+        more: dict[str, Any] = {"int8": True, "images": photos} if int8 else {}
         (export,) = cidatf.export(
             student, format=kind, export_dir=folder / "served", quiet=True, **more
         )
@@ -122,12 +127,9 @@ def _runtimes(options: argparse.Namespace) -> None:
 
 def _cost(*arguments: object) -> tuple[float, float]:
     """Seconds and peak gigabytes of a command in a process of its own."""
-    started = time.monotonic()
-    process = subprocess.Popen([sys.executable, "-m", *map(str, arguments), "--quiet", "--force"])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return time.monotonic() - started, usage.ru_maxrss / 2**20
+    command, started = [sys.executable, "-m", *map(str, arguments)], time.monotonic()
+    peak = subprocess.check_output([sys.executable, "-c", _PEAK, *command, "--quiet", "--force"])
+    return time.monotonic() - started, int(peak.split()[-1]) / 2**20
 
 
 def _distilling(options: argparse.Namespace) -> None:

@@ -11,7 +11,7 @@ import pytest
 import apps.export
 import cidatf
 from cidatf.service.formats import portable, quantization
-from cidatf.service.formats.runtimes import runner
+from cidatf.service.formats.runtimes import FILES, runner
 from tests import classifiers
 from tests.support import FORMAT1, QUICK, digits, python, write_folder
 from tests.textures import textures, write_textures
@@ -133,3 +133,13 @@ def test_a_changed_answer_costs_what_it_was_behind():
     found = quantization.Comparison.of(exact, rounded, threshold=0.5)
     assert (found.agreement, found.alarms) == (0.5, 0.5) and found.loss == pytest.approx(0.05)
     assert not found.will_do
+
+
+@pytest.mark.parametrize("kind", ["litert", "onnx"])
+def test_the_last_attempt_rounds_only_the_weights(base, kind, monkeypatch):
+    monkeypatch.setattr(quantization, "_firsts", lambda count: [])
+    (export,) = cidatf.export(base, format=kind, int8=True, images=digits("012")[0], quiet=True)
+    found = cidatf.inspect(export, quiet=True)["export"]["int8"]
+    assert found["layers"] == "weights" and found["agreement"] > 0.99
+    in_floats = 4 * cidatf.load(base).inference_model().count_params()
+    assert (export / FILES[kind]).stat().st_size < in_floats / 2

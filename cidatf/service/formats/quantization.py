@@ -96,14 +96,31 @@ def onnx_attempts(file: Path, pixels: np.ndarray) -> Attempts:
                 ],
             )
             yield _layers(first, len(places))
-        quantization.quantize_dynamic(
-            plain,
-            file,
-            ["MatMul", "Gemm", "Conv"],
-            per_channel=True,
-            weight_type=quantization.QuantType.QUInt8,
-        )
+        onnx.save(_with_rounded_weights(onnx.load(plain)), file)
         yield _WEIGHTS_ALONE
+
+
+def _with_rounded_weights(model: Any) -> Any:
+    """With a scale for each output. ONNX Runtime's own way gives a convolution one for all."""
+    from onnx import helper, numpy_helper
+
+    graph, axes = model.graph, {"Conv": 0, "MatMul": 1}
+    outputs_along = {
+        node.input[1]: axes[node.op_type] for node in graph.node if node.op_type in axes
+    }
+    for tensor in [t for t in graph.initializer if t.name in outputs_along and len(t.dims) > 1]:
+        name, weights, axis = tensor.name, numpy_helper.to_array(tensor), outputs_along[tensor.name]
+        others = tuple(each for each in range(weights.ndim) if each != axis)
+        scales = np.abs(weights).max(axis=others, keepdims=True) / np.float32(127) + np.float32(
+            1e-12
+        )
+        parts = f"{name}/int8", f"{name}/scales"
+        tensor.CopyFrom(
+            numpy_helper.from_array(np.round(weights / scales).astype(np.int8), parts[0])
+        )
+        graph.initializer.append(numpy_helper.from_array(scales.ravel(), parts[1]))
+        graph.node.insert(0, helper.make_node("DequantizeLinear", parts, [name], axis=axis))
+    return model
 
 
 @dataclasses.dataclass(frozen=True)
