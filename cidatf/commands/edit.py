@@ -33,10 +33,8 @@ def _edit(job: Job, parent: Opened, changes: dict[str, str | None]) -> Outcome:
     metrics = {"method": "edit", "classes": list(candidate.model.class_names), "changes": changes}
     if (served := job.in_service()) and served.key == lineage.key:
         return Outcome(candidate, stated("ok"), metrics, served.key)
-    level, parts = (
-        lineage.last["verdict"],
-        {n: v for n, v in lineage.last.items() if n in ("teacher", "student")},
-    )
+    level = lineage.last["verdict"]
+    parts = {n: v for n, v in lineage.last.items() if n in ("teacher", "student")}
     candidate = dataclasses.replace(candidate, facts={**candidate.facts, **parts})
     reasons = [f"The model that it edits was {level!r}, and editing mends nothing."] * (
         level != "ok"

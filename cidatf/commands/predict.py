@@ -45,10 +45,8 @@ def run_predict(config: PredictConfig) -> Predictions:
 
 def classify(model: Predictor, images: Domain, config: ReadingConfig) -> tuple[Domain, Predictions]:
     """Returns the readable images and their predictions."""
-    preparer, is_student = (
-        Preparer(model.space, config),
-        model.classifier.architecture.encoder == NARROW,
-    )
+    preparer = Preparer(model.space, config)
+    is_student = model.classifier.architecture.encoder == NARROW
     if is_student:
         # It is done before files could be checked and looked up in the cache.
         with contextlib.suppress(InputError):

@@ -139,10 +139,8 @@ class Predictor:
         preprocessing = self.space.preprocessing
         if len(images) == 1 and self._lone_pass:
             return [self._lone_pass(preprocessing.load(images)).numpy()]
-        forward, size = (
-            self._batch_pass,
-            max(2, _BATCH_PIXELS // math.prod(preprocessing.shape[:2])),
-        )
+        forward = self._batch_pass
+        size = max(2, _BATCH_PIXELS // math.prod(preprocessing.shape[:2]))
 
         def run(start: int) -> np.ndarray:
             pixels = preprocessing.load(images[start : start + size])

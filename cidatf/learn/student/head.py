@@ -107,11 +107,7 @@ def _fitted(
         trusts = bool(gains.sum() <= np.abs(gains).sum() ** 0.5)
         hidden = taught.take(is_shot), np.array(classifier.class_names, object)[answers[trusts]]
     fit(STUDENT.answer_worth if trusts else STUDENT.doubted_worth)
-    replay = (
-        ReplayGaussians.of_domain(features, labels, is_shot, np.random.default_rng(0))
-        if taught
-        else None
-    )
+    replay = ReplayGaussians.of_domain(features, labels, is_shot, np.random.default_rng(0))
     memory = _remembered(teacher, earlier, replay, marks_of(images.take(~lessons.is_held_out)))
     unknown = _unknown_score(memory, lessons, images, earlier)
     model = Model(
@@ -127,16 +123,12 @@ def _fitted(
 
 
 def _remembered(
-    teacher: Model, earlier: Model | None, replay: ReplayGaussians | None, marks: np.ndarray
+    teacher: Model, earlier: Model | None, replay: ReplayGaussians, marks: np.ndarray
 ) -> Memory:
     """It marks all images that it was trained on: agreeing with its teacher there is no proof."""
     if earlier:
-        past = earlier.memory
-        replay, marks = (
-            past.replay.updated(replay) if replay else past.replay,
-            np.union1d(marks, past.marks),
-        )
-    assert replay is not None
+        replay = earlier.memory.replay.updated(replay)
+        marks = np.union1d(marks, earlier.memory.marks)
     return Memory(teacher.memory.prototypes, replay, marks=marks)
 
 
