@@ -1,7 +1,8 @@
-"""Rename, merge or retire classes, with no data and no training.
+"""Rename, merge or retire classes, or set an operating point. Nothing is trained.
 
-Example:
+Examples:
   cidatf edit --model=runs/store --rename=mug=cup,jug=pitcher --retire=vase --output_dir=runs/tidy
+  cidatf edit --model=runs/line --test=parts/checked --good=ok --recall=0.95 --output_dir=runs/95
 
 Classes that end up with one name are merged.
 """

@@ -3,6 +3,7 @@
 Examples:
   cidatf evaluate --model=runs/store --test=images/checked
   cidatf evaluate --model=runs/store --against=runs/base --test=runs/audit/labels.csv
+  cidatf evaluate --model=runs/line --test=parts/checked --good=ok --recall=0.95
 """
 
 import sys

@@ -7,6 +7,7 @@ Example:
 import io
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import cidatf
@@ -27,6 +28,8 @@ def _predict(**options: Any) -> None:
         # The rows themselves may be going to standard output.
         stream = sys.stderr if options["output"].startswith("/dev/") else sys.stdout
         print(f"Wrote {len(predictions.paths):,} rows to {options['output']}", file=stream)
+    if options.get("explain") and not options.get("quiet"):
+        print(f"Open {Path(options['explain'], 'explain.html')}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

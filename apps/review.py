@@ -4,8 +4,10 @@ Examples:
   cidatf review --model=runs/base --images=images/store --budget=40 --output_dir=runs/sheet
   cidatf review --audit --model=runs/store --against=runs/base --images=images/store \\
       --output_dir=runs/audit
+  cidatf review --check --images=images/labeled --output_dir=runs/check
 
 The first sheet goes to `cidatf cida` as --shots, and the second to `cidatf evaluate` as --test.
+The third mends labels that look wrong, and serves wherever the folder did.
 """
 
 import sys

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -48,6 +49,11 @@ def arguments(
     if seeds:
         parser.add_argument("--seeds", nargs="+", type=int, default=seeds)
     return parser.parse_args()
+
+
+def peer(script: str) -> list[str]:
+    """The command of a script beside this one, in the environment that holds the peers."""
+    return [os.environ.get("PEER_PYTHON", "python"), str(Path(__file__).with_name(f"{script}.py"))]
 
 
 def spread(fractions: Sequence[float]) -> str:

@@ -5,7 +5,6 @@ PEER_PYTHON=peers/bin/python python -m benchmarks.students --data_dir=data
 
 import functools
 import json
-import os
 import subprocess
 import time
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import train_test_split
 
 import cidatf
 from benchmarks import harness
@@ -20,7 +20,7 @@ from cidatf.data.domain import Domain
 from cidatf.data.readers import read
 from cidatf.runtime import start_tensorflow
 
-PEER = [os.environ.get("PEER_PYTHON", "python"), str(Path(__file__).with_name("student_peer.py"))]
+PEER = harness.peer("student_peer")
 _TASKS = {
     "waste": "waste/web",
     "sketch": "pacs/sketch",
@@ -53,7 +53,11 @@ def _in_eight_bits(student: cidatf.Run, pool: Domain, test: Domain, folder: Path
 def _scores(records: harness.Records, place: str, seed: int, folder: Path) -> dict[str, float]:
     domain = read("images", place, labeled=True, data_dir=records.data_dir, seed=seed)
     order = np.random.default_rng(seed).permutation(len(domain))
-    pool, test = map(domain.take, np.split(order, [len(domain) * 7 // 10]))
+    # Class by class, or one image of a rare class could weigh a seventh of the score.
+    parts = train_test_split(
+        order, test_size=0.3, stratify=domain.required_labels()[order], random_state=seed
+    )
+    pool, test = map(domain.take, parts)
     rows = [np.flatnonzero(pool.labels == name)[:_LABELS] for name in pool.class_names()]
     shots = pool.take(np.concatenate(rows))
     labeled, images = ([*shots.images], shots.labels), [*pool.images]

@@ -132,13 +132,14 @@ def adopt(
 
 @takes(EditConfig)
 def edit(model: PathLike, output_dir: PathLike, **options: Any) -> Run:
-    """Renames, merges or retires classes, with no data and no training.
+    """Renames, merges or retires classes, and sets an operating point. It trains nothing.
 
     Returns:
         The finished run.
 
     Example:
         >>> cidatf.edit("runs/store", "runs/tidy", rename={"mug": "cup"}, retire=["vase"])
+        >>> cidatf.edit("runs/line", "runs/strict", test="parts/checked", good="ok", recall=0.95)
     """
     with _started(config := EditConfig(model=model, output_dir=output_dir, **options)):
         from cidatf.commands.edit import run_edit
@@ -248,7 +249,8 @@ def evaluate(model: PathLike, test: Data, **options: Any) -> dict[str, Any]:
     """Scores a model, and the one that it came from, on labeled images that it never learnt.
 
     Returns:
-        Accuracy, and each class's precision and recall, as fractions with 90% intervals.
+        Accuracy, and each class's precision and recall, as fractions with 90% intervals. With
+        `good`, `recall` or `precision`, also the operating `point` and the whole `trade`.
 
     Example:
         >>> cidatf.evaluate("runs/store", "photos/checked")["model"]["accuracy"]
@@ -298,8 +300,12 @@ def discover(
 
 
 @takes(ReviewConfig)
-def review(model: PathLike, images: Data, output_dir: PathLike, **options: Any) -> Path:
+def review(
+    model: Any = None, images: Data = None, output_dir: PathLike = "", **options: Any
+) -> Path:
     """Picks the images whose labels would help most, and writes a sheet and a page for them.
+
+    With `check`, it picks the labeled images whose labels look wrong, and needs no model.
 
     Returns:
         The sheet. Once it is filled in, it serves as `shots`, or as an audit's `test`.
@@ -309,6 +315,10 @@ def review(model: PathLike, images: Data, output_dir: PathLike, **options: Any) 
     """
     config = ReviewConfig(model=model, images=images, output_dir=output_dir, **options)
     with _started(config):
+        if config.check:
+            from cidatf.commands.label_check import run_check
+
+            return run_check(config)
         from cidatf.commands.review import run_review
 
         return run_review(config)

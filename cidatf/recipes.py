@@ -718,7 +718,9 @@ class Review:
     """Which images a person is asked to label.
 
     Attributes:
-        labels_a_class, audited: The usual budgets.
+        labels_a_class, audited, suspects: The usual budgets. The last is for good parts.
+        checked_share: Of labeled images, those that a check asks about.
+        doubted_worth: In a check's second pass, of a label that its first pass doubts.
         pseudo_worth: How many labels the pseudo-labels of a class weigh, in ranking by doubt.
         doubted_a_pick: Picks that differ are chosen among so many times as many doubtful images.
         agreed_share: Of an audit of two models, the share that is drawn where they agree.
@@ -726,6 +728,10 @@ class Review:
 
     labels_a_class: int = 5
     audited: int = 60
+    suspects: int = 30
+    checked_share: float = 0.15
+    checking_folds: int = 10
+    doubted_worth: float = 0.2
     most_images: int = 5000
     pseudo_worth: float = 4
     ridge_penalty: float = 0.3
@@ -956,6 +962,70 @@ class Quantization:
     float_shares: tuple[float, ...] = (0, 0.1, 0.25, 0.5)
 
 
+@dataclasses.dataclass(frozen=True)
+class NearCopies:
+    """Which images count as one, though no list says so.
+
+    Attributes:
+        near: A share of the usual distance between two thumbnails of a class, of this `side`.
+        largest_share: Of a class. More that look alike are one pose of many parts, and no copies.
+        most_images, most_tested: Of a class, and of a test. Larger ones are not searched.
+    """
+
+    side: int = 16
+    near: float = 0.15
+    largest_share: float = 0.1
+    most_images: int = 2500
+    most_tested: int = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class GoodPartsRecipe:
+    """A model that knows how far an image is from the good parts.
+
+    Attributes:
+        fewest, most_a_class: Independent good images that it needs, and features that it keeps.
+        axes: Of its Gaussian. A stored model depends on it.
+        shrinkage: Added to every axis's variance, as a share of the mean one.
+        steepness: Logits for each deviation of the good parts' own scores.
+        surely_good: An unlabeled image is taken for good if it is nearer than this share of them.
+        pseudo_worth: In shots, of all pseudo-labels of a class.
+        naming_scale: From a ridge regression's scores of the defects to logits.
+    """
+
+    fewest: int = 20
+    most_a_class: int = 1000
+    axes: int = 256
+    least_distance: float = 1e-6
+    shrinkage: float = 0.3
+    folds: int = 10
+    steepness: float = 1
+    surely_good: float = 0.75
+    pseudo_worth: float = 10
+    penalty: float = 0.2
+    naming_scale: float = 6
+
+
+@dataclasses.dataclass(frozen=True)
+class Promises:
+    """How an operating point is set, and when one model's decisions may replace another's.
+
+    Attributes:
+        risk: The chance that the labels were so lucky that a promise does not hold.
+        false_rejects: Of the good parts, where no recall is asked for.
+        first_tested: The surest share of the images, at which the search for a precision starts.
+        tolerated_loss: Of the area under the ROC curve.
+    """
+
+    risk: float = 0.05
+    false_rejects: float = 0.05
+    first_tested: float = 0.2
+    tolerated_loss: float = 0.02
+
+
+COPIES = NearCopies()
+GOOD_PARTS = GoodPartsRecipe()
+PROMISES = Promises()
 STUDENT = StudentRecipe()
 INT8 = Quantization()
 PROMOTION = Promotion()

@@ -11,6 +11,7 @@ import numpy as np
 from cidatf.data.lists import as_cell
 
 IN_SERVICE, HELD, NOT_EXPORTED = "in service", "held", "not exported"
+PASS, REJECT, REVIEW = "pass", "reject", "review"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +60,8 @@ class Promotion:
 class Predictions:
     """A row for each image, in the input's order; `probabilities` has a column for each class.
 
-    `unknown` runs from 0 to 1, and is high for an image of no known class.
+    `unknown` runs from 0 to 1, and is high for an image of no known class. A model with an
+    operating point gives `decisions`: "pass", "reject" or "review", or else a class or "review".
     """
 
     paths: list[str]
@@ -67,6 +69,7 @@ class Predictions:
     probabilities: np.ndarray
     unknown: np.ndarray
     unknown_threshold: float
+    decisions: list[str] | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -84,6 +87,7 @@ class Predictions:
         """Rows in which no text can run as a spreadsheet formula. Runners-up come last."""
         ranked = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :top_k]
         header = ["path", "label", "confidence", "unknown", "is_unknown"]
+        header += ["decision"] * bool(self.decisions)
         for rank in range(2, ranked.shape[1] + 1):
             header += [f"label_{rank}", f"confidence_{rank}"]
         text = io.StringIO()
@@ -93,6 +97,7 @@ class Predictions:
             cells = [as_cell(path)]
             for index in ranked[row]:
                 cells += [as_cell(self.class_names[index]), f"{self.probabilities[row, index]:.4f}"]
-            cells[3:3] = [f"{self.unknown[row]:.4f}", str(int(flagged))]
+            decided = [as_cell(self.decisions[row])] if self.decisions else []
+            cells[3:3] = [f"{self.unknown[row]:.4f}", str(int(flagged)), *decided]
             writer.writerow(cells)
         return text.getvalue()

@@ -36,7 +36,7 @@ def slanted(data):
 
 def write_folder(folder, data, flat=False):
     for index, (image, label) in enumerate(zip(*data, strict=True)):
-        path = Path(folder, "" if flat else label, f"{index:04}.png")
+        path = Path(folder, "" if flat else str(label), f"{index:04}.png")
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image.squeeze()).save(path)
     return folder

@@ -12,9 +12,29 @@ from cidatf.checks.scores import predicted_names
 from cidatf.checks.verdict import OF_ADAPTATION, Verdict, judge
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Domain
+from cidatf.data.groups import groups_of, one_of_each
 from cidatf.data.photos import distinct, is_marked
 from cidatf.errors import some
 from cidatf.model.model import Model
+from cidatf.model.predictor import Predictor
+from cidatf.results import Predictions
+
+
+@dataclasses.dataclass(frozen=True)
+class Decider:
+    """A model that passes one class, by its own name for it, and stops the others."""
+
+    good: str
+    ask: Callable[[Domain], Predictions]
+
+    @classmethod
+    def of(cls, model: Predictor, candidate: Model) -> "Decider | None":
+        """For images that were prepared for the candidate."""
+        if not model.point or not (good := model.point.promise.good):
+            return None
+        if model.space == candidate.space:
+            return cls(good, model.classify_prepared)
+        return cls(good, lambda images: model.classify(images.as_listed()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +53,7 @@ class Incumbent:
     marks: np.ndarray
     model: Model | None = None
     margin: float = 0
+    decider: Decider | None = None
 
     @classmethod
     def of(cls, parent: Model) -> "Incumbent":
@@ -60,9 +81,10 @@ class Evidence:
 
 
 def unlearnt(images: Domain, candidate: Model, incumbent: Incumbent) -> Domain:
-    """Each distinct image once, less those that either model was trained on with its label."""
+    """One image of each group, less those that either model was trained on with its label."""
     images = images.take(np.sort(distinct(images.images)[0]))
-    return images.take(~is_marked(images, np.union1d(candidate.memory.marks, incumbent.marks)))
+    images = images.take(~is_marked(images, np.union1d(candidate.memory.marks, incumbent.marks)))
+    return images.take(one_of_each(groups_of(images)))
 
 
 def paired(labeled: Domain | None, candidate: Model, incumbent: Incumbent) -> Paired | None:
@@ -123,7 +145,9 @@ def _left_out(evidence: Evidence, incumbent: Incumbent) -> Paired | None:
     if evidence.left_out is None:
         return None
     shots, given = evidence.left_out
-    rows = ~is_marked(shots, incumbent.marks)
+    groups = groups_of(shots)
+    # The rest of its group gives a hidden shot away.
+    rows = ~is_marked(shots, incumbent.marks) & (np.bincount(groups)[groups] == 1)
     if not (fair := shots.take(rows)):
         return None
     return Paired(fair.required_labels(), incumbent.answers(fair), given[rows])

@@ -7,14 +7,16 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from cidatf.checks.compare import Incumbent, unlearnt
+from cidatf.checks.decisions import both_decide, stopped
 from cidatf.checks.estimates import wilson
 from cidatf.checks.scores import predicted_names
-from cidatf.data.domain import Domain
+from cidatf.data.domain import Domain, objects
 from cidatf.model.model import Model
 from cidatf.recipes import PROMOTION
 
 # At 1, no label could speak against a model.
 _MOST_MARGIN = 0.9
+STOPPED = "(stopped)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +50,10 @@ class Census:
 
 @dataclasses.dataclass(frozen=True)
 class Disagreement:
-    """Images in random order, with the incumbent's names for them and the candidate's."""
+    """Images in random order, with the incumbent's names for them and the candidate's.
+
+    Where both pass and reject parts, the names are the good class's and `STOPPED`.
+    """
 
     images: Domain
     before: np.ndarray
@@ -60,6 +65,11 @@ class Disagreement:
         images = images.take(rng.permutation(len(images))[: PROMOTION.most_compared])
         if not (images := unlearnt(images, candidate, incumbent)):
             return None
+        if both_decide(candidate, incumbent) and (point := candidate.predictor.point):
+            names = objects([point.promise.good, STOPPED])
+            return cls(
+                images, *(names[s.astype(int)] for s in stopped(candidate, incumbent, images))
+            )
         after = predicted_names(candidate.classifier, images.images)
         return cls(images, incumbent.answers(images), after)
 

@@ -47,6 +47,10 @@ class Sample:
     def plain(cls, count: int) -> "Sample":
         return cls(np.zeros(count, int), np.ones(count), np.ones(count))
 
+    def clustered(self, things: np.ndarray) -> "Sample":
+        """In which the images of one thing, by these numbers, tell no more than one of them."""
+        return dataclasses.replace(self, unseen=self.unseen * np.bincount(things)[things])
+
     @classmethod
     def stratified(cls, groups: np.ndarray, sizes: np.ndarray) -> "Sample":
         weights = sizes[groups] / np.bincount(groups)[groups]
@@ -111,6 +115,10 @@ class Answers:
         """`blanks` counts them for each group."""
         padded = np.append(groups, np.arange(len(sizes)).repeat(blanks))
         return cls(Sample.stratified(groups, sizes), Sample.stratified(padded, sizes))
+
+    def clustered(self, things: np.ndarray) -> "Answers":
+        padded = np.append(things, len(things) + np.arange(self.blanks))
+        return Answers(self.labeled.clustered(things), self.drawn.clustered(padded))
 
     @property
     def blanks(self) -> int:

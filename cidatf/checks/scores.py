@@ -39,9 +39,12 @@ def accuracies(
 
 
 def intervals(
-    predicted: np.ndarray, truth: np.ndarray, new_classes: Collection[str]
+    predicted: np.ndarray, truth: np.ndarray, new_classes: Collection[str], things: np.ndarray
 ) -> dict[str, Any]:
-    """The 90% interval of each of the `accuracies`, and the count of images behind it."""
+    """The 90% interval of each of the `accuracies`, and the count of images behind it.
+
+    `things` numbers the groups of images.
+    """
     right, is_new = predicted == truth, np.isin(truth, list(new_classes))
     found, counts = {}, {}
     for group, rows in {"all": is_new | True, "shared": ~is_new, "private": is_new}.items():
@@ -51,7 +54,8 @@ def intervals(
                 f"{group}_class_mean": Sample.by_class(truth[rows]),
             }
             for name, sample in samples.items():
-                found[name], counts[name] = sample.share(right[rows]).interval, count
+                found[name] = sample.clustered(things[rows]).share(right[rows]).interval
+                counts[name] = count
     return {"intervals": found, "counts": counts}
 
 

@@ -22,7 +22,7 @@ from cidatf.model.profiles import UNNAMED_RUN, flat
 from cidatf.recipes import STUDENT
 
 _UNCHECKED = "No images were left to check the student on. Give more, or labels."
-_NO_JUNK = "The student has seen none of the junk that its teacher rejects. Add some to --images."
+NO_JUNK = "The student has seen none of the junk that its teacher rejects. Add some to --images."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +55,7 @@ def judge_student(exam: Exam, rival: Incumbent) -> Verdict:
     doubts = [*exam.doubts, *_by_agreement(exam, rival, verdict["vouched"])]
     earlier = Paired.pooled([paired(each, exam.student, rival) for each in exam.evidence.earlier])
     gaps = [] if rules_out_loss(earlier, rival.class_names, rival.margin) else [*exam.gaps]
-    gaps += [_NO_JUNK] * (exam.teacher_rejects and not len(exam.student.predictor.unknown.rejects))
+    gaps += [NO_JUNK] * (exam.teacher_rejects and not len(exam.student.predictor.unknown.rejects))
     if not gaps and not doubts:
         return verdict
     return worst(stated("doubtful", *gaps, *doubts) | {"forgets": gaps}, verdict)

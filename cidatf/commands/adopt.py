@@ -89,6 +89,8 @@ def _by_answers(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Work]
             f"--predictions gives no image to {some(unseen)}, so nothing could be learnt of it: "
             "add images, or take it out"
         )
+    if len(names) < 2:
+        raise InputError(f"--predictions needs two classes or more, and has {some(names)}")
     shared = {f.name for f in dataclasses.fields(CidaConfig)} & vars(config).keys()
     given_options: dict[str, Any] = {name: getattr(config, name) for name in shared}
     given_options |= {"source": config.images, "finetune": bool(config.finetune)}
@@ -103,16 +105,18 @@ def _by_answers(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Work]
 
     def work() -> Outcome:
         taught, changed = with_mended_labels(source, given, job.session)
+        lines = ("\n  {path!r}: {was!r} to {label!r}".format(**each) for each in changed)
         job.say(
-            f"The other images speak against {changed:,} of {len(given):,} predictions, which are "
-            "corrected. Accuracy below is agreement with the predictions, right or wrong."
+            f"The other images speak against {len(changed):,} of {len(given):,} predictions, which "
+            f"are corrected. metrics.json lists them too.{''.join(lines)}\n"
+            "Accuracy below is agreement with the predictions, right or wrong."
         )
         model, verdict, held_out = trained_source(job, taught, texts)
-        found = {"corrected": changed, "agreement": held_out["held_out_accuracy"]}
+        found = {"corrected": len(changed), "agreement": held_out["held_out_accuracy"]}
         # Its labels were another model's answers, so true labels of these images are still fair.
         model = model.remembering(marks=model.memory.marks[:0])
-        return _outcome(
-            model, verdict, found, source.train.joined(source.held_out).without_labels()
-        )
+        images = source.train.joined(source.held_out).without_labels()
+        outcome = _outcome(model, verdict, found, images)
+        return dataclasses.replace(outcome, metrics=outcome.metrics | {"corrections": changed})
 
     return job, work

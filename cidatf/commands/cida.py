@@ -15,12 +15,16 @@ from cidatf.commands.source import image_counts, trained_source
 from cidatf.commands.students import with_next_student
 from cidatf.config.learning import CidaConfig
 from cidatf.data.augmentation import Augmentation
-from cidatf.data.photos import is_among
+from cidatf.data.domain import Domain
+from cidatf.data.groups import groups_of
+from cidatf.data.photos import is_among, is_marked
+from cidatf.features.preparation import Preparer
 from cidatf.learn.candidate import Candidate
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.upgrade import UpgradeData
 from cidatf.learn.training.strategy import on_chief, plainly
 from cidatf.learn.upgrade import CIDA, Findings, UpgradeMethod, upgrade
+from cidatf.model import reading
 from cidatf.model.model import Model
 from cidatf.model.predictor import Predictor
 from cidatf.reports.evaluation import upgrade_lines
@@ -66,7 +70,8 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
         data = data.with_tests(config)
     data = data.unscoring(findings.result.told if findings else None)
     evidence = _evidence(data, findings, job)
-    if findings:
+    # Its decisions are judged at the gate. Accuracy would favour a model that passes everything.
+    if findings and not model.classifier.architecture.knows_good_parts:
         verdict = worst(verdict, compare(model, Incumbent.of(parent), evidence))
     metrics |= {"classes": list(data.class_names), "new_classes": list(data.new_classes)}
     metrics["absent_classes"] = list(findings.result.absent) if findings else []
@@ -74,8 +79,27 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     metrics |= _scores(data, {"before": parent.predictor, "after": model.predictor})
     against = job.ancestry.key if job.parent else None
     subject = _subject(data, parent, model, findings)
-    outcome = Outcome(candidate, verdict, metrics, against, evidence, evidence.images, subject)
+    outcome = Outcome(
+        candidate,
+        verdict,
+        metrics,
+        against,
+        evidence,
+        evidence.images,
+        subject,
+        test=_whole_test(config, job, model, data),
+    )
     return with_next_student(job, config, outcome, [data.unlabeled], [data.shots], data.rejects)
+
+
+def _whole_test(config: CidaConfig, job: Job, model: Model, data: UpgradeData) -> Domain | None:
+    """With the classes that the model lacks, since those defects must not pass either."""
+    architecture = model.classifier.architecture
+    if not data.unscored or not (architecture.knows_good_parts or job.ancestry.last_point()):
+        return data.test
+    listed = reading.read(config, "test", config.test, architecture, labeled=True)
+    (test,) = Preparer(model.space, config)(listed)
+    return test and test.take(~is_marked(test, model.memory.marks))
 
 
 def _evidence(data: UpgradeData, findings: Findings | None, job: Job) -> Evidence:
@@ -103,17 +127,17 @@ def _subject(
 
 def _scores(data: UpgradeData, moments: dict[str, Predictor]) -> dict[str, Any]:
     scores: dict[str, Any] = {}
-    if test := data.test:
+    if (test := data.test) and len(data.class_names) > 1:
         scores["test"] = {"images": len(test), "images_of_other_classes": data.unscored}
         for moment, each in moments.items():
             scored = predicted_names(each.classifier, test.images), test.required_labels()
             scores["test"][moment] = accuracies(*scored, data.class_names, data.new_classes)
-            scores["test"][moment] |= intervals(*scored, data.new_classes)
+            scores["test"][moment] |= intervals(*scored, data.new_classes, groups_of(test))
     if test := data.source_test:
         scores["source_test"] = {"images": len(test), "intervals": {}}
         for moment, each in moments.items():
             right = predicted_names(each.classifier, test.images) == test.labels
-            share = Sample.plain(len(test)).share(right)
+            share = Sample.plain(len(test)).clustered(groups_of(test)).share(right)
             scores["source_test"][moment] = share.value
             scores["source_test"]["intervals"][moment] = share.interval
     if data.junk:

@@ -13,13 +13,15 @@ from cidatf.config.using import DiscoverConfig
 from cidatf.data.domain import Domain
 from cidatf.learn.adaptation.inversion import face_domain
 from cidatf.learn.adaptation.target import Target
+from cidatf.learn.good_parts import EVEN
 from cidatf.learn.inputs.class_texts import class_texts, given_descriptions, require_text
-from cidatf.learn.labeling.discovery import Group, find_groups
+from cidatf.learn.labeling.discovery import Group, find_groups, suspect_groups
 from cidatf.learn.labeling.names import name_logits
 from cidatf.learn.training.stages import Session
 from cidatf.model import reading
 from cidatf.model.folder import ModelFolder
 from cidatf.model.model import Model
+from cidatf.model.operating_point import Promise
 from cidatf.reports.pages import render, thumbnails
 from cidatf.storage.atomic import write_json, write_text
 
@@ -60,6 +62,11 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
 
 
 def _find(model: Model, images: np.ndarray, wanted: int | None, session: Session) -> list[Group]:
+    if model.classifier.architecture.knows_good_parts:
+        probabilities, unknown = model.predictor.judge(images)
+        promise = Promise(model.class_names[0])
+        suspicion = np.asarray(promise.suspicion(model.class_names, probabilities, unknown))
+        return suspect_groups(images, np.flatnonzero(suspicion >= EVEN), probabilities, wanted)
     labeler = recipes.tuned(model.space.pretrained).labeler
     observer = face_domain("learn inversion", model.classifier, model, images, session)
     unseen = wanted or len(model.class_names)

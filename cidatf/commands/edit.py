@@ -1,38 +1,94 @@
-"""`edit`: renames, merges and retires classes."""
+"""`edit`: renames, merges and retires classes, and sets an operating point."""
 
 import dataclasses
 from collections.abc import Sequence
 
 from cidatf import recipes
+from cidatf.checks.promises import CannotPromise, point_for
 from cidatf.checks.verdict import stated
+from cidatf.commands.deciding import asked_for, require_fair, trial_of
 from cidatf.commands.job import Job
 from cidatf.commands.opening import Opened, open_model
 from cidatf.commands.sampling import images_of_sheet
 from cidatf.commands.shipping import Outcome, closing_lines, ship
 from cidatf.config.learning import EditConfig
-from cidatf.errors import some
+from cidatf.data.domain import Domain, objects
+from cidatf.data.names import check_spellings
+from cidatf.errors import InputError, some
+from cidatf.features.preparation import Preparer
+from cidatf.learn.candidate import Candidate
 from cidatf.learn.edit import edited, read_changes
+from cidatf.model import reading
+from cidatf.model.lineage import renamed
+from cidatf.model.operating_point import OperatingPoint
 from cidatf.results import Run
+from cidatf.service.gate import owed_point
+
+Changes = dict[str, str | None]
 
 
 def run_edit(config: EditConfig) -> Run:
-    parent = open_model(config.model).as_parent(config.force)
+    parent = open_model(config.model, config.pixel_range).as_parent(config.force)
     architecture = parent.folder.architecture
-    changes = read_changes(config, architecture.class_names)
-    job = Job.of(config, "edit", recipes.tuned(architecture.space.pretrained), parent, [])
-    run = ship(job, lambda: _edit(job, parent, changes))
-    job.say(
-        "\n".join([*_in_words(architecture.class_names, changes), "", *closing_lines(job, run)])
-    )
+    changes = read_changes(config, architecture)
+    candidate, test = edited(parent.folder, changes), None
+    if config.test is not None:
+        test = _test(config, parent, changes)
+        candidate = _with_new_point(config, parent, candidate, test)
+    elif (point := parent.folder.point) and len(candidate.model.class_names) == len(
+        architecture.class_names
+    ):
+        promise = dataclasses.replace(point.promise, good=renamed(point.promise.good, [changes]))
+        candidate = dataclasses.replace(
+            candidate, point=dataclasses.replace(point, promise=promise)
+        )
+    job = Job.of(config, "edit", recipes.tuned(architecture.space.pretrained), parent, [test])
+    run = ship(job, lambda: _edit(job, parent, candidate, test))
+    lines = _in_words(architecture.class_names, changes)
+    job.say("\n".join([*lines, *[""] * bool(lines), *closing_lines(job, run)]))
     return run
 
 
-def _edit(job: Job, parent: Opened, changes: dict[str, str | None]) -> Outcome:
+def _test(config: EditConfig, parent: Opened, changes: Changes) -> Domain:
+    """Prepared, and with its classes named as the edit names them."""
+    folder = parent.folder
+    listed = reading.read(config, "test", config.test, folder.architecture, labeled=True)
+    check_spellings([*folder.architecture.class_names, *listed.class_names()])
+    require_fair(config, config.test, listed)
+    labels = objects([changes.get(label) or label for label in listed.required_labels()])
+    (test,) = Preparer(folder.served_architecture.space, config)(
+        dataclasses.replace(listed, labels=labels)
+    )
+    if not (test := reading.unlearnt(test, folder.served_marks)):
+        raise InputError(f"{listed.origin}: all of its images were trained on; label others")
+    return test
+
+
+def _with_new_point(
+    config: EditConfig, parent: Opened, candidate: Candidate, test: Domain
+) -> Candidate:
+    lineage = parent.folder.lineage.extended({"method": "edit", **candidate.facts})
+    earlier = owed_point(parent.serving_folder(config.export_dir), lineage)
+    promise = asked_for(config, [*candidate.model.class_names], earlier)
+    promise = promise or (OperatingPoint.of(earlier).promise if earlier else None)
+    if not promise or not promise.is_whole:
+        raise InputError("--test sets an operating point: give --good and --recall, or --precision")
+    reading.require_classes(
+        "good", [*filter(None, [promise.good])], test.class_names(), test.origin
+    )
+    try:
+        point = point_for(promise, trial_of(candidate.served.predictor, test))
+    except CannotPromise as error:
+        raise InputError(f"{test.origin}: {error}") from error
+    return dataclasses.replace(candidate, point=point)
+
+
+def _edit(job: Job, parent: Opened, candidate: Candidate, test: Domain | None) -> Outcome:
     """Editing mends nothing, so it stands as the model that it edits does."""
-    candidate, lineage = edited(parent.folder, changes), parent.folder.lineage
+    lineage, changes = parent.folder.lineage, candidate.facts["changes"]
     metrics = {"method": "edit", "classes": list(candidate.model.class_names), "changes": changes}
     if (served := job.in_service()) and served.key == lineage.key:
-        return Outcome(candidate, stated("ok"), metrics, served.key)
+        return Outcome(candidate, stated("ok"), metrics, served.key, test=test)
     level = lineage.last["verdict"]
     parts = {n: v for n, v in lineage.last.items() if n in ("teacher", "student")}
     candidate = dataclasses.replace(candidate, facts={**candidate.facts, **parts})
@@ -40,11 +96,11 @@ def _edit(job: Job, parent: Opened, changes: dict[str, str | None]) -> Outcome:
         level != "ok"
     )
     verdict = stated(level, *reasons) | {n: lineage.last.get(n, []) for n in ("forgets", "notes")}
-    images = images_of_sheet(parent.folder) if served and job.config.export else None
-    return Outcome(candidate, verdict, metrics, lineage.last["against"], images=images)
+    images = images_of_sheet(parent.folder) if served and job.config.export and not test else None
+    return Outcome(candidate, verdict, metrics, lineage.last["against"], images=images, test=test)
 
 
-def _in_words(known: Sequence[str], changes: dict[str, str | None]) -> list[str]:
+def _in_words(known: Sequence[str], changes: Changes) -> list[str]:
     groups: dict[str | None, list[str]] = {}
     for name in known:
         groups.setdefault(changes.get(name, name), []).append(name)

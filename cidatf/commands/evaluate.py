@@ -1,5 +1,6 @@
 """`evaluate`: a model's accuracy with its interval, beside its parent's or another's."""
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import Any
@@ -7,20 +8,30 @@ from typing import Any
 import numpy as np
 
 from cidatf.checks.estimates import Answers, Sample, ranking
+from cidatf.checks.promises import CannotPromise, Trial, point_for
 from cidatf.checks.scores import by_class, calibration_error, predicted_names
+from cidatf.commands.deciding import asked_for, require_fair
 from cidatf.commands.opening import open_to_look
 from cidatf.commands.predict import classify
+from cidatf.config.options import require
 from cidatf.config.using import EvaluateConfig
+from cidatf.config.values import is_path
 from cidatf.data import sheets
 from cidatf.data.domain import Domain
+from cidatf.data.groups import groups_of, named_groups
 from cidatf.data.names import JUNK, check_spellings
 from cidatf.data.photos import is_marked
 from cidatf.errors import InputError, warn
 from cidatf.features.preparation import Preparer
 from cidatf.model import reading
 from cidatf.model.folder import ModelFolder
+from cidatf.model.operating_point import OperatingPoint, Promise
+from cidatf.recipes import COPIES
+from cidatf.reports.commands import command
 from cidatf.reports.evaluation import evaluation_text
-from cidatf.storage.atomic import write_json
+from cidatf.reports.trade import TITLE, point_scores, trade, trade_page, trade_text
+from cidatf.storage.atomic import write_json, write_text
+from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 
 
 def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
@@ -31,11 +42,23 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
     check_spellings(
         [*names, *(other.architecture.class_names if other else ()), *test.class_names()]
     )
+    promise = asked_for(config, [*names], model.lineage.last_point())
+    if promise:
+        reading.require_classes(
+            "good", [*filter(None, [promise.good])], test.class_names(), test.origin
+        )
+        require_fair(config, config.test, test)
+    if config.plot:
+        require(bool(promise or model.point), "--plot needs --good or --precision")
+        page = Path(config.plot)
+        refuse_foreign([page] * (is_taken(page) and not bears(page, TITLE)), "plot")
     test.only(names)
     answers, folder_size = _drawn(config, test)
     fair, learnt = _unlearnt(test, [model, other] if other else [model], config)
     answers = answers.take(np.isin(test.ids, fair.ids))
     test, predictions = classify(model.served_predictor(), fair, config)
+    groups = (groups_of if len(test) <= COPIES.most_tested else named_groups)(test)
+    answers = answers.clustered(groups)
     sample = answers.labeled
     predicted, truth = np.array(predictions.labels, object), test.required_labels()
     known, right = test.positions(names) >= 0, predicted == truth
@@ -71,16 +94,45 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
         rows = real if folder_size else either
         scores["against"] = {"model": os.fspath(config.against or "")}
         scores["against"] |= _compared(answers.take(rows), right[rows], theirs[rows])
+    if promise or model.point:
+        trial = Trial(predictions, truth, groups).take(real)
+        scores |= _trade(trial, promise, model.point)
     if config.output:
         write_json(Path(config.output), scores)
+    if config.plot:
+        write_text(Path(config.plot), trade_page(scores))
     if not config.quiet:
-        print(evaluation_text(scores))
+        parts = [evaluation_text(scores)] * (len(names) > 1)
+        parts += [trade_text(scores)] if "trade" in scores else []
+        print(*parts, sep="\n\n")
+        if promise and scores["point"]:
+            print(f"Next     {_edit_command(config, promise)}")
     return scores
+
+
+def _trade(trial: Trial, promise: Promise | None, point: OperatingPoint | None) -> dict[str, Any]:
+    """At the point that keeps the promise or, where none is asked for, at the model's own."""
+    found: dict[str, Any] = {"point": None, "shortfall": None, "labels_needed": 0}
+    try:
+        point = point_for(promise, trial) if promise else point
+        assert point is not None
+        promise, found["point"] = point.promise, point_scores(point, trial)
+    except CannotPromise as error:
+        point, found["shortfall"], found["labels_needed"] = None, str(error), error.needed
+    assert promise is not None
+    return found | {"trade": trade(trial, promise, point)}
+
+
+def _edit_command(config: EvaluateConfig, promise: Promise) -> str:
+    flags = {name: value and str(value) for name, value in dataclasses.asdict(promise).items()}
+    test = Path(config.data_dir or "", config.test) if is_path(config.test) else "LABELED_IMAGES"
+    return command("edit", model=config.model, test=test, **flags, output_dir="NEW_RUN")
 
 
 def _drawn(config: EvaluateConfig, test: Domain) -> tuple[Answers, int | None]:
     """How the images were drawn and, for an audit, from how many."""
-    if sheet := sheets.sheet_at("test", config.test, config.data_dir):
+    sheet = sheets.sheet_at("test", config.test, config.data_dir)
+    if sheet and not sheets.is_check(sheet):
         if strata := sheets.read_strata(sheet, test):
             return Answers.stratified(*strata), int(strata[1].sum())
         if sheets.read_disputes(sheet, test):

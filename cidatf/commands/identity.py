@@ -15,7 +15,7 @@ from cidatf.model.lineage import short_hash
 
 # Where things lie does not change what is trained; the data's content is hashed instead.
 _PLACES = ("output_dir", "data_dir", "cache_dir", "cache_limit", "data_hint", "export_dir")
-_MANNERS = ("export", "overwrite", "quiet", "report", "skip_bad_images", "callbacks")
+_MANNERS = ("export", "overwrite", "quiet", "report", "explain", "skip_bad_images", "callbacks")
 
 
 def settings_of(config: JobConfig) -> dict[str, Any]:
@@ -41,7 +41,8 @@ def fingerprint(config: JobConfig, start: Any, data: Iterable[Domain | None]) ->
 
 def _content(domain: Domain) -> Any:
     labels = None if domain.labels is None else domain.labels.tolist()
-    return [hashlib.sha256(content(domain.images).data).hexdigest(), labels]
+    groups = domain.group_names[domain.group_names != ""].tolist()
+    return [hashlib.sha256(content(domain.images).data).hexdigest(), labels, *groups]
 
 
 def flagfile(config: JobConfig) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from cidatf.checks.compare import Incumbent
+from cidatf.checks.compare import Decider, Incumbent
 from cidatf.commands.opening import has_model_copy, open_version
 from cidatf.commands.predict import classify
 from cidatf.config.shared import ReadingConfig
@@ -14,6 +14,7 @@ from cidatf.data.domain import Domain, objects
 from cidatf.model.folder import ModelFolder
 from cidatf.model.lineage import Lineage, renamed
 from cidatf.model.model import Model
+from cidatf.model.operating_point import OperatingPoint
 from cidatf.model.predictor import Predictor
 from cidatf.results import Predictions
 from cidatf.service.folder import Version
@@ -30,6 +31,11 @@ def served_incumbent(version: Version, candidate: Model, lineage: Lineage) -> In
         return _by_pictures(ask, version.class_names, edits, np.zeros(0, np.uint64))
     folder = open_version(version).with_range(span)
     model = folder.served_model()
+    incumbent = _stored(folder, model, candidate, edits)
+    return dataclasses.replace(incumbent, decider=Decider.of(model.predictor, candidate))
+
+
+def _stored(folder: ModelFolder, model: Model, candidate: Model, edits: Edits) -> Incumbent:
     if model.space == candidate.space:
         return _alike(model, candidate, edits)
     incumbent = _by_pictures(model.predictor.classify, model.class_names, edits, model.memory.marks)
@@ -54,7 +60,12 @@ def _alike(model: Model, candidate: Model, edits: Edits) -> Incumbent:
 def parent_incumbent(folder: ModelFolder) -> Incumbent:
     """The one that a model's folder keeps, which has no memory."""
     parent: Predictor = folder.predictor("parent")
-    return _by_pictures(parent.classify, parent.class_names, (), folder.marks)
+    incumbent = _by_pictures(parent.classify, parent.class_names, (), folder.marks)
+    point = folder.lineage.runs[-2].get("point") if folder.lineage.runs[1:] else None
+    if not point or folder.is_distilled:
+        return incumbent
+    decider = Decider.of(parent.deciding(OperatingPoint.of(point)), folder.model())
+    return dataclasses.replace(incumbent, decider=decider)
 
 
 def large_incumbent(model: Model, config: ReadingConfig) -> Incumbent:
@@ -78,7 +89,7 @@ def _by_pictures(
     """For a model that must prepare the images in its own way."""
 
     def answers(images: Domain) -> np.ndarray:
-        labels = ask(Domain(images.origin, images.pictures, images.ids)).labels
+        labels = ask(images.as_listed()).labels
         return objects([renamed(label, edits) or "" for label in labels])
 
     kept = dict.fromkeys(filter(None, (renamed(name, edits) for name in names)))

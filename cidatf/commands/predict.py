@@ -3,7 +3,9 @@
 import contextlib
 from pathlib import Path
 
+from cidatf import limits
 from cidatf.commands.opening import has_model_copy, open_model
+from cidatf.config.options import require
 from cidatf.config.shared import ReadingConfig
 from cidatf.config.using import LoadConfig, PredictConfig
 from cidatf.data.domain import Domain
@@ -12,6 +14,7 @@ from cidatf.features.preparation import Preparer
 from cidatf.model import reading
 from cidatf.model.networks.encoders import NARROW
 from cidatf.model.predictor import Predictor
+from cidatf.reports.explanation import free_page, write_explanation
 from cidatf.results import Predictions
 from cidatf.service.folder import SPECIALIST, version_at
 from cidatf.service.formats.exported import classify_by_export
@@ -31,13 +34,19 @@ def run_load(config: LoadConfig) -> Predictor:
 
 def run_predict(config: PredictConfig) -> Predictions:
     if (version := version_at(config.model)) and not (has_model_copy(version) or config.specialist):
+        require(not config.explain, "--explain needs the model's run: this is only an export")
         images = reading.read(config, "images", config.images, None, labeled=False)
         predictions = classify_by_export(version, images, reading.stated_range(config.pixel_range))
     else:
         model = run_load(config)
         architecture = model.classifier.architecture
         images = reading.read(config, "images", config.images, architecture, labeled=False)
-        _, predictions = classify(model, images, config)
+        if config.explain:
+            limits.require_within("--explain", len(images), limits.MOST_EXPLAINED, "images")
+        page = free_page(Path(config.explain)) if config.explain else None
+        images, predictions = classify(model, images, config)
+        if page:
+            write_explanation(page, model, images, predictions)
     if config.output:
         write_text(Path(config.output), predictions.to_csv(config.top_k))
     return predictions

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from cidatf.checks.compare import Evidence, Incumbent, compare, paired
+from cidatf.checks.decisions import Contest, both_decide
 from cidatf.checks.disagreement import Census, Disagreement
 from cidatf.checks.labeled import rules_out_loss
 from cidatf.checks.paired import BETTER, UNDECIDED, WORSE, Paired, Tally
-from cidatf.checks.student import disagreement
+from cidatf.checks.student import NO_JUNK, disagreement
 from cidatf.checks.verdict import OF_THE_PAST
 from cidatf.commands.comparison import draw_comparison, pair_of
+from cidatf.commands.deciding import require_fair
 from cidatf.commands.incumbents import parent_incumbent, served_incumbent, with_margin
 from cidatf.commands.opening import Opened, open_model
 from cidatf.commands.sampling import distinct_sample
@@ -31,7 +33,7 @@ from cidatf.recipes import PROMOTION
 from cidatf.reports.commands import command
 from cidatf.results import Promotion
 from cidatf.service.folder import ServingFolder, Version
-from cidatf.service.gate import Grounds, promote
+from cidatf.service.gate import Grounds, owed_point, promote
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +100,7 @@ def run_promote(config: PromoteConfig) -> Promotion:
     served = folder.in_service()
     if served and served.key == opened.folder.lineage.key:
         result, lines = Promotion(True), [f"Service  It is in service already, as {served.path}."]
-    elif config.labels is None:
+    elif config.labels is None or owed_point(folder, opened.folder.lineage):
         result, lines = _without_labels(config, opened, folder)
     else:
         result, lines = _by_labels(_Contest.of(config, opened, served), folder)
@@ -126,6 +128,12 @@ def _without_labels(
     if not decision.objections:
         record_decision(opened, folder, decision)
         return Promotion(True, exports=tuple(decision.exports.values())), []
+    if owed_point(folder, opened.folder.lineage):
+        lines = [
+            f"Held     {decision.objections[-1]}",
+            *way_out(Path(config.model), folder, opened.folder, {}),
+        ]
+        return Promotion(False, reasons=tuple(decision.objections)), lines
     contest = _Contest.of(config, opened, folder.in_service())
     comparison: dict[str, Any] = opened.service.get("comparison", {})
     if images := contest.unlabeled():
@@ -177,6 +185,8 @@ def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, lis
     assert labeled is not None
     skipped, images = _skipped(contest, labeled), contest.unlabeled()
     answers, census = _answers(contest, labeled), contest.census(images)
+    if both_decide(contest.candidate, contest.incumbent):
+        return _by_decisions(contest, folder, labeled, skipped)
     margin = contest.incumbent.margin
     tally = Tally.of(
         answers,
@@ -225,6 +235,40 @@ def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, lis
     return result, lines
 
 
+def _by_decisions(
+    contest: _Contest, folder: ServingFolder, labeled: Domain, skipped: int | None
+) -> tuple[Promotion, list[str]]:
+    config, opened = contest.config, contest.opened
+    if skipped is None:
+        require_fair(config, config.labels, labeled)
+    if not (found := Contest.of(labeled, contest.candidate, contest.incumbent, skipped)):
+        raise InputError(f"{labeled.origin} has no image of a good part or a defect to count")
+    outcome, tally = found.outcome, found.tally
+    is_fitted_anew = opened.folder.architecture.knows_good_parts
+    reasons = [] if is_fitted_anew else _losses(contest, labeled)[0]
+    reasons += [f"The labels leave it {outcome}."] * (outcome != BETTER)
+    against = contest.served.key if contest.served else None
+    grounds = Grounds(
+        config.force, labels=dataclasses.asdict(tally), against=against, shortfalls=reasons
+    )
+    decision = promote(folder, opened.folder, grounds)
+    if not decision.objections:
+        record_decision(opened, folder, decision)
+    lines = [f"Labels   {found}", *(f"Held     {reason}" for reason in decision.objections)]
+    if decision.objections and outcome == UNDECIDED:
+        more = (
+            "more labeled images" if found.gain else "labeled folders, or an audit, of both kinds"
+        )
+        lines.append(
+            f"Next     Give {more}, so that the two can be compared at equal false rejects."
+        )
+    exports = tuple(decision.exports.values())
+    counts = tally.wins, tally.losses, 0
+    return Promotion(
+        not decision.objections, outcome, *counts, tuple(decision.objections), exports
+    ), lines
+
+
 def _path(data: Data) -> PathLike:
     return data if is_path(data) else "LABELS"
 
@@ -266,6 +310,8 @@ def _losses(contest: _Contest, images: Domain) -> tuple[list[str], list[str]]:
     evidence = Evidence(images, earlier=[earlier] if earlier else [])
     verdict = compare(*models, evidence, checks=OF_THE_PAST)
     seen_before = step.get("forgets", []) if is_current and not verdict["forgets"] else []
+    if NO_JUNK in seen_before:
+        return [NO_JUNK], []
     if seen_before and not rules_out_loss(
         paired(earlier, *models), models[1].class_names, models[1].margin
     ):

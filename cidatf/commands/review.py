@@ -23,13 +23,16 @@ from cidatf.learn.adaptation.inversion import face_domain
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.confidence import Neighbourhoods
 from cidatf.learn.finishing import disputed_labels
+from cidatf.learn.good_parts import EVEN
 from cidatf.learn.inputs.shots import check_shots, slips
 from cidatf.learn.labeling import picks
 from cidatf.learn.labeling.evidence import ABSTAINS
 from cidatf.learn.labeling.labelers import pseudo_label
 from cidatf.learn.training.stages import Session
 from cidatf.model import reading
+from cidatf.model.heat_maps import heat_maps
 from cidatf.model.model import Model
+from cidatf.model.operating_point import Promise
 from cidatf.model.predictor import Predictor
 from cidatf.recipes import REVIEW
 from cidatf.reports.commands import command
@@ -52,13 +55,19 @@ def run_review(config: ReviewConfig) -> Path:
     else:
         questions = _lessons(config, folder.model(), listed, earlier, session)
     span = architecture.preprocessing.pixel_range
+    asked = questions.images.take(questions.picks)
     picked = zip(
-        questions.images.pictures[questions.picks], questions.guesses, questions.strata, strict=True
+        asked.pictures, questions.guesses, questions.strata, asked.group_names, strict=True
     )
-    rows = [output.row_of(image, span, "", guess, stratum) for image, guess, stratum in picked]
+    rows = [
+        output.row_of(image, span, "", guess, draw, group) for image, guess, draw, group in picked
+    ]
     if earlier:
-        carried = zip(earlier.images, earlier.required_labels(), strict=True)
-        rows += [output.row_of(image, span, label) for image, label in carried]
+        carried = zip(earlier.images, earlier.required_labels(), earlier.group_names, strict=True)
+        rows += [output.row_of(image, span, label, group=group) for image, label, group in carried]
+    if config.explain:
+        maps = heat_maps(folder.served_predictor(), asked.pictures)
+        questions = dataclasses.replace(questions, heat_maps=[*maps])
     write_text(output.page, review_page(questions, rows))
     write_text(output.sheet, sheet_text(rows))
     session.monitor.say(
@@ -93,6 +102,8 @@ def _lessons(
     target = dataclasses.replace(target, rejects=junk.images if junk else None)
     if target.only_shots:
         raise InputError(f"{listed.origin} has no image that --labels lacks")
+    if model.classifier.architecture.knows_good_parts:
+        return _suspects(config, model, images, names, target, session)
     labeler = recipes.tuned(model.space.pretrained).labeler
     observer = face_domain("learn inversion", model.classifier, model, target.images, session)
     evidence = observer.evidence(labeler, target, name="explore images")
@@ -116,6 +127,33 @@ def _lessons(
     )
 
 
+def _suspects(
+    config: ReviewConfig,
+    model: Model,
+    images: Domain,
+    names: tuple[str, ...],
+    target: Target,
+    session: Session,
+) -> Questions:
+    """For a model of good parts: images that it would reject or nearly so, of as many kinds."""
+    answers, budget = model.predictor.classify_prepared(images), config.budget or REVIEW.suspects
+    suspicion = Promise(names[0]).suspicion(
+        model.class_names, answers.probabilities, answers.unknown
+    )
+    pool = np.setdiff1d(np.arange(len(images)), target.shot_rows)
+    pool = pool[np.argsort(-np.asarray(suspicion)[pool], kind="stable")]
+    count = max(REVIEW.doubted_a_pick * budget, int(np.sum(suspicion >= EVEN)))
+    rows = pool[picks.varied(images.images[pool[:count]], budget, session.rng("picks"))]
+    rows = rows[np.argsort(-np.asarray(suspicion)[rows], kind="stable")]
+    scores = np.pad(answers.probabilities, [(0, 0), (0, len(names) - len(model.class_names))])
+    scores[:, 0] = 1 - np.asarray(suspicion)
+    scores[target.shot_rows] = np.eye(len(names))[target.shot_labels]
+    never, shots = np.zeros(len(rows), bool), target.shot_rows
+    questions = Questions(images, names, rows, scores, never, never, shots, [None] * len(rows))
+    # Its one class is the worst guess for these.
+    return dataclasses.replace(questions, has_guesses=len(model.class_names) > 1)
+
+
 def _audit(config: ReviewConfig, model: Predictor, listed: Domain, session: Session) -> Questions:
     """A random sample, from groups that make its estimates more precise."""
     rng, names = session.rng("audit"), list(model.class_names)
@@ -137,12 +175,13 @@ def _audit(config: ReviewConfig, model: Predictor, listed: Domain, session: Sess
             is_best = each.probabilities == each.confidences[:, None]
             scores[:, columns] += each.probabilities + is_best * (3 + 3 * is_first[:, None])
     else:
-        rows, groups = picks.audit_by_confidence(answers.confidences, count, rng)
+        sureness = answers.confidences if len(names) > 1 else -answers.unknown
+        rows, groups = picks.audit_by_confidence(sureness, count, rng)
     sizes = np.round(np.bincount(groups) * len(listed) / len(sample)).astype(int)
     drawn = np.bincount(groups[rows])
     strata = [Stratum(int(g) + 1, int(sizes[g]), int(drawn[g])) for g in groups[rows]]
     never = np.zeros(len(rows), bool)
-    return Questions(images, names, rows, scores, never, never, rows[:0], strata)
+    return Questions(images, names, rows, scores, never, never, rows[:0], strata, len(names) > 1)
 
 
 def _next_command(config: ReviewConfig, output: SheetFolder) -> str:

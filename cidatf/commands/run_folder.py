@@ -20,7 +20,7 @@ _LOCK, _FAILED = ".lock", "failed"
 _MODEL_FILES = {
     *(f"{part}.npz" for part in ("weights", "prototypes", "sketches", "parent", "texts")),
     *(f"{part}.npz" for part in ("specialist", "memory", "source", "discriminator")),
-    *(f"{part}.npz" for part in ("domains", "shots", "depths", *STUDENT_PARTS)),
+    *(f"{part}.npz" for part in ("domains", "shots", "depths", "examples", *STUDENT_PARTS)),
     *(MANIFEST, "backbone.keras", "student.keras", ".DS_Store"),
 }
 # What each of a run's own files holds.

@@ -8,7 +8,7 @@ from cidatf.data.files import picture_of, pixels_of
 from cidatf.data.lists import checksum
 from cidatf.data.photos import digest
 from cidatf.data.ranges import PixelRange
-from cidatf.data.sheets import Disputed, SheetRow, Stratum, is_listable
+from cidatf.data.sheets import Checked, Disputed, SheetRow, Stratum, is_listable
 from cidatf.errors import InputError
 from cidatf.storage.atomic import file_digest, replacing
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
@@ -50,7 +50,8 @@ class SheetFolder:
         pixel_range: PixelRange | None,
         label: str = "",
         guess: str = "",
-        drawn_from: Stratum | Disputed | None = None,
+        drawn_from: Stratum | Disputed | Checked | None = None,
+        group: str = "",
     ) -> SheetRow:
         """With an absolute path, as a browser saves the sheet elsewhere. An array gets a file."""
         if not is_listable(image):
@@ -60,4 +61,4 @@ class SheetFolder:
                     picture_of(pixels_of(image, pixel_range)).save(draft)
             image = copy
         assert isinstance(image, Path)
-        return SheetRow(str(image.absolute()), label, guess, drawn_from, checksum(image))
+        return SheetRow(str(image.absolute()), label, guess, drawn_from, checksum(image), group)

@@ -4,10 +4,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from cidatf.checks.compare import Evidence, Incumbent, compare
+from cidatf.checks.compare import Decider, Evidence, Incumbent, compare
+from cidatf.checks.decisions import judge_decisions
 from cidatf.checks.student import Exam, judge_student
 from cidatf.checks.verdict import OF_DISTANT_MODELS, Verdict, stated, worst
 from cidatf.commands.comparison import draw_comparison, pair_of
+from cidatf.commands.deciding import trial_of, with_point
 from cidatf.commands.incumbents import large_incumbent, served_incumbent, with_margin
 from cidatf.commands.job import Job, Metrics
 from cidatf.commands.run_folder import REPORT, RunFolder
@@ -22,9 +24,10 @@ from cidatf.model.manifest import METRICS
 from cidatf.reports.commands import command
 from cidatf.reports.report import Subject, report
 from cidatf.reports.student import student_lines
+from cidatf.reports.trade import point_lines, point_scores
 from cidatf.results import HELD, IN_SERVICE, NOT_EXPORTED, Run
 from cidatf.service.folder import Version
-from cidatf.service.gate import Decision, Grounds, newest_exports, objections, promote
+from cidatf.service.gate import Decision, Grounds, newest_exports, objections, owed_point, promote
 from cidatf.storage.atomic import write_text
 
 _UNPROVEN = (
@@ -52,6 +55,8 @@ class Outcome:
         setback: The verdict on a later model of this run, which was dropped. The run has then
             failed, and changes nothing in service.
         exam: What the candidate's student is judged on. The `verdict` is on its teacher.
+        test: Labeled images of any class, prepared for the model that answers. They set its
+            operating point, and judge its decisions.
     """
 
     candidate: Candidate
@@ -63,6 +68,7 @@ class Outcome:
     subject: Subject | None = None
     setback: Verdict | None = None
     exam: Exam | None = None
+    test: Domain | None = None
 
 
 Work = Callable[[], Outcome]
@@ -80,12 +86,14 @@ def save_early(job: Job, candidate: Candidate) -> None:
 
 
 def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
-    candidate, served = outcome.candidate, job.in_service()
+    candidate, served = with_point(job, outcome.candidate, outcome.test), job.in_service()
+    outcome = dataclasses.replace(outcome, candidate=candidate)
     verdict, against = _judged(job, outcome, served)
     parts = (
         {"teacher": verdict, "student": _of_student(job, outcome, served)} if outcome.exam else {}
     )
     verdict = worst(*parts.values()) if parts else verdict
+    verdict = worst(_of_decisions(job, outcome, served), verdict)
     step = _step(job, candidate, verdict, against)
     step |= {role: {"verdict": v["level"], "forgets": v["forgets"]} for role, v in parts.items()}
     lineage = _with_standing(job, candidate, step)
@@ -96,6 +104,9 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     service = {"status": NOT_EXPORTED, "key": lineage.key}
     exports: Metrics = {"exports": []} if candidate.extras else {"export": None}
     metrics = outcome.metrics | exports | {"verdict": verdict, "service": service}
+    if point := candidate.point:
+        trial = trial_of(candidate.served.predictor, outcome.test) if outcome.test else None
+        metrics["point"] = point_scores(point, trial)
     if job.config.export and not outcome.setback:
         metrics = _at_the_gate(job, folder, ModelFolder(folder.model), metrics)
     if metrics["service"]["status"] == HELD:
@@ -103,7 +114,8 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     if outcome.subject and getattr(job.config, "report", False):
         title = f"{lineage.last['run']} ({metrics['method']})"
         shown = metrics | {"losses": job.session.histories}
-        write_text(folder.report, report(title, shown, outcome.subject))
+        explainer = candidate.model.predictor if getattr(job.config, "explain", False) else None
+        write_text(folder.report, report(title, shown, outcome.subject, explainer))
     return job.finish(folder, metrics)
 
 
@@ -116,7 +128,8 @@ def _judged(job: Job, outcome: Outcome, served: Version | None) -> tuple[Verdict
         place, against = "Against the model in service: ", served.key
         try:
             incumbent = _incumbent(job, outcome.candidate, served)
-            direct = compare(model, incumbent, outcome.evidence, place, OF_DISTANT_MODELS)
+            checks = () if model.classifier.architecture.knows_good_parts else OF_DISTANT_MODELS
+            direct = compare(model, incumbent, outcome.evidence, place, checks)
             if direct["vouched"] and incumbent.model is None:
                 direct = worst(direct, stated("doubtful", _UNLIKE))
         except InputError as error:
@@ -130,8 +143,28 @@ def _judged(job: Job, outcome: Outcome, served: Version | None) -> tuple[Verdict
 
 def _incumbent(job: Job, candidate: Candidate, served: Version) -> Incumbent:
     if candidate.parent and job.parent and served.key == job.ancestry.key:
-        return Incumbent.of(candidate.parent)
+        return _parent(job, candidate)
     return served_incumbent(served, candidate.model, _unjudged(job, candidate))
+
+
+def _parent(job: Job, candidate: Candidate) -> Incumbent:
+    assert candidate.parent is not None
+    stored = job.parent.folder if job.parent else None
+    decider = stored and stored.point and Decider.of(stored.served_predictor(), candidate.served)
+    return dataclasses.replace(Incumbent.of(candidate.parent), decider=decider or None)
+
+
+def _of_decisions(job: Job, outcome: Outcome, served: Version | None) -> Verdict:
+    """Against the model in service. Its own new thresholds are the user's choice."""
+    candidate, lineage = outcome.candidate, _unjudged(job, outcome.candidate)
+    if not candidate.point or not served or "point" not in (served.steps or [{}])[-1]:
+        return stated("ok")
+    if job.method == "edit" and (
+        not outcome.test or served.key in job.ancestry.keys_through_edits()
+    ):
+        return stated("ok")
+    incumbent = with_margin(served_incumbent(served, candidate.served, lineage), lineage, served)
+    return judge_decisions(outcome.test, candidate.served, incumbent)
 
 
 def _unjudged(job: Job, candidate: Candidate) -> Lineage:
@@ -184,6 +217,7 @@ def _step(job: Job, candidate: Candidate, verdict: Verdict, against: str | None)
         **({"forced": True} if job.config.force else {}),
         "recipe_values": job.recipe.values(),
         **candidate.facts,
+        **({"point": candidate.point.to_dict()} if candidate.point else {}),
         "verdict": verdict["level"],
         "against": against,
         "forgets": verdict["forgets"],
@@ -247,7 +281,7 @@ def _again(job: Job, metrics: Metrics) -> Metrics:
 def _comparison(job: Job, folder: RunFolder, outcome: Outcome, lineage: Lineage) -> dict[str, Any]:
     """With the model in service or, where there is none, with the parent."""
     candidate, served = outcome.candidate, job.in_service()
-    if not outcome.images:
+    if not outcome.images or owed_point(job.serving, lineage):
         return {}
     pair = pair_of(lineage.key, served.key if served else None)
     try:
@@ -260,7 +294,7 @@ def _comparison(job: Job, folder: RunFolder, outcome: Outcome, lineage: Lineage)
         elif candidate.student and isinstance(job.config, ReadingConfig):
             incumbent = large_incumbent(candidate.parent, job.config)
         else:
-            incumbent = Incumbent.of(candidate.parent)
+            incumbent = _parent(job, candidate)
         incumbent = with_margin(incumbent, lineage, served)
         return draw_comparison(folder.path, pair, outcome.images, candidate.served, incumbent)
     except InputError as error:
@@ -270,7 +304,11 @@ def _comparison(job: Job, folder: RunFolder, outcome: Outcome, lineage: Lineage)
 
 def closing_lines(job: Job, run: Run) -> list[str]:
     path, verdict, service = run.output_dir, run.metrics["verdict"], run.metrics.get("service", {})
-    lines = [*student_lines(run.metrics), f"Verdict  {run.verdict}"]
+    lines = [
+        *student_lines(run.metrics),
+        *point_lines(run.metrics.get("point")),
+        f"Verdict  {run.verdict}",
+    ]
     lines += [f"  {reason}" for reason in (*verdict["reasons"], *verdict.get("notes", ()))]
     if path != job.folder.path:
         lines.append(f"Kept     the earlier model in {job.folder.path}, since this one failed")
@@ -285,6 +323,8 @@ def closing_lines(job: Job, run: Run) -> list[str]:
     exports = (run.metrics.get("exports") or [{"": run.metrics.get("export")}])[-1]
     lines += [f"Export   {p}{f' ({role})' if role else ''}" for role, p in exports.items() if p]
     if not any(exports.values()):
+        if owed_point(job.serving, (model := ModelFolder(path)).lineage):
+            return lines + way_out(path, job.serving, model, {})
         return [*lines, f"Next     {promote_command(path, job.serving, job.ancestry)}"]
     served = job.serving.in_service()
     if served and served.key == service.get("key"):

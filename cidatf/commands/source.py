@@ -11,6 +11,7 @@ from cidatf.checks.scores import predicted_names
 from cidatf.checks.verdict import Verdict, judge, stated
 from cidatf.commands.job import Job
 from cidatf.data.domain import Domain
+from cidatf.data.groups import groups_of
 from cidatf.learn.first_model import first_model
 from cidatf.learn.inputs.source import Source
 from cidatf.model.folder import ModelFolder
@@ -30,11 +31,11 @@ def trained_source(
         "held_out_accuracy": None,
         "held_out_interval": None,
     }
-    if source.is_imagined:
+    if source.is_imagined or source.architecture.knows_good_parts:
         return model, stated("ok"), metrics
     if count:
         right = predicted_names(model.classifier, held_out.images) == held_out.labels
-        share = Sample.plain(count).share(right)
+        share = Sample.plain(count).clustered(groups_of(held_out)).share(right)
         metrics |= {"held_out_accuracy": share.value, "held_out_interval": share.interval}
         accuracy = share_text(share.value, share.interval)
         job.say(f"Accuracy on {count:,} held-out source images, with its 90% interval: {accuracy}")

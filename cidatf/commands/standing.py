@@ -17,7 +17,7 @@ from cidatf.model.manifest import METRICS
 from cidatf.reports.commands import command
 from cidatf.results import HELD, IN_SERVICE
 from cidatf.service.folder import MAIN, ServingFolder
-from cidatf.service.gate import Decision
+from cidatf.service.gate import Decision, owed_point
 from cidatf.storage.atomic import read_record, relative, write_json
 
 Metrics = dict[str, Any]
@@ -59,6 +59,9 @@ def way_out(
 ) -> list[str]:
     """What lets a held model in."""
     promotion = functools.partial(promote_command, run, folder, model.lineage)
+    if owed_point(folder, model.lineage):
+        flags = {"test": "LABELED_IMAGES", "output_dir": "NEW_RUN"}
+        return [f"Next     {command('edit', model=run, **flags, export_dir=folder.path)}"]
     if not folder.in_service() and not model.has("parent"):
         return [
             f"Next     {command('evaluate', model=run, test='LABELED_IMAGES')}",
@@ -77,6 +80,14 @@ def way_out(
             f"Next     {promotion(images='OTHER_IMAGES')}",
             "         If it is meant to name the classes as the other does, pass --force instead.",
         ][: 2 if model.is_distilled else 3]
+    if model.point and model.point.promise.good:
+        return [
+            f"Compare  {output.page}: the two models decide otherwise on {census.disputed:,} of "
+            f"{census.images:,} images.",
+            f"Next     {promotion(labels='LABELED_IMAGES')}",
+            f"         The page's {output.sheet.name} will do, if this model is ahead both in "
+            "escapes and in false rejects.",
+        ]
     return [
         f"Compare  {output.page}: the two models differ on {census.disputed:,} of "
         f"{census.images:,} images.",

@@ -71,7 +71,7 @@ def with_student(
         is_fair = ~is_marked(left_out[0], teacher.memory.marks)
         left_out = left_out[0].take(is_fair), left_out[1][is_fair]
     given = (labeled.test, *labeled.earlier)
-    listed = (d and dataclasses.replace(d, images=d.pictures, originals=None) for d in given)
+    listed = (d and d.as_listed() for d in given)
     test, *earlier = Preparer(model.space, config)(*listed)
     evidence = Evidence(
         student.held_out, test=test, earlier=[*filter(None, earlier)], left_out=left_out
@@ -95,6 +95,7 @@ def with_student(
         metrics=outcome.metrics | rows,
         images=student.held_out,
         exam=exam,
+        test=test,
     )
 
 

@@ -14,6 +14,7 @@ from cidatf.config.shared import (
     TRAINING,
     EffortConfig,
     ModelConfig,
+    PromiseConfig,
     QuietConfig,
     ReadingConfig,
     ShippingConfig,
@@ -101,6 +102,7 @@ class FirstModelConfig(JobConfig, EffortConfig, ReadingConfig):
         False, "Show a frozen backbone all of a large domain, and not a sample.", TRAINING
     )
     report: bool = option(True, "Write report.html.", OUTPUTS)
+    explain: bool = option(False, "Lay heat maps over the report's images.", OUTPUTS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -435,17 +437,24 @@ class AdoptConfig(FirstModelConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EditConfig(JobConfig, ModelConfig):
+class EditConfig(JobConfig, PromiseConfig, ModelConfig):
     rename: Sequence[str] = option(
         (), "OLD=NEW pairs. Classes that end up with one name are merged.", distinct=True
     )
     retire: Sequence[str] = option(
         (), "The classes that the model is no longer to give.", distinct=True
     )
+    test: Data = option(None, "Labeled images that it never learnt, to set an operating point on.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(bool(self.rename or self.retire), "give --rename, --retire or both")
+        require(
+            not self.asks_for_point or self.test is not None, "an operating point needs a --test"
+        )
+        require(
+            bool(self.rename or self.retire) or self.test is not None,
+            "give --rename, --retire or both, or a --test to set an operating point on",
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

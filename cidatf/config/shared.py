@@ -102,6 +102,26 @@ class ReadingConfig(PixelRangeConfig, PlacesConfig, QuietConfig):
         require(not chained, f"--aliases: {some(chained)} cannot be on both sides")
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PromiseConfig(ReadingConfig):
+    """An operating point, to be set on --test."""
+
+    good: str | None = option(None, "The class of the parts that may pass.")
+    recall: float | None = option(
+        None, "The share of the other classes that must not pass.", least=0.5, most=0.9999
+    )
+    precision: float | None = option(
+        None,
+        "The share of the answers, or of the rejects, that must be right. The rest go to a person.",
+        least=0.5,
+        most=0.9999,
+    )
+
+    @property
+    def asks_for_point(self) -> bool:
+        return any(value is not None for value in (self.good, self.recall, self.precision))
+
+
 def sets_in(images: Data, data_dir: PathLike | None) -> list[Data]:
     """A list of image files is one set of images, and a list of folders or of arrays is several."""
     if isinstance(images, str) and not os.path.exists(Path(data_dir or "", images)):  # noqa: PTH110

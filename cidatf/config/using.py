@@ -10,6 +10,7 @@ from cidatf.config.shared import (
     EffortConfig,
     ModelConfig,
     PixelRangeConfig,
+    PromiseConfig,
     QuietConfig,
     ReadingConfig,
     ShippingConfig,
@@ -35,6 +36,7 @@ class PredictConfig(LoadConfig, ReadingConfig):
     images: Data = required("A folder, an image, a list file, a .npz or .h5 file, or tfds:NAME.")
     output: PathLike | None = option(None, "The CSV file to write. Default: standard output.")
     top_k: int = option(1, "How many of the likeliest classes the CSV file gives.", least=1)
+    explain: PathLike | None = option(None, "A folder for explain.html: a heat map of each image.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,16 +44,20 @@ class PredictConfig(LoadConfig, ReadingConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluateConfig(ReadingConfig, ModelConfig):
+class EvaluateConfig(PromiseConfig, ModelConfig):
     test: Data = required("Labeled images: a folder for each class, a list, or an audit's sheet.")
     against: PathLike | None = option(
         None, "Another model. This one is then called better, worse or undecided."
     )
     output: PathLike | None = option(None, "A JSON file to write the scores to.")
+    plot: PathLike | None = option(None, "An HTML file for the table and the plot of the trade.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_output(self.output, self.data_dir, "test", self.test)
+        require(
+            not self.plot or str(self.plot).lower().endswith(".html"), "--plot must end in .html"
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -79,6 +85,10 @@ class DiscoverConfig(SurveyConfig, EffortConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReviewConfig(SurveyConfig, EffortConfig):
+    model: PathLike = option(None, "A run's folder, or a serving folder. --check needs none.")
+    images: Data = required("Unlabeled images, or labeled ones to --check.")
+    check: bool = option(False, "Pick the labels that look wrong, and the copies.")
+    explain: bool = option(False, "Give the page heat maps of what spoke for the model's guess.")
     budget: int | None = option(
         None,
         f"How many to pick. Default: {recipes.REVIEW.labels_a_class} a class; "
@@ -102,6 +112,11 @@ class ReviewConfig(SurveyConfig, EffortConfig):
             f"--budget must be at least {fewest}, got {self.budget}",
         )
         limits.require_within("--budget", self.budget or 0, limits.MOST_REVIEWED, "images")
+        require(self.check or self.model is not None, "--model is required")
+        require(
+            not self.check or not (self.audit or self.explain or self.labels is not None),
+            "--check takes no --audit, --explain or --labels: its --images are labeled",
+        )
         require(self.audit or self.against is None, "--against goes with --audit")
         require(
             not self.audit or self.labels is None,

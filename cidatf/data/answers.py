@@ -1,6 +1,7 @@
 """What another model says: its class names, and its labels or probabilities for some images."""
 
 import csv
+import dataclasses
 import itertools
 import json
 import os
@@ -114,13 +115,14 @@ def with_answers(
         warn(f"{lacking:,} of {images.origin} have no prediction, and are left out")
     answered = images.take(rows)
     labels = objects([names[position] for position in answers.argmax(axis=1)])
-    labeled = Domain(images.origin, answered.images, answered.ids, labels, None, images.pixel_range)
+    labeled = dataclasses.replace(answered, labels=labels)
     return labeled, dict(zip(answered.ids, answers, strict=True)), tuple(names)
 
 
 def _table(lines: list[str], label_column: str | None) -> tuple[list[str], np.ndarray, list[str]]:
     """Its images, their labels or (N, columns) numbers, and the names of those columns."""
-    table, rows = lists.headed_table(lines)
+    table, listed = lists.headed_table(lines)
+    rows = list(listed)
     if table and table.header and rows and not label_column:
         cells = np.array([[*map(_number, row[: table.width])] for _, row in rows])
         if scores := _score_columns(table, cells):

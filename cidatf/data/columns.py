@@ -17,6 +17,7 @@ _LABELS = (
     *("prediction", "predictions", "predicted", "predictedlabel", "predictedclass", "pred"),
 )
 _DESCRIPTIONS = ("description", "descriptions", "text", "prompt", "caption", "definition")
+_GROUPS = ("group", "groups", "groupid")
 _NO_LABELS = (
     *("confidence", "score", "unknown", "split", "set", "subset", "fold", "id", "index"),
     *("width", "height", "size", "date", "notes", "comment", "annotator", "guess", "drawnfrom"),
@@ -66,12 +67,22 @@ class Table:
 
     def labels(self, rows: Iterable[Row], wanted: str | None) -> Iterator[tuple[int, str, str]]:
         """Yields (line, image, label). `wanted` is the value of --label_column."""
-        others = [column for column in range(self.width) if column != self.image]
+        taken = self.image, self.group_column(wanted)
+        others = [column for column in range(self.width) if column not in taken]
         column = self._label_column(others, wanted)
         flags = [c for c in others if self.header and _key(self.header[c]) not in ("", *_NO_LABELS)]
         for line, cells in rows:
             label = self._one_hot(cells, flags, line) if column is None else cells[column]
             yield line, cells[self.image], label
+
+    def group_column(self, labels: str | None, labeled: bool = True) -> int | None:
+        """Unless it holds the labels: as --label_column says, or as the only column left."""
+        header = self.header or ()
+        if (column := _find(header, _GROUPS)) is None:
+            return None
+        is_wanted = _key(labels or "") in (_key(header[column]), str(column + 1))
+        is_alone = labeled and sum(_key(cell) not in ("", *_NO_LABELS) for cell in header) < 3
+        return None if is_wanted or is_alone else column
 
     def score_columns(self) -> list[int]:
         """Those that may hold the probabilities of classes."""

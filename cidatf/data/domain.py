@@ -24,6 +24,7 @@ class Domain:
         labels: A class name for each image, or None.
         originals: Once `images` is prepared, the paths or pixels that it came from.
         pixel_range: What their values spanned, if they came as arrays that were not 8-bit.
+        groups: For each image: the part, patient or track that it shows, or "" if none is named.
     """
 
     origin: str
@@ -32,6 +33,7 @@ class Domain:
     labels: np.ndarray | None = None
     originals: np.ndarray | None = None
     pixel_range: PixelRange | None = None
+    groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -42,16 +44,24 @@ class Domain:
         return self.images if self.originals is None else self.originals
 
     def take(self, rows: np.ndarray | slice) -> "Domain":
-        labels, originals = (v if v is None else v[rows] for v in (self.labels, self.originals))
-        images, ids = self.images[rows], self.ids[rows]
-        return Domain(self.origin, images, ids, labels, originals, self.pixel_range)
+        columns = {name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return dataclasses.replace(self, **columns)  # type: ignore[arg-type]
+
+    @property
+    def group_names(self) -> np.ndarray:
+        return objects([""] * len(self)) if self.groups is None else self.groups
+
+    def as_listed(self) -> "Domain":
+        """Its images as they were before they were prepared."""
+        return dataclasses.replace(self, images=self.pictures, originals=None)
 
     def joined(self, other: "Domain") -> "Domain":
         """With another's prepared images, which have no class."""
         pictures = objects([*self.pictures, *other.pictures])
         labels = None if self.labels is None else objects([*self.labels, *[""] * len(other)])
         images, ids = np.concatenate([self.images, other.images]), np.append(self.ids, other.ids)
-        return Domain(self.origin, images, ids, labels, pictures, self.pixel_range)
+        groups = np.append(self.group_names, other.group_names)
+        return Domain(self.origin, images, ids, labels, pictures, self.pixel_range, groups)
 
     def without_labels(self) -> "Domain":
         return dataclasses.replace(self, labels=None)

@@ -7,6 +7,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from cidatf import limits
 from cidatf.config.values import IMAGE_SUFFIXES
 from cidatf.data import columns
@@ -85,7 +87,17 @@ def read_list(path: Path, options: ListOptions) -> Domain:
         marks = {JUNK, JUNK.strip("()")} - {name.casefold() for name in options.known}
         labels = [JUNK if label.casefold() in marks else label for label in labels]
     ids = objects([str(image) for image in paths])
-    return Domain(str(path), objects(paths), ids, objects(labels) if options.labeled else None)
+    domain = Domain(str(path), objects(paths), ids, objects(labels) if options.labeled else None)
+    return dataclasses.replace(domain, groups=_groups(lines, numbers, options))
+
+
+def _groups(lines: list[str], numbers: list[int], options: ListOptions) -> np.ndarray | None:
+    """Of the images on the lines of these numbers."""
+    table, rows = headed_table(lines, f"{SEPARATORS} ")
+    if not table or (column := table.group_column(options.label_column, options.labeled)) is None:
+        return None
+    by_line = {line: class_name(cells[column]).casefold() for line, cells in rows}
+    return objects([by_line.get(number, "") for number in numbers])
 
 
 def lines_of_images(sheet: Path, images: Sequence[str]) -> list[int]:
@@ -113,16 +125,18 @@ def _require_same_images(
         )
 
 
-def headed_table(lines: list[str]) -> tuple[Table | None, list[Row]]:
+def headed_table(
+    lines: list[str], separators: str = SEPARATORS
+) -> tuple[Table | None, Iterator[Row]]:
     """The table whose header names a column of images, with its rows."""
     for start, line in enumerate(lines[:_LONGEST_PREAMBLE]):
         _require_short(line, start + 1)
-        for separator in SEPARATORS:
+        for separator in separators:
             header = cells_of(line, separator)
             if len(header) > 1 and (image := columns.path_column(header)) is not None:
                 table = Table(header, image, len(header))
-                return table, list(_rows(lines, start + 1, separator, table))
-    return None, []
+                return table, _rows(lines, start + 1, separator, table)
+    return None, iter(())
 
 
 def entries_of(lines: list[str], label_column: str | None) -> Iterator[Entry]:

@@ -57,15 +57,25 @@ def _marks(prepared: Domain) -> list[np.ndarray]:
     return list(map(short_marks, forms))
 
 
+def _group_marks(domain: Domain) -> np.ndarray:
+    """Of the images that have a group."""
+    digests = (
+        hashlib.sha256(f"group {name}".encode()).digest() for name in domain.group_names if name
+    )
+    return np.frombuffer(b"".join(each[:8] for each in digests), "<u8")
+
+
 def marks_of(prepared: Domain) -> np.ndarray:
-    return np.unique(np.concatenate(_marks(prepared)))
+    return np.unique(np.concatenate([*_marks(prepared), _group_marks(prepared)]))
 
 
 def is_marked(prepared: Domain, marks: np.ndarray) -> np.ndarray:
-    """Which of these images have one of the marks."""
+    """Which of these images have one of the marks, or are of a group that has."""
     if not len(marks):
         return np.zeros(len(prepared), bool)
-    return np.any([np.isin(own, marks) for own in _marks(prepared)], axis=0)
+    found = np.any([np.isin(own, marks) for own in _marks(prepared)], axis=0)
+    found[prepared.group_names != ""] |= np.isin(_group_marks(prepared), marks)
+    return found
 
 
 def is_among(images: np.ndarray, others: np.ndarray) -> np.ndarray:

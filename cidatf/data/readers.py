@@ -14,6 +14,7 @@ from cidatf.config.values import Data, PathLike, is_path
 from cidatf.data import arrays, datasets, files, folders, lists
 from cidatf.data.arrays import Scale
 from cidatf.data.domain import Domain, objects
+from cidatf.data.groups import named_groups
 from cidatf.data.location import Location, locate
 from cidatf.data.names import JUNK, check_spellings, on_disk, respelled
 from cidatf.data.ranges import PixelRange
@@ -140,8 +141,11 @@ def _select(domain: Domain, location: Location, seed: int, settled: PixelRange |
             raise InputError(f"@part= takes percentages as in 0:70, got {part!r}")
         start, stop = (len(domain) * int(percent) // 100 for percent in match.groups())
         # One order for all parts, so that 0:70 and 70:100 share no image.
-        order = np.random.default_rng([seed, len(domain)]).permutation(len(domain))
-        domain = domain.take(np.sort(order[start:stop]))
+        groups = named_groups(domain)
+        order = np.random.default_rng([seed, len(domain)]).permutation(groups.max(initial=-1) + 1)
+        sizes = np.bincount(groups)[order]
+        firsts = np.cumsum(sizes) - sizes
+        domain = domain.take(np.isin(groups, order[(start <= firsts) & (firsts < stop)]))
     if shares := location.options.get("thin"):
         domain = _thinned(domain, shares, seed)
     if count := location.options.get("each"):

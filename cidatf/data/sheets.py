@@ -20,7 +20,7 @@ from cidatf.data.names import JUNK
 from cidatf.data.text import read_lines
 from cidatf.errors import InputError
 
-_DRAWN_FROM = "drawn_from"
+_DRAWN_FROM, _CHECKED = "drawn_from", "label check: "
 # In words, so that no spreadsheet takes them for dates or numbers. They are found by these words,
 # whatever has become of the header.
 _STRATUM = re.compile(r"group (\d+) of (\d+) images(?: \((\d+) drawn\))?", re.IGNORECASE)
@@ -47,13 +47,23 @@ class Disputed(NamedTuple):
         return f"disagreement {self.place} of the pair {self.pair}"
 
 
+class Checked(NamedTuple):
+    """For a check of labels: why an image is asked about, if it is."""
+
+    doubt: str = "no doubt"
+
+    def __str__(self) -> str:
+        return f"{_CHECKED}{self.doubt}"
+
+
 @dataclasses.dataclass(frozen=True)
 class SheetRow:
     path: str
     label: str
     guess: str
-    drawn_from: Stratum | Disputed | None
+    drawn_from: Stratum | Disputed | Checked | None
     checksum: str
+    group: str = ""
 
     def cells(self) -> list[str]:
         cells = [lists.as_cell(text) for text in (self.path, self.label, self.guess)]
@@ -62,6 +72,8 @@ class SheetRow:
 
 def sheet_cells(rows: Sequence[SheetRow]) -> list[list[str]]:
     header = ["path", "label", lists.GUESS, *[_DRAWN_FROM] * bool(rows[0].drawn_from), "checksum"]
+    if any(row.group for row in rows):
+        return [[*header, "group"], *([*row.cells(), lists.as_cell(row.group)] for row in rows)]
     return [header, *(row.cells() for row in rows)]
 
 
@@ -94,6 +106,11 @@ def sheet_at(flag: str, data: Data, data_dir: PathLike | None) -> Path | None:
     file = Path(locate(flag, data, data_dir).name if is_path(data) else "")
     is_list = file.is_file() and file.suffix.lower() in lists.SUFFIXES
     return file if is_list and lists.is_sheet(read_lines(file)) else None
+
+
+def is_check(sheet: Path) -> bool:
+    """Whether it holds a whole labeled set, and no picks from one."""
+    return any(_CHECKED in line.casefold() for line in read_lines(sheet))
 
 
 def _draws(

@@ -68,8 +68,13 @@ def _passing_logits(classifier: Classifier) -> Classifier:
     return classifier.assign(weights | {"level0_out.kernel": kernel, "level0_out.bias": bias})
 
 
-def with_mended_labels(source: Source, given: np.ndarray, session: Session) -> tuple[Source, int]:
-    """Without a backbone, a throwaway network first learns features from the labels as given."""
+def with_mended_labels(
+    source: Source, given: np.ndarray, session: Session
+) -> tuple[Source, list[dict[str, str]]]:
+    """Returns it with the corrections.
+
+    Without a backbone, a throwaway network first learns features from the labels as given.
+    """
     architecture, (images, labels) = source.architecture, source.labeled
     judge = Classifier(architecture, session.rng("judge"))
     if architecture.space.pretrained:
@@ -82,4 +87,8 @@ def with_mended_labels(source: Source, given: np.ndarray, session: Session) -> t
     names = objects(architecture.class_names)[pseudo.labels]
     rows = np.sort(pseudo.most_confident(ADOPTION.confident_share))
     train = dataclasses.replace(source.train, labels=names).take(rows)
-    return dataclasses.replace(source, train=train), int(np.sum(pseudo.labels != labels))
+    corrections = [
+        {"path": source.train.ids[n], "was": architecture.class_names[labels[n]], "label": names[n]}
+        for n in np.flatnonzero(pseudo.labels != labels)
+    ]
+    return dataclasses.replace(source, train=train), corrections

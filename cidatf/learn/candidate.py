@@ -9,6 +9,7 @@ import numpy as np
 
 from cidatf.model.migrations import Arrays
 from cidatf.model.model import Model
+from cidatf.model.operating_point import OperatingPoint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Candidate:
         facts: For its step of the lineage.
         extras: The further parts of its folder, by name.
         student: The small model that answers in its place.
+        point: Of the model that answers.
     """
 
     model: Model
@@ -27,16 +29,19 @@ class Candidate:
     facts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     extras: Mapping[str, Arrays] = dataclasses.field(default_factory=dict)
     student: Model | None = None
+    point: OperatingPoint | None = None
 
     @property
     def served(self) -> Model:
-        return self.student or self.model
+        model = self.student or self.model
+        return Model(model.predictor.deciding(self.point), model.memory)
 
     def key(self, ancestry: str) -> str:
         """Equal only for equal models of one parent, so a resumed run makes the same candidate."""
         models = [self.model, *filter(None, [self.student])]
         architectures = (model.classifier.architecture.to_dict() for model in models)
-        whole = hashlib.sha256(repr([ancestry, *architectures]).encode())
+        parts = [ancestry, *architectures, *filter(None, [self.point])]
+        whole = hashlib.sha256(repr(parts).encode())
         for array in (array for model in models for array in model.predictor.arrays().values()):
             whole.update(np.ascontiguousarray(array).data)
         return whole.hexdigest()[:16]

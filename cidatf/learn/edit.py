@@ -8,6 +8,7 @@ from cidatf.data.names import JUNK, check_spellings, class_name
 from cidatf.errors import InputError, some
 from cidatf.learn.candidate import Candidate
 from cidatf.learn.f2l import storage
+from cidatf.model.architecture import Architecture
 from cidatf.model.folder import ModelFolder
 from cidatf.model.reading import require_classes
 
@@ -33,7 +34,8 @@ def edited(folder: ModelFolder, changes: dict[str, str | None]) -> Candidate:
     return Candidate(state.model, None, facts, storage.extras_of(state), student)
 
 
-def read_changes(config: EditConfig, known: Sequence[str]) -> dict[str, str | None]:
+def read_changes(config: EditConfig, architecture: Architecture) -> dict[str, str | None]:
+    known = architecture.class_names
     renamed = dict(_pair(text, known) for text in config.rename)
     retired = [class_name(name) for name in config.retire]
     require_classes("rename", [*renamed], [*known], "the model")
@@ -42,9 +44,11 @@ def read_changes(config: EditConfig, known: Sequence[str]) -> dict[str, str | No
         raise InputError("--rename gives one class several names")
     if both := [name for name in retired if name in renamed]:
         raise InputError(f"{some(both)} cannot be in both --rename and --retire")
+    if architecture.knows_good_parts and known[0] in retired:
+        raise InputError(f"--retire: the model measures every image against {known[0]!r}")
     changes = {**renamed, **dict.fromkeys(retired)}
     left = [*filter(None, dict.fromkeys(changes.get(name, name) for name in known))]
-    if len(left) < 2:
+    if len(left) < min(2, len(known)):
         raise InputError(f"a model needs two classes or more, and this would leave {len(left)}")
     try:
         check_spellings(left)

@@ -14,6 +14,7 @@ from cidatf.learn.candidate import Candidate
 from cidatf.learn.cida import paper, tuned
 from cidatf.learn.cida.upgrade import Upgraded
 from cidatf.learn.finishing import finished
+from cidatf.learn.good_parts import with_defects
 from cidatf.learn.inputs.upgrade import UpgradeData
 from cidatf.learn.labeling.evidence import ABSTAINS
 from cidatf.learn.training.stages import Session
@@ -43,6 +44,9 @@ def upgrade(
 ) -> tuple[Candidate, Findings]:
     target = data.target(parent)
     session.monitor.say(_describe(target))
+    if parent.classifier.architecture.knows_good_parts:
+        model = with_defects(parent, data, session.rng("defects")).with_texts(data.texts)
+        return Candidate(model, parent), Findings(Upgraded(model), [], None)
     result = method(parent, target, data.recipe, session)
     model, disputed = finished(
         result.model, parent, target, data.shots, session, result.left_out, doubt=result.doubt

@@ -10,7 +10,7 @@ from cidatf.data.ranges import PixelRange
 from cidatf.features.backbones import Backbone
 from cidatf.features.depths import DepthWeights
 from cidatf.features.spaces import InputSpace, space_of
-from cidatf.model.networks.encoders import ADOPTED_SMALL
+from cidatf.model.networks.encoders import ADOPTED_SMALL, DISTANCE
 from cidatf.model.networks.heads import Level
 
 BACKBONE_FILE, STUDENT_FILE = "backbone.keras", "student.keras"
@@ -32,6 +32,11 @@ class Architecture:
         return space_of(
             self.preprocessing, self.backbone, self.local_contrast, on_pixels, self.depths
         )
+
+    @property
+    def knows_good_parts(self) -> bool:
+        """Whether it started from one class alone, which is its first."""
+        return self.encoder == DISTANCE
 
     def with_range(self, pixel_range: PixelRange | None) -> "Architecture":
         preprocessing = dataclasses.replace(self.preprocessing, pixel_range=pixel_range)

@@ -35,10 +35,16 @@ class Classifier:
         self.width: int = self.encoder.output.shape[1]
         self.head = build_head(architecture.levels, self.width, rng)
         # The unknown logit shapes training; predictions choose among the classes.
-        probabilities = keras.ops.softmax(self.head(self.encoder.output)[:, :-1])
-        described = self.trunk if space.pretrained else self.encoder
+        logits = self.head(self.encoder.output)
+        described = (self.trunk if space.pretrained else self.encoder).output
+        if len(self.class_names) > 1:
+            probabilities = keras.ops.softmax(logits[:, :-1])
+        else:
+            # Good parts alone: the unknown logit is all there is to say.
+            described = keras.ops.softmax(logits)[:, 1:]
+            probabilities = keras.ops.maximum(described, 1.0)
         outputs = keras.ops.concatenate(
-            [probabilities, keras.ops.cast(described.output, "float32")], axis=1
+            [probabilities, keras.ops.cast(described, "float32")], axis=1
         )
         self.network = keras.Model(self.encoder.input, outputs)
 

@@ -19,7 +19,8 @@ from cidatf.model.classifier import Classifier
 from cidatf.model.lineage import Lineage
 from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST, STUDENT_PARTS, model_path
 from cidatf.model.migrations import FORMAT_VERSION, Arrays, current_arrays, current_manifest
-from cidatf.model.model import Memory, Model
+from cidatf.model.model import Examples, Memory, Model
+from cidatf.model.operating_point import OperatingPoint
 from cidatf.model.predictor import Predictor
 from cidatf.model.profiles import arrays_of_profiles, profiles_of_arrays
 from cidatf.model.prototypes import Prototypes
@@ -51,6 +52,7 @@ def save_model(
         "shots": {"marks": memory.marks},
         **({} if memory.texts is None else {"texts": {"vectors": memory.texts}}),
         **({"domains": profiles} if profiles else {}),
+        **({"examples": vars(memory.examples)} if memory.examples else {}),
         **({"depths": vars(architecture.depths)} if architecture.depths else {}),
         **(extras or {}),
         **({"parent": parent.arrays()} if parent else {}),
@@ -193,6 +195,7 @@ class ModelFolder:
             self.texts,
             profiles_of_arrays(self.arrays("domains")),
             self.marks,
+            Examples(**self.arrays("examples")) if self.has("examples") else None,
         )
         return Model(self.predictor(part, precision), memory)
 
@@ -204,23 +207,33 @@ class ModelFolder:
     def served_architecture(self) -> Architecture:
         return self._student or self.architecture
 
+    @property
+    def point(self) -> OperatingPoint | None:
+        stored = self.lineage.last.get("point")
+        return OperatingPoint.of(stored) if stored else None
+
     def served_predictor(self) -> Predictor:
-        return self.predictor("student" if self._student else "weights")
+        return self.predictor("student" if self._student else "weights").deciding(self.point)
 
     def served_model(self) -> Model:
         if not self._student:
-            return self.model()
+            model = self.model()
+            return Model(model.predictor.deciding(self.point), model.memory)
         # No student is upgraded by CIDA, so it needs no prototypes of its own.
         memory = Memory(
             Prototypes(**self.arrays("prototypes")),
             ReplayGaussians(**self.arrays("student_sketches")),
-            marks=self.arrays("student_marks")["marks"],
+            marks=self.served_marks,
         )
         return Model(self.served_predictor(), memory)
 
     @property
     def marks(self) -> np.ndarray:
         return self.arrays("shots")["marks"]
+
+    @property
+    def served_marks(self) -> np.ndarray:
+        return self.arrays("student_marks")["marks"] if self._student else self.marks
 
     @property
     def texts(self) -> np.ndarray | None:

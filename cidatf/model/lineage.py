@@ -41,6 +41,7 @@ class Lineage:
         held: Whether it was kept out of service, so that only labels or --force let it in.
         passed: Whether being like it speaks for a later model.
         teacher, student: Of a distilled model: the `verdict` and `forgets` of each alone.
+        point: Its operating point, if it has one.
     """
 
     name: str
@@ -62,6 +63,15 @@ class Lineage:
     def margin(self) -> float:
         """The share of accuracy that its student may lose against a large model."""
         return next((run["margin"] / 100 for run in self.runs[::-1] if "margin" in run), 0.0)
+
+    def last_point(self, back_to: str | None = None) -> Step | None:
+        """The latest operating point, after the model of that key. Its class has today's name."""
+        for count in range(len(self.runs), 0, -1):
+            if key_of(self.runs[:count]) == back_to:
+                break
+            if point := self.runs[count - 1].get("point"):
+                return point | {"good": renamed(point["good"], self.edits_since(self.runs[:count]))}
+        return None
 
     def keys_through_edits(self) -> list[str]:
         """Its own key, then those of the models that it is a mere edit of, the latest first."""

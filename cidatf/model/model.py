@@ -17,12 +17,29 @@ from cidatf.recipes import UNKNOWN
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class Examples:
+    """Labeled images as (N, D) features, with their classes and the numbers of their groups."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return Examples(self.features[rows], self.labels[rows], self.groups[rows])
+
+    def regrouped(self, columns: np.ndarray) -> "Examples":
+        whole = dataclasses.replace(self, labels=columns[self.labels])
+        return whole.take(whole.labels >= 0)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Memory:
     """What later runs need.
 
     Attributes:
         texts: (classes, D) names or descriptions. A row of zeros has yet to be embedded.
         marks: Of every image that its lineage was trained on with a label.
+        examples: Of a model that knows good parts, which each upgrade fits anew.
     """
 
     prototypes: Prototypes
@@ -30,6 +47,7 @@ class Memory:
     texts: np.ndarray | None = None
     profiles: tuple[Profile, ...] = ()
     marks: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
+    examples: Examples | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,7 +70,9 @@ class Model:
         """
         pretrained = classifier.space.pretrained
         anchors = replay.means if pretrained else prototypes.means
-        if isinstance(typical, UnknownScore):
+        if isinstance(typical, UnknownScore) and not len(typical.anchors):
+            unknown = typical
+        elif isinstance(typical, UnknownScore):
             # A threshold holds only for the kind of angle that it was set on.
             unknown = UnknownScore.around(anchors, centred=bool(typical.centre.any()))
             unknown = dataclasses.replace(unknown, threshold=typical.threshold)
@@ -141,4 +161,7 @@ class Model:
             texts = np.stack([meanings.get(name, np.zeros_like(texts[0])) for name in kept])
         profiles = tuple(profile.regrouped(columns) for profile in memory.profiles)
         model = model.at_temperature(self.predictor.temperature)
-        return model.remembering(texts=texts, profiles=profiles, marks=memory.marks)
+        examples = memory.examples and memory.examples.regrouped(columns)
+        return model.remembering(
+            texts=texts, profiles=profiles, marks=memory.marks, examples=examples
+        )

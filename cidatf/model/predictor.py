@@ -19,6 +19,7 @@ from cidatf.features.forward import apply, never_alone
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import InputSpace
 from cidatf.model.classifier import Classifier
+from cidatf.model.operating_point import OperatingPoint
 from cidatf.model.unknown import UnknownScore
 from cidatf.results import Predictions
 from cidatf.runtime import keras_defaults
@@ -40,6 +41,8 @@ class Predictor:
     unknown: UnknownScore
     # Divides the logits in what users are given. Training and the checks see them undivided.
     temperature: float = 1.0
+    # Only a model that is opened to answer has it. No model that learns may hand it on.
+    point: OperatingPoint | None = None
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -62,7 +65,8 @@ class Predictor:
         """The Keras model that `predict` and the exports run. It shares this model's weights.
 
         It takes (batch, size, size, channels) pixels in 0..255, of the shape that its
-        `input_shape` gives, and returns a dictionary of `probabilities` and `unknown`.
+        `input_shape` gives, and returns a dictionary of `probabilities` and `unknown`. With an
+        operating point there is also `decision`, which counts pass, reject and review from 0.
 
         Example:
             >>> network = cidatf.load("runs/store").inference_model()
@@ -84,10 +88,28 @@ class Predictor:
             parts = [apply(self._of_inputs, chunk) for chunk in preparer.chunks(images)]
         else:
             parts = self._streamed(images.images)
-        outputs, threshold = np.concatenate(parts), float(self.unknown.threshold)
-        return Predictions(
-            images.ids.tolist(), self.class_names, outputs[:, :-1], outputs[:, -1], threshold
-        )
+        return self._predictions(images, np.concatenate(parts))
+
+    def classify_prepared(self, images: Domain) -> Predictions:
+        return self._predictions(images, apply(self._of_inputs, images.images))
+
+    def deciding(self, point: OperatingPoint | None) -> "Predictor":
+        return dataclasses.replace(self, point=point)
+
+    @property
+    def decisions(self) -> tuple[str, ...]:
+        """What the numbers of the output `decision` stand for."""
+        return self.point.promise.decisions(self.class_names) if self.point else ()
+
+    def _decided(self, probabilities: Any, unknown: Any) -> Any:
+        assert self.point is not None
+        threshold = float(self.unknown.threshold)
+        return self.point.decide(self.class_names, probabilities, unknown, threshold)
+
+    def _predictions(self, images: Domain, outputs: np.ndarray) -> Predictions:
+        answers, threshold = (outputs[:, :-1], outputs[:, -1]), float(self.unknown.threshold)
+        made = [self.decisions[n] for n in self._decided(*answers).numpy()] if self.point else None
+        return Predictions(images.ids.tolist(), self.class_names, *answers, threshold, made)
 
     def judge(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The uncalibrated probabilities and the unknown scores of prepared images."""
@@ -128,7 +150,10 @@ class Predictor:
     @keras_defaults()
     def _of_pixels(self) -> keras.Model:
         pixels = keras.Input(self.space.preprocessing.shape, name="pixels")
-        return keras.Model(pixels, self._answers(self.space.from_pixels(pixels)), name="cidatf")
+        answers = self._answers(self.space.from_pixels(pixels))
+        if self.point:
+            answers["decision"] = self._decided(**answers)
+        return keras.Model(pixels, answers, name="cidatf")
 
     @functools.cached_property
     def _of_inputs(self) -> keras.Model:

@@ -80,6 +80,7 @@ def without_learnt(test: Domain, is_learnt: np.ndarray) -> tuple[Domain | None, 
         return test, []
     warn(
         f"{test.origin}: {is_learnt.sum():,} of its {len(test):,} images were trained on with "
-        f"their labels, so they are no evidence, and are left out: {some(test.ids[is_learnt], 3)}"
+        f"their labels{', or share a group with such' * (test.groups is not None)}, so they are no "
+        f"evidence, and are left out: {some(test.ids[is_learnt], 3)}"
     )
     return test.take(~is_learnt) or None, test.ids[is_learnt].tolist()

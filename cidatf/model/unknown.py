@@ -10,30 +10,37 @@ from sklearn.cluster import KMeans
 from cidatf.recipes import UNKNOWN
 
 
+def _nothing() -> np.ndarray:
+    return np.zeros((0, 0), np.float32)
+
+
 @dataclasses.dataclass(frozen=True)
 class UnknownScore:
     """The `unknown` score: 1 less the cosine to the nearest anchor, within 0..1.
 
     Attributes:
-        anchors: (A, D) typical features of the known classes.
+        anchors: (A, D) typical features of the known classes. A model of good parts alone has
+            none, and its one feature is the score.
         centre: (D,) where angles are measured from.
         threshold: The score that `UNKNOWN.false_alarm_rate` of known images exceed.
         rejects: (R, D) typical features of no class. An image that is nearest to one scores 1.
     """
 
-    anchors: np.ndarray
-    centre: np.ndarray
-    threshold: np.ndarray
-    rejects: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    anchors: np.ndarray = dataclasses.field(default_factory=_nothing)
+    centre: np.ndarray = dataclasses.field(default_factory=_nothing)
+    threshold: np.ndarray = dataclasses.field(kw_only=True)
+    rejects: np.ndarray = dataclasses.field(default_factory=_nothing)
 
     @classmethod
     def around(cls, anchors: np.ndarray, centred: bool) -> "UnknownScore":
         """A backbone's features are not centred: from between two domains, all else looks alike."""
         anchors = anchors.astype(np.float32)
-        return cls(anchors, centred * anchors.mean(axis=0), np.array(1, np.float32))
+        return cls(anchors, centred * anchors.mean(axis=0), threshold=np.array(1, np.float32))
 
     def __call__(self, features: Any) -> Any:
         """(N,) scores of (N, D) features, which may be symbolic."""
+        if not len(self.anchors):
+            return ops.cast(features, "float32")[:, 0]
 
         def directions(rows: Any) -> Any:
             return ops.normalize(ops.subtract(ops.cast(rows, "float32"), self.centre), axis=1)

@@ -7,7 +7,8 @@ from cidatf.config.values import LARGEST_IMAGE, RESIZES, SMALLEST_IMAGE
 from cidatf.features.backbones import reads_text
 from cidatf.model.architecture import Architecture
 from cidatf.model.manifest import STUDENT_PARTS
-from cidatf.model.networks.encoders import ADOPTED_ENCODERS, ENCODERS, NARROW
+from cidatf.model.networks.encoders import ADOPTED_ENCODERS, DISTANCE, ENCODERS, NARROW
+from cidatf.model.operating_point import OperatingPoint
 
 _PARTS = {"weights", "prototypes", "sketches"}
 _F2L_PARTS = ("specialist", "memory", "source", "discriminator")
@@ -32,7 +33,7 @@ def check_architecture(architecture: Architecture) -> None:
     _require(_is_count(preprocessing.channels, 1, 3) and preprocessing.channels != 2, "channels")
     if span := preprocessing.pixel_range:
         _require(span.high - span.low > 0, "pixel_range")
-    _require(architecture.encoder in (*ENCODERS, *ADOPTED_ENCODERS, NARROW), "encoder")
+    _require(architecture.encoder in (*ENCODERS, *ADOPTED_ENCODERS, NARROW, DISTANCE), "encoder")
     if backbone := architecture.backbone:
         _require(_is_count(backbone.width, 1, limits.MOST_PIXELS), "backbone")
         _require(backbone.dtype in ("float16", "float32"), "dtype")
@@ -54,6 +55,10 @@ def check_record(manifest: dict[str, Any]) -> None:
     last = lineage["runs"][-1]
     _require(isinstance(lineage["name"], str) and isinstance(lineage["id"], str), "lineage")
     _require(isinstance(last["verdict"], str), "verdict")
+    if "point" in last:
+        point = OperatingPoint.of(last["point"])
+        _require(point.promise.good in (None, *manifest["class_names"]), "point")
+        _require(0 <= point.pass_below <= point.reject_from, "point")
     is_sequence = last["method"] == "f2l" or "domains" in last
     if is_sequence:
         _require(last["domains"] and all(isinstance(d, dict) for d in last["domains"]), "domains")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cidatf.checks.disagreement import Disagreement
+from cidatf.checks.disagreement import STOPPED, Disagreement
 from cidatf.checks.paired import fewest_wins
 from cidatf.data.sheets import SheetRow
 from cidatf.model.lineage import short_hash
@@ -35,6 +35,9 @@ def comparison_page(
     ]
     parts = {"items": items, "classes": names, "examples": examples}
     title = "Which model is right? Label these images in order"
+    if STOPPED in {*found.before, *found.after}:
+        # Two counts decide, and the page keeps one.
+        return sheet_page(title, "compare.csv", rows, **parts, isBlind=True)
     bar = found.census.of_disputes(margin)
     tables = [fewest_wins(len(rows), bar if side is found.before else -bar) for side in sides]
-    return sheet_page(title, "compare.csv", rows, **parts, fewestWins=tables)
+    return sheet_page(title, "compare.csv", rows, **parts, isBlind=True, fewestWins=tables)

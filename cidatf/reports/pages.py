@@ -12,7 +12,11 @@ from PIL import Image
 
 from cidatf.data.domain import Domain
 from cidatf.data.files import picture_of
+from cidatf.model.heat_maps import heat_maps
+from cidatf.model.predictor import Predictor
 from cidatf.recipes import LARGEST_SMALL_IMAGE
+
+_MOST_OPAQUE = 170
 
 
 def render(template: str, **values: Any) -> str:
@@ -23,20 +27,30 @@ def render(template: str, **values: Any) -> str:
     return pages.get_template(f"{template}.html").render(values)
 
 
-def embedded(image: Path | np.ndarray, side: int) -> str:
-    """As a data URI, no larger than `side`."""
+def embedded(image: Path | np.ndarray, side: int, heat: np.ndarray | None = None) -> str:
+    """As a data URI, no larger than `side`. A `heat` map, in 0..1, is laid over it in red."""
     picture = picture_of(image, side)
     picture.thumbnail((side, side))
     picture = picture.convert("RGBA")
     on_white = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
+    if heat is not None:
+        mask = Image.fromarray(np.uint8(_MOST_OPAQUE * heat**2)).resize(
+            picture.size, Image.Resampling.BILINEAR
+        )
+        on_white = Image.composite(Image.new("RGBA", picture.size, "red"), on_white, mask)
     # A small image is shown enlarged, and so would its artefacts be.
     quality = 95 if max(picture.size) <= LARGEST_SMALL_IMAGE < side else 75
     on_white.convert("RGB").save(encoded := io.BytesIO(), "JPEG", quality=quality)
     return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
 
 
-def thumbnails(domain: Domain, rows: np.ndarray, side: int = 64) -> list[dict[str, str]]:
-    return [{"uri": embedded(domain.pictures[row], side), "name": domain.ids[row]} for row in rows]
+def thumbnails(
+    domain: Domain, rows: np.ndarray, side: int = 64, explainer: Predictor | None = None
+) -> list[dict[str, str]]:
+    pictures = domain.pictures[rows]
+    maps = heat_maps(explainer, pictures) if explainer else [None] * len(rows)
+    shown = zip(pictures, maps, domain.ids[rows], strict=True)
+    return [{"uri": embedded(picture, side, heat), "name": name} for picture, heat, name in shown]
 
 
 def line_chart(

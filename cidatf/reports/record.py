@@ -4,6 +4,7 @@ import numpy as np
 
 from cidatf.errors import some
 from cidatf.model.record import Record
+from cidatf.reports.trade import point_lines
 from cidatf.results import IN_SERVICE
 
 
@@ -15,6 +16,7 @@ def record_text(record: Record) -> str:
         return "\n".join([*lines, *_history(record["history"])])
     lines.append(f"Network  {record['network']}; takes {'x'.join(map(str, record['input_shape']))}")
     lines += [f"Teacher  {record.get('teacher')}"] * ("teacher" in record)
+    lines += point_lines(record["lineage"][-1].get("point"))
     if export := record.get("export"):
         forced = (
             f"; FORCED past the gate, with the verdict {record['verdict']!r}" * export["forced"]

@@ -17,6 +17,7 @@ from cidatf.features.forward import apply
 from cidatf.learn.labeling.evidence import PseudoLabels
 from cidatf.learn.labeling.graph import embed
 from cidatf.model.classifier import Classifier
+from cidatf.model.predictor import Predictor
 from cidatf.reports.evaluation import share_text
 from cidatf.reports.pages import grid_chart, line_chart, render, thumbnails
 
@@ -36,7 +37,9 @@ class Subject:
     pseudo_labeled: tuple[np.ndarray, PseudoLabels] | None = None
 
 
-def report(title: str, metrics: Mapping[str, Any], subject: Subject) -> str:
+def report(
+    title: str, metrics: Mapping[str, Any], subject: Subject, explainer: Predictor | None = None
+) -> str:
     before, after, shown, test = subject.before, subject.after, subject.shown, subject.test
     probabilities = after.probabilities(shown.images)
     labels = probabilities.argmax(axis=1)
@@ -50,8 +53,10 @@ def report(title: str, metrics: Mapping[str, Any], subject: Subject) -> str:
                 "is_new": name in metrics.get("new_classes", ()),
                 "is_absent": name in metrics.get("absent_classes", ()),
                 "count": len(rows),
-                "surest": thumbnails(shown, rows[:_THUMBNAILS]),
-                "least_sure": thumbnails(shown, rows[_THUMBNAILS:][-_THUMBNAILS:]),
+                "surest": thumbnails(shown, rows[:_THUMBNAILS], explainer=explainer),
+                "least_sure": thumbnails(
+                    shown, rows[_THUMBNAILS:][-_THUMBNAILS:], explainer=explainer
+                ),
             }
         )
     sample = np.random.default_rng(0).permutation(len(shown))[:_MAPPED]

@@ -8,7 +8,7 @@ import numpy as np
 
 from cidatf.data.domain import Domain
 from cidatf.data.names import JUNK
-from cidatf.data.sheets import SheetRow, Stratum, sheet_cells, sheet_id, sheet_text
+from cidatf.data.sheets import Checked, SheetRow, Stratum, sheet_cells, sheet_id, sheet_text
 from cidatf.reports.pages import embedded, render
 
 SIDE, EXAMPLE_SIDE, EXAMPLES, _CHOICES = 512, 112, 3, 4
@@ -25,6 +25,7 @@ class Questions:
         is_junk: For each pick, whether the guess is that it has no class.
         labeled: The rows that have labels already, which make the best examples.
         strata: For an audit: the group that each pick was drawn from.
+        notes, heat_maps: For each pick, if there are any.
     """
 
     images: Domain
@@ -35,9 +36,14 @@ class Questions:
     is_junk: np.ndarray
     labeled: np.ndarray
     strata: Sequence[Stratum | None]
+    has_guesses: bool = True
+    notes: Sequence[str] = ()
+    heat_maps: Sequence[np.ndarray] = ()
 
     @property
     def guesses(self) -> list[str]:
+        if not self.has_guesses:
+            return [""] * len(self.picks)
         best = zip(self.scores[self.picks].argmax(axis=1), self.is_junk, strict=True)
         return [JUNK if is_junk else self.class_names[label] for label, is_junk in best]
 
@@ -52,8 +58,13 @@ def review_page(questions: Questions, rows: Sequence[SheetRow]) -> str:
             picks, questions.guesses, choices.tolist(), questions.is_sure.tolist(), strict=True
         )
     ]
+    for item, note in zip(items, questions.notes, strict=False):
+        item["note"] = note
+    for item, row, heat in zip(items, picks, questions.heat_maps, strict=False):
+        item["heat"] = embedded(pictures[row], SIDE, heat)
     examples = [_examples(questions, label) for label in range(len(questions.class_names))]
-    title = "Audit these images" if rows[0].drawn_from else "Label these images"
+    titles = {Stratum: "Audit these images", Checked: "Check these labels"}
+    title = titles.get(type(rows[0].drawn_from), "Label these images")
     return sheet_page(
         title, "labels.csv", rows, items=items, classes=[*questions.class_names], examples=examples
     )
@@ -61,7 +72,14 @@ def review_page(questions: Questions, rows: Sequence[SheetRow]) -> str:
 
 def sheet_page(title: str, file: str, rows: Sequence[SheetRow], **parts: Any) -> str:
     """`file` is the name that Save gives the sheet, and `parts` are what review.js reads."""
-    sheet = {"file": file, "cells": sheet_cells(rows), "junk": JUNK, "fewestWins": None, **parts}
+    sheet = {
+        "file": file,
+        "cells": sheet_cells(rows),
+        "junk": JUNK,
+        "isBlind": False,
+        "fewestWins": None,
+    }
+    sheet |= parts
     return render("review", title=title, sheet=sheet, sheet_id=sheet_id(sheet_text(rows)))
 
 

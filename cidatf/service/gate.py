@@ -15,7 +15,7 @@ from cidatf.checks.compare import lacking_classes
 from cidatf.config.values import FORMATS
 from cidatf.model.architecture import BACKBONE_FILE, STUDENT_FILE
 from cidatf.model.folder import ModelFolder
-from cidatf.model.lineage import Lineage, now, renamed
+from cidatf.model.lineage import Lineage, Step, now, renamed
 from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST
 from cidatf.model.record import record_of
 from cidatf.service.folder import (
@@ -30,6 +30,10 @@ from cidatf.service.folder import (
 from cidatf.service.formats.package import write_package
 from cidatf.service.publishing import link_or_copy, locked, publish
 from cidatf.storage.atomic import relative, replacing, scratch, sweep
+
+_NO_POINT = (
+    "It gives no decisions: a threshold holds for one model, and must be set anew from labels."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +96,22 @@ def objections(
     return found
 
 
+def owed_point(folder: ServingFolder, lineage: Lineage) -> Step | None:
+    """The operating point of a forebear, or of the model in service, if this model has none."""
+    served = folder.in_service() if folder.exists else None
+    if "point" in lineage.last:
+        return None
+    point = served.steps[-1].get("point") if served and served.steps else None
+    if served and point:
+        point = point | {"good": renamed(point["good"], lineage.edits_since(served.steps))}
+    return lineage.last_point(back_to=served.key if served else None) or point
+
+
+def _all_objections(folder: ServingFolder, model: ModelFolder, grounds: Grounds) -> list[str]:
+    found = objections(folder, model.lineage, model.architecture.class_names, grounds)
+    return found + [_NO_POINT] * bool(owed_point(folder, model.lineage))
+
+
 def classes_to_keep(served: Version, lineage: Lineage) -> list[str]:
     """Those in service, as the candidate's own edits have renamed or retired them."""
     edits = lineage.edits_since(served.steps)
@@ -109,8 +129,7 @@ def promote(
 
     With `int8_images`, which are pixels of its size, it is exported in eight bits.
     """
-    candidate = model.lineage, model.architecture.class_names
-    if (found := objections(folder, *candidate, grounds)) and not grounds.force:
+    if (found := _all_objections(folder, model, grounds)) and not grounds.force:
         return Decision({}, found)
     sweep(folder.path)
     with contextlib.ExitStack() as stack:
@@ -124,7 +143,7 @@ def promote(
             # Writing takes a while, in which another run may have come first.
             if grounds.labels is None and not grounds.force:
                 folder.require_own(model.lineage)
-            if (found := objections(folder, *candidate, grounds)) and not grounds.force:
+            if (found := _all_objections(folder, model, grounds)) and not grounds.force:
                 return Decision({}, found)
             _keep_copy(folder, model)
             channels = {role: _channel(role, kind) for role in roles}

@@ -23,9 +23,9 @@ def is_taken(path: Path) -> bool:
     return path.exists() or path.is_symlink()
 
 
-def refuse_foreign(paths: Iterable[Path]) -> None:
+def refuse_foreign(paths: Iterable[Path], flag: str = "output_dir") -> None:
     if foreign := list(paths):
         raise InputError(
-            f"--output_dir: {some(foreign)} would be replaced, but cidatf did not write that, or "
+            f"--{flag}: {some(foreign)} would be replaced, but cidatf did not write that, or "
             "it has been changed since; move it, or choose another folder"
         )

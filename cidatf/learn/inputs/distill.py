@@ -14,6 +14,7 @@ from cidatf.data.preprocessing import survey
 from cidatf.data.sheets import without_junk
 from cidatf.errors import InputError, some
 from cidatf.features.preparation import Preparer
+from cidatf.learn.inputs import good_parts
 from cidatf.learn.inputs.shots import check_shots
 from cidatf.learn.student.teaching import untaught
 from cidatf.model import reading
@@ -34,7 +35,7 @@ class DistillData:
 
     @classmethod
     def read(cls, config: DistillConfig, folder: ModelFolder) -> "DistillData":
-        teacher = folder.architecture
+        good_parts.refuse(teacher := folder.architecture, "distill")
 
         def labeled(flag: str) -> Domain | None:
             data = getattr(config, flag)

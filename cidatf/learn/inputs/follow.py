@@ -11,6 +11,7 @@ from cidatf.data.names import JUNK, check_spellings
 from cidatf.data.photos import distinct, is_among, marks_of, short_marks
 from cidatf.errors import InputError, some, warn
 from cidatf.learn.f2l import storage
+from cidatf.learn.inputs import good_parts
 from cidatf.learn.inputs.class_texts import class_texts
 from cidatf.learn.inputs.recipe import follow_recipe
 from cidatf.learn.inputs.shots import check_shots
@@ -46,7 +47,7 @@ class SequenceData:
     @classmethod
     def read(cls, config: FollowConfig, parent: ModelFolder | None) -> "SequenceData":
         start = Start.read(config, "f2l", parent)
-        architecture = start.architecture
+        good_parts.refuse(architecture := start.architecture, "f2l")
 
         def read(flag: str, data: object, labeled: bool) -> Domain:
             needs_labels = labeled or bool(config.shared_classes)

@@ -75,14 +75,21 @@ def refuse_unnamed_groups(
         )
 
 
-def check_shots(shots: Domain, rejects: Domain | None) -> None:
-    first, places = distinct(shots.images)
-    labels = shots.required_labels()
-    for row in np.flatnonzero(labels != labels[first[places]]):
-        other = shots.ids[first[places[row]]]
+def refuse_twice_labeled(labeled: Domain) -> None:
+    first, places = distinct(labeled.images)
+    labels = labeled.required_labels()
+    if len(rows := np.flatnonzero(labels != labels[first[places]])):
+        pair = [first[places[rows[0]]], rows[0]]
+        (one, other), classes = labeled.ids[pair], some(labels[pair])
+        more = f" There are {len(rows) - 1:,} more such." * (len(rows) > 1)
         raise InputError(
-            f"{shots.origin}: {other!r} and {shots.ids[row]!r} are one image in two classes"
+            f"{labeled.origin}: {one!r} and {other!r} are one image in two classes, {classes}."
+            f"{more} `cidatf review --check` lists them, and saves mended labels"
         )
+
+
+def check_shots(shots: Domain, rejects: Domain | None) -> None:
+    refuse_twice_labeled(shots)
     if rejects:
         for image in shots.ids[is_among(shots.images, rejects.images)]:
             raise InputError(f"{shots.origin}: {image!r} is in --reject too, or is marked as junk")

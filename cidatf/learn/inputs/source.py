@@ -7,6 +7,7 @@ import numpy as np
 
 from cidatf import recipes
 from cidatf.data.domain import Domain, Labeled
+from cidatf.data.groups import groups_of, held_out
 from cidatf.data.photos import distinct, marks_of
 from cidatf.model.architecture import Architecture
 
@@ -30,12 +31,13 @@ class Source:
         # Copies of one image would flatter the held-out accuracy.
         keys = np.stack([distinct(domain.images)[1], domain.positions(names)], axis=1)
         domain = domain.take(np.unique(keys, axis=0, return_index=True)[1])
-        labels, held = domain.positions(names), np.zeros(len(domain), bool)
-        rng = np.random.default_rng(seed)
+        labels, rng, classes = domain.positions(names), np.random.default_rng(seed), []
         for label in range(len(names)):
             rows = rng.permutation(np.flatnonzero(labels == label))
             count = min(round(recipes.HELD_OUT_SHARE * len(rows)), recipes.MOST_HELD_OUT_A_CLASS)
-            held[rows[:count]] = True
+            # Good parts alone are all held out in turn.
+            classes.append((rows, count if len(names) > 1 else 0))
+        held = held_out(groups_of(domain), classes)
         return cls(architecture, domain.take(~held), domain.take(held))
 
     @property
@@ -58,6 +60,12 @@ class Source:
         network = self.architecture.space.describe(self.architecture.encoder)
         if self.is_imagined:
             return f"First model: {len(self.train)} classes from their descriptions; {network}."
+        if self.architecture.knows_good_parts:
+            return (
+                f"Source: {len(self.train):,} distinct images of one class, taken for good parts; "
+                f"{network}.\nThe model will reject what is unlike them, and about "
+                f"{recipes.PROMISES.false_rejects:.0%} of good parts."
+            )
         return (
             f"Source: {len(self.train):,} distinct images of "
             f"{len(self.architecture.class_names)} classes, and {len(self.held_out):,} held out; "

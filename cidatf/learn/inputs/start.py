@@ -18,11 +18,13 @@ from cidatf.features.cache import fetch_backbone
 from cidatf.features.depths import DepthWeights
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import ContrastSpace
+from cidatf.learn.inputs import good_parts
 from cidatf.learn.inputs.recipe import uses_depths
-from cidatf.learn.inputs.shots import refuse_stray_rows
+from cidatf.learn.inputs.shots import refuse_stray_rows, refuse_twice_labeled
 from cidatf.learn.inputs.source import Source
 from cidatf.model.architecture import Architecture
 from cidatf.model.folder import ModelFolder
+from cidatf.model.networks.encoders import DISTANCE
 from cidatf.model.networks.heads import Level
 from cidatf.model.reading import (
     read,
@@ -138,6 +140,8 @@ class Start:
         architecture, source = self.architecture, self.source and self.sampled(self.source, True)
         is_distilled = self.parent is not None and self.parent.is_distilled
         prepared = Preparer(architecture.space, self.config, is_distilled)(source, *domains)
+        if prepared[0]:
+            refuse_twice_labeled(prepared[0])
         if not self.parent and prepared[0] and self._wants_local_contrast(prepared[0]):
             architecture = dataclasses.replace(architecture, local_contrast=True)
             prepared = [domain and ContrastSpace.from_plain(domain) for domain in prepared]
@@ -146,6 +150,8 @@ class Start:
                 architecture, prepared[0], prepared[0], prepared
             )
         source, *others = prepared
+        if source and architecture.knows_good_parts:
+            good_parts.require_enough(source)
         return Source.of(source, architecture, self.config.seed) if source else None, others
 
     def _wants_local_contrast(self, source: Domain) -> bool:
@@ -180,9 +186,12 @@ def _first_architecture(
     config: RunConfig, method: str, source: Domain, names: tuple[str, ...]
 ) -> Architecture:
     """Settles what the flags leave open from the source's images."""
-    if len(names) < 2:
-        raise InputError(f"{source.origin} needs two classes or more, and has {some(names)}")
     networks = recipes.NETWORKS[method, config.recipe]
+    if len(names) < 2:
+        good_parts.require_frozen_backbone(config, source, names)
+        name = networks.backbone if config.backbone == "auto" else config.backbone
+        architecture = _on_backbone(config, networks, name, names)
+        return dataclasses.replace(architecture, encoder=DISTANCE, levels=(Level(1),))
     name, side, coloured = config.backbone, 0, True
     if name in ("auto", *FROM_SCRATCH):
         side, coloured = survey(source)

@@ -16,6 +16,7 @@ from cidatf.data.sheets import without_junk
 from cidatf.errors import InputError
 from cidatf.features.preparation import Preparer
 from cidatf.learn.adaptation.target import Target
+from cidatf.learn.inputs import good_parts
 from cidatf.learn.inputs.class_texts import Described, class_texts, given_descriptions, require_text
 from cidatf.learn.inputs.recipe import upgrade_recipe
 from cidatf.learn.inputs.shots import check_shots, draw_shots, refuse_slips, refuse_unnamed_groups
@@ -91,6 +92,8 @@ class UpgradeData:
         class_names = (*known, *new)
         limits.require_within("the model", len(class_names), limits.MOST_CLASSES, "classes")
         check_spellings(class_names)
+        if architecture.knows_good_parts and config.upgrades:
+            good_parts.check_upgrade(config, class_names, shots)
         meant = {*config.new_classes, *described}
         if shots:
             reading.require_classes("new_classes", config.new_classes, [*class_names], shots.origin)

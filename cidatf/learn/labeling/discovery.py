@@ -35,10 +35,7 @@ def find_groups(labeler: Labeler, evidence: Evidence, wanted: int | None) -> lis
     )
     splits = (scipy.cluster.hierarchy.fcluster(tree, n, "maxclust") for n in range(2, most + 1))
     if wanted is None:
-        distances, candidates = pairwise_distances(points), list(splits)
-        fits = np.array([silhouette_score(distances, s, metric="precomputed") for s in candidates])
-        coarsest = np.argmax(fits >= DISCOVERY.good_silhouette * fits.max())
-        return _unknown_groups(candidates[coarsest], points, support)
+        return _unknown_groups(_coarsest_good(points, list(splits)), points, support)
     groups: list[Group] = []
     for count, split in enumerate(splits, start=2):
         groups = _unknown_groups(split, points, support)
@@ -46,6 +43,33 @@ def find_groups(labeler: Labeler, evidence: Evidence, wanted: int | None) -> lis
         if len(groups) >= wanted and count >= num_known + wanted:
             break
     return groups[:wanted]
+
+
+def suspect_groups(
+    features: np.ndarray, rows: np.ndarray, support: np.ndarray, wanted: int | None
+) -> list[Group]:
+    """Of these rows, which a model of good parts would reject. A rare defect may be alone."""
+    points, split = np.zeros((len(features), 1)), np.zeros(len(rows), int)
+    if len(rows) > DISCOVERY.fewest_members:
+        points = embed(features.astype(np.float32))
+        tree = scipy.cluster.hierarchy.linkage(points[rows], "ward")
+        most = max(2, min(len(rows) // DISCOVERY.fewest_members, DISCOVERY.most_estimated))
+        counts = [wanted] if wanted else range(2, most + 1)
+        splits = [scipy.cluster.hierarchy.fcluster(tree, n, "maxclust") for n in counts]
+        split = splits[0] if wanted else _coarsest_good(points[rows], splits)
+    clusters = sorted((rows[split == label] for label in np.unique(split)), key=len, reverse=True)
+    return [_group(members, points, support[members].mean(axis=0)) for members in clusters]
+
+
+def _coarsest_good(points: np.ndarray, splits: list[np.ndarray]) -> np.ndarray:
+    distances = pairwise_distances(points)
+    fits = np.array([silhouette_score(distances, s, metric="precomputed") for s in splits])
+    return splits[np.argmax(fits >= DISCOVERY.good_silhouette * fits.max())]
+
+
+def _group(rows: np.ndarray, points: np.ndarray, likeness: np.ndarray) -> Group:
+    order = np.argsort(-points[rows] @ points[rows].mean(axis=0), kind="stable")
+    return Group(rows[order], int(likeness.argmax()))
 
 
 def _survey(labeler: Labeler, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
@@ -74,6 +98,5 @@ def _unknown_groups(split: np.ndarray, points: np.ndarray, support: np.ndarray) 
     groups = []
     for rows, row, is_known in zip(clusters, likeness, known, strict=True):
         if not is_known and len(rows) >= DISCOVERY.fewest_members:
-            order = np.argsort(-points[rows] @ points[rows].mean(axis=0), kind="stable")
-            groups.append(Group(rows[order], int(row.argmax())))
+            groups.append(_group(rows, points, row))
     return sorted(groups, key=lambda group: -len(group.rows))

@@ -1,11 +1,12 @@
-"""Mends the labels that another model gave, where the rest of the images speak against them."""
+"""Finds and mends the labels that the rest of the images speak against."""
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.linear_model import Ridge
 
 from cidatf.learn.labeling.evidence import PseudoLabels
 from cidatf.learn.labeling.graph import unit
-from cidatf.recipes import ADOPTION
+from cidatf.recipes import ADOPTION, REVIEW
 
 
 def left_out_scores(features: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -34,3 +35,26 @@ def mended(features: np.ndarray, given: np.ndarray) -> PseudoLabels:
         is_outvoted = (2 * kept < np.bincount(teachers))[teachers]
         beliefs[is_outvoted] = given[is_outvoted]
     return PseudoLabels.of_scores(beliefs)
+
+
+def out_of_fold_scores(features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(N, classes) outputs of ridge regressions that saw no label of the image's own group.
+
+    The second pass learns without the labels that the first found wrong.
+    """
+    points, wanted = unit(features - features.mean(axis=0)), np.eye(labels.max() + 1)[labels]
+    folds = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % REVIEW.checking_folds
+    scores, weights = wanted.copy(), np.bincount(labels)[labels] ** -0.5
+    for _ in range(2):
+        is_wrong = lead(scores, labels) < 0
+        trust = weights / weights.mean() * np.where(is_wrong, REVIEW.doubted_worth, 1)
+        for rows in (folds == fold for fold in np.unique(folds) if np.ptp(folds)):
+            ridge = Ridge(ADOPTION.ridge_penalty).fit(points[~rows], wanted[~rows], trust[~rows])
+            scores[rows] = ridge.predict(points[rows])
+    return scores
+
+
+def lead(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Of each row's label over the best other class."""
+    is_own = np.arange(scores.shape[1]) == labels[:, None]
+    return scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1)

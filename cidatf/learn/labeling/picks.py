@@ -33,13 +33,22 @@ def informative(
     if len(evidence.shot_rows):
         margins = np.diff(np.sort(scores[pool], axis=1)[:, -2:], axis=1)[:, 0]
         pool = pool[np.argsort(margins, kind="stable")[: REVIEW.doubted_a_pick * count]]
-    points = embed(evidence.features.astype(np.float32))[pool]
+    return pool[_typical(embed(evidence.features.astype(np.float32))[pool], count, rng)]
+
+
+def varied(features: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    if len(features) <= count:
+        return np.arange(len(features))
+    return _typical(embed(features.astype(np.float32)), count, rng)
+
+
+def _typical(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     clusters = KMeans(count, random_state=int(rng.integers(2**31))).fit(points)
     gaps = np.linalg.norm(points - clusters.cluster_centers_[clusters.labels_], axis=1)
     ranked = np.lexsort((gaps, clusters.labels_, -np.bincount(clusters.labels_)[clusters.labels_]))
     is_typical = np.diff(clusters.labels_[ranked], prepend=-1) != 0
     # Images that look the same can leave a cluster empty.
-    return pool[np.concatenate([ranked[is_typical], ranked[~is_typical]])[:count]]
+    return np.concatenate([ranked[is_typical], ranked[~is_typical]])[:count]
 
 
 def audit_by_confidence(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cidatf.data.domain import Domain, objects
+from cidatf.data.groups import groups_of, held_out
 from cidatf.data.names import JUNK
 from cidatf.data.photos import distinct, short_marks
 from cidatf.model.model import Model
@@ -56,10 +57,12 @@ class Lessons:
         is_shot = rows < len(given)
         labels[is_shot] = given[rows[is_shot]]
         ids = np.concatenate([part.ids for part in parts])[rows]
+        groups = np.concatenate([part.group_names for part in parts])[rows]
+        images = Domain(parts[-1].origin, inputs[rows], ids, labels, pictures, groups=groups)
         return cls(
-            Domain(parts[-1].origin, pictures, ids, labels),
+            images.as_listed(),
             is_shot,
-            _held_out(labels, short_marks(pictures), ~is_shot & (labels != JUNK)),
+            _held_out(images, ~is_shot & (labels != JUNK)),
             scores <= max(float(unknown.threshold), float(np.median(scores))),
             np.asarray(teacher.predictor.tempered(probabilities)),
             features,
@@ -74,11 +77,11 @@ class Lessons:
         return ~self.is_held_out & ~self.is_junk
 
 
-def _held_out(labels: np.ndarray, marks: np.ndarray, may_be: np.ndarray) -> np.ndarray:
+def _held_out(prepared: Domain, may_be: np.ndarray) -> np.ndarray:
     """A share of each class. Their digests choose, so the next student is spared much the same."""
-    is_held_out = np.zeros(len(labels), bool)
-    for name in set(labels):
+    labels, marks, classes = prepared.required_labels(), short_marks(prepared.pictures), []
+    for name in prepared.class_names():
         rows = np.flatnonzero((labels == name) & may_be)
         count = round(STUDENT.held_out_share * np.sum(labels == name))
-        is_held_out[rows[np.argsort(marks[rows])[:count]]] = True
-    return is_held_out
+        classes.append((rows[np.argsort(marks[rows])], count))
+    return held_out(groups_of(prepared), classes)

@@ -8,11 +8,13 @@ import numpy as np
 
 from cidatf.features.forward import apply
 from cidatf.model.networks.layers import batch_norm, dense, glorot
-from cidatf.recipes import ADOPTION, BACKBONE_RATE, SMALL_BACKBONE_RATE
+from cidatf.recipes import ADOPTION, BACKBONE_RATE, GOOD_PARTS, SMALL_BACKBONE_RATE
 
 _TRUNK, ADAPTER = "trunk", "adapter"
 # Of a student: just wide enough for the logits.
 NARROW = "narrow"
+# Of a model that started from good parts alone: how far an image is from them, and a score a class.
+DISTANCE = "distance"
 # Around a user's own classifier, which is their backbone. The second is trained on pixels.
 ADOPTED, ADOPTED_SMALL = ADOPTED_ENCODERS = "adopted", "adopted_small"
 
@@ -38,6 +40,9 @@ def build_encoder(
         )
     if name == NARROW:
         features = _normalised(x, first_classes + 1, "features", rng)
+    elif name == DISTANCE:
+        scores = dense(first_classes, "scores", rng)(x)
+        features = keras.ops.concatenate([_log_distance(x, rng), scores], axis=1)
     elif name in ADOPTED_ENCODERS:
         features = _adopted(x, rng, first_classes)
     else:
@@ -143,6 +148,14 @@ def _adopted(x: keras.KerasTensor, rng: np.random.Generator, classes: int) -> ke
     correction = dense(classes, "correction", rng, kernel_initializer="zeros")(adapted)
     logits = x[:, -classes:] * (1 / ADOPTION.stored_logits) + correction
     return keras.ops.concatenate([logits * ADOPTION.encoded_logits, adapted], axis=1)
+
+
+def _log_distance(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
+    """(N, 1) Mahalanobis's: a squared length, less what the good parts' main axes explain."""
+    standard = batch_norm("standard")(x)
+    explained = dense(GOOD_PARTS.axes, "axes", rng, use_bias=False)(standard)
+    whole, part = (keras.ops.sum(v * v, axis=1, keepdims=True) for v in (standard, explained))
+    return keras.ops.log(keras.ops.maximum(whole - part, GOOD_PARTS.least_distance))
 
 
 def _projection(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:

@@ -9,6 +9,7 @@ const positions = new Map(classes.map((name, position) => [name, position]));
 let state = { at: 0, labels: items.map(() => ""), history: [], time: 0 };
 let offered = [];
 let makesNew = false;
+let showsHeat = false;
 
 function withStorage(work) {
   try {
@@ -118,9 +119,9 @@ function draw() {
   part("skipped").hidden = done === items.length;
   offered = isOver ? [] : choices().slice(0, MOST_CHOICES);
   if (isOver) return;
-  const { image, guess } = items[state.at];
-  const notes = [guess === junk && "The guess is junk.", state.labels[state.at] && `You said: ${state.labels[state.at]}`];
-  part("image").src = image;
+  const { image, guess, heat, note } = items[state.at];
+  const notes = [note && `It is ${note}.`, guess === junk && "The guess is junk.", state.labels[state.at] && `You said: ${state.labels[state.at]}`];
+  part("image").src = (showsHeat && heat) || image;
   // Folder names may give the class away, so the path is only a tooltip.
   part("image").title = cells[state.at + 1][0];
   part("path").textContent = notes.filter(Boolean).join(" ");
@@ -152,6 +153,11 @@ function goTo(at) {
   changed("");
 }
 
+function toggleHeat() {
+  showsHeat = !showsHeat;
+  draw();
+}
+
 function openSearch(forNew) {
   makesNew = forNew;
   part("search").placeholder = forNew ? "Name the new class, then Enter" : "Type part of a name, then Enter";
@@ -170,7 +176,7 @@ function save() {
   const asCell = (text) => (/^'*[=+\-@\t\r]/.test(text) ? "'" + text : text);
   const quoted = (text) => (/[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
   const rows = cells.map((row) => [...row]);
-  state.labels.forEach((label, at) => (rows[at + 1][1] = asCell(label)));
+  state.labels.forEach((label, at) => (rows[at + 1][1] = asCell(label) || rows[at + 1][1]));
   const text = rows.map((row) => row.map(quoted).join(",") + "\n").join("");
   const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
   element("a", { href, download: file }).click();
@@ -178,13 +184,14 @@ function save() {
 }
 
 const actions = new Map([
-  ["Enter", () => answer(items[state.at]?.guess)],
+  ["Enter", () => answer(items[state.at]?.guess || undefined)],
   ["c", () => openSearch(false)],
   ["n", () => openSearch(true)],
   ["j", () => answer(junk)],
   ["s", () => answer("")],
   ["ArrowRight", () => answer("")],
   ["u", undo],
+  ["h", toggleHeat],
   ["ArrowLeft", () => goTo(state.at - 1)],
   ...Array.from({ length: MOST_CHOICES }, (_, index) => [`${index + 1}`, () => answer(offered[index])]),
 ]);

@@ -22,4 +22,5 @@ def classify_by_export(version: Version, images: Domain, span: PixelRange | None
     threshold = read_record(asset(version.path, UNKNOWN_THRESHOLD)).get("threshold", 1.0)
     probabilities, unknown = outputs
     names = tuple(version.class_names)
-    return Predictions(images.ids.tolist(), names, probabilities, unknown, threshold)
+    made = [a["decision"].numpy()[0].decode() for a in answers if "decision" in a]
+    return Predictions(images.ids.tolist(), names, probabilities, unknown, threshold, made or None)

@@ -25,8 +25,8 @@ run = Interpreter("model.tflite", num_threads=2).get_signature_runner()
 outputs = run(pixels=pixels)""",
     "onnx": """import onnxruntime
 
-names = ["probabilities", "unknown"]
 session = onnxruntime.InferenceSession("model.onnx")
+names = [output.name for output in session.get_outputs()]
 outputs = dict(zip(names, session.run(names, {"pixels": pixels})))""",
 }
 _README = """# How to call this model
@@ -36,7 +36,7 @@ Do not scale them. Turn a photo upright, lay it on white if it is transparent, {
 {width}x{height} ({method}), and make it {colours}.{deep}
 
 It returns `probabilities`, in the order of `class_names.json`, and `unknown`. An image whose
-`unknown` exceeds the threshold in `unknown.json` is likely of no known class.
+`unknown` exceeds the threshold in `unknown.json` is likely of no known class.{decision}
 
 ```python
 import json
@@ -61,6 +61,7 @@ with open("class_names.json", encoding="utf-8") as file:
     print(json.load(file)[outputs["probabilities"][0].argmax()], outputs["unknown"][0])
 ```
 """
+_DECISION = "\nAct on `decision`: a position in the list in `decisions.json`, counted from 0."
 # In floats, as the model was trained: Pillow would round after each direction.
 _SMOOTH = """    options = ({width}, {height}), Image.BILINEAR
     planes = [plane.convert("F").resize(*options) for plane in image.split()]"""
@@ -90,6 +91,8 @@ def write_package(
     unknown = dict(zip(("threshold", "false_alarm_rate"), alarm, strict=True))
     for name, value in {CLASS_NAMES: model.class_names, UNKNOWN_THRESHOLD: unknown}.items():
         write_json(asset(folder, name), value)
+    if model.point:
+        write_json(asset(folder, "decisions.json"), model.decisions)
     write_json(asset(folder, RECORD), record)
 
 
@@ -122,4 +125,5 @@ def _readme(model: Predictor, kind: str) -> str:
         ),
         grey=planes if channels == 3 else f"{planes} @ [[0.299], [0.587], [0.114]]",
         call=_CALLS[kind],
+        decision=_DECISION * bool(model.point),
     )

@@ -21,7 +21,7 @@ from cidatf.model.predictor import Predictor
 from cidatf.recipes import INT8
 from cidatf.runtime import silenced
 from cidatf.service.formats import quantization
-from cidatf.service.formats.runtimes import FILES, OUTPUTS, runner
+from cidatf.service.formats.runtimes import FILES, runner
 
 _MODULES = {"keras": (), "litert": ("ai_edge_litert",), "onnx": ("tf2onnx", "onnxruntime")}
 _OPSET = 18
@@ -40,7 +40,7 @@ def write(model: Predictor, kind: str, folder: Path) -> None:
         _WRITERS[kind](plain_network(model), folder / FILES[kind])
         found = runner(kind, folder)(pixels)
     expected = model.inference_model()(pixels.astype(np.float32))
-    for name in OUTPUTS:
+    for name in expected:
         if not np.allclose(found[name], expected[name], atol=_TOLERANCE):
             raise OSError(f"as {kind} it gives other values for {name!r} than the model does")
 
@@ -83,7 +83,7 @@ def plain_network(model: Predictor) -> keras.Model:
 
     pixels = keras.Input(model.space.preprocessing.shape, name="pixels")
     outputs = graphs.inlined(model.inference_model(), pixels, call)
-    named = {name: keras.layers.Identity(name=name)(outputs[name]) for name in OUTPUTS}
+    named = {name: keras.layers.Identity(name=name)(outputs[name]) for name in outputs}
     return graphs.flat_model(pixels, named, "cidatf")
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from cidatf.checks.estimates import CLEAR
 from cidatf.errors import HeldError
 from cidatf.model.predictor import Predictor
 from cidatf.recipes import INT8
-from cidatf.service.formats.runtimes import OUTPUTS, Outputs, runner
+from cidatf.results import REJECT, REVIEW
+from cidatf.service.formats.runtimes import Outputs, runner
 
 _BATCH = 8
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
@@ -131,6 +132,8 @@ class Comparison:
         loss: Of accuracy, by the model's probabilities. A changed answer costs what it was behind.
         most_loss: The upper end of its 90% interval.
         alarms: The change in the share of images that are taken for unknown.
+        let_through: Of the images that the model rejects or sends to a person, the share that it
+            passes or answers.
     """
 
     images: int
@@ -138,19 +141,28 @@ class Comparison:
     loss: float
     most_loss: float
     alarms: float
+    let_through: float = 0
 
     @classmethod
-    def of(cls, exact: Outputs, rounded: Outputs, threshold: float) -> "Comparison":
+    def of(
+        cls, exact: Outputs, rounded: Outputs, threshold: float, stops: Sequence[int] = ()
+    ) -> "Comparison":
+        """`stops` are the decisions that hold an image back."""
+        was, now = (np.isin(each.get("decision", -1), stops) for each in (exact, rounded))
+        let_through = np.sum(was & ~now) / max(was.sum(), 1)
         probabilities, given = exact["probabilities"], rounded["probabilities"].argmax(axis=1)
         behind = probabilities.max(axis=1) - probabilities[np.arange(len(given)), given]
         before, after = (np.mean(each["unknown"] > threshold) for each in (exact, rounded))
         same = given == probabilities.argmax(axis=1)
         most = behind.mean() + CLEAR * behind.std() / len(given) ** 0.5
-        return cls(len(given), *map(float, (same.mean(), behind.mean(), most, after - before)))
+        return cls(
+            len(given), *map(float, (same.mean(), behind.mean(), most, after - before, let_through))
+        )
 
     @property
     def will_do(self) -> bool:
-        return self.most_loss <= INT8.most_loss and abs(self.alarms) <= INT8.most_alarms
+        losses = self.most_loss, self.let_through
+        return max(losses) <= INT8.most_loss and abs(self.alarms) <= INT8.most_alarms
 
 
 def first_that_will_do(
@@ -161,12 +173,19 @@ def first_that_will_do(
     def answers() -> Outputs:
         run = runner(kind, folder)
         parts = [run(pixels[start : start + _BATCH]) for start in range(0, len(pixels), _BATCH)]
-        return {name: np.concatenate([part[name] for part in parts]) for name in OUTPUTS}
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    exact = answers()
+    exact, threshold = answers(), float(model.unknown.threshold)
+    has_good = bool(model.point and model.point.promise.good)
+    stops = [n for n, name in enumerate(model.decisions) if name in (REVIEW, REJECT * has_good)]
     for layers in attempts:
-        if (found := Comparison.of(exact, answers(), float(model.unknown.threshold))).will_do:
+        if (found := Comparison.of(exact, answers(), threshold, stops)).will_do:
             return {"layers": layers, **dataclasses.asdict(found)}
+    if found.let_through > INT8.most_loss:
+        raise HeldError(
+            f"in eight bits the model lets through {found.let_through:.1%} of the images that it "
+            "stops in floats, which breaks its operating point. Export it without --int8"
+        )
     raise HeldError(
         f"in eight bits the model may lose {100 * found.most_loss:.1f} points, "
         f"and takes {100 * found.alarms:+.1f} in 100 more for unknown. The limits are "

@@ -9,7 +9,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-OUTPUTS = ("probabilities", "unknown")
 FILES = {"keras": "model.keras", "litert": "model.tflite", "onnx": "model.onnx"}
 _TIMED_SECONDS = 0.3
 
@@ -41,7 +40,8 @@ def _onnx(file: str) -> Runner:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(file)
-    return lambda pixels: dict(zip(OUTPUTS, session.run(OUTPUTS, {"pixels": pixels}), strict=True))
+    names = [output.name for output in session.get_outputs()]
+    return lambda pixels: dict(zip(names, session.run(names, {"pixels": pixels}), strict=True))
 
 
 def images_a_second(work: Callable[[], object], images: int) -> float:

@@ -22,7 +22,10 @@ def write_saved_model(model: Predictor, folder: Path) -> None:
     def classify(prepared: tf.Tensor) -> dict[str, tf.Tensor]:
         outputs = model.infer(prepared)
         probabilities, unknown = outputs["probabilities"], outputs["unknown"]
-        return {
+        decided = (
+            {"decision": tf.gather(model.decisions, outputs["decision"])} if model.point else {}
+        )
+        return decided | {
             "label": tf.gather(model.class_names, tf.argmax(probabilities, axis=1)),
             "confidence": tf.reduce_max(probabilities, axis=1),
             "probabilities": probabilities,

@@ -1,0 +1,119 @@
+"""Images that show one thing. They stay on one side of every split, and count as one."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import squareform
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
+
+from cidatf.data.domain import Domain
+from cidatf.data.files import picture_of
+from cidatf.data.photos import distinct
+from cidatf.recipes import COPIES
+
+
+def named_groups(domain: Domain) -> np.ndarray:
+    """(N,) a number for each image's group, by a list's column `group` alone."""
+    names = domain.group_names
+    rows = np.where(names == "", np.arange(len(names)), _first_rows(names.astype(str)))
+    return np.unique(rows, return_inverse=True)[1]
+
+
+def groups_of(domain: Domain, *more: np.ndarray) -> np.ndarray:
+    """As `named_groups`, and with copies, the near copies within each class, and `more` groups."""
+    if not len(domain):
+        return np.zeros(0, int)
+    near = np.arange(len(domain))
+    for name in domain.class_names() if domain.labels is not None else ():
+        # Named groups are taken at their word. With both, chains could join a whole class.
+        rows = np.flatnonzero((domain.labels == name) & (domain.group_names == ""))
+        if 1 < len(rows) <= COPIES.most_images:
+            near[rows] = rows[_near_copies(_thumbnails(domain.pictures[rows]))]
+    groupings = named_groups(domain), distinct(domain.images)[1], near, *more
+    return _joined(*map(_first_rows, groupings))
+
+
+def copies_across_classes(domain: Domain) -> np.ndarray:
+    """For each image, the first row of its copies and near copies, whatever their labels."""
+    points, labels = _thumbnails(domain.pictures), domain.positions(domain.class_names())
+    usual = np.array([_usual_distance(points[labels == c]) for c in range(labels.max() + 1)])
+    gaps, nearest = (v[:, 0] for v in NearestNeighbors(n_neighbors=1).fit(points).kneighbors())
+    is_near = gaps <= COPIES.near * np.minimum(usual[labels], usual[labels[nearest]])
+    partners = np.where(is_near, nearest, np.arange(len(points)))
+    return _first_rows(_joined(partners, _first_rows(distinct(domain.images)[1])))
+
+
+def _thumbnails(pictures: np.ndarray) -> np.ndarray:
+    """Not a backbone's features: saving a photo anew moves those as far as another photo is."""
+    with ThreadPoolExecutor(4) as pool:
+        points = np.array([*pool.map(_thumbnail, pictures)], np.float32)
+    return normalize(points - points.mean(axis=1, keepdims=True))
+
+
+def _thumbnail(image: Path | np.ndarray) -> np.ndarray:
+    # A JPEG that is decoded much smaller gains a margin, which a PNG of it lacks.
+    size = COPIES.side, COPIES.side
+    return np.ravel(
+        picture_of(image, 16 * COPIES.side).convert("RGB").resize(size, Image.Resampling.BOX)
+    )
+
+
+def _usual_distance(points: np.ndarray) -> float:
+    gaps = euclidean_distances(points[:: -(-len(points) // COPIES.most_images)])
+    return float(np.median(gaps[gaps > 0])) if gaps.any() else 0.0
+
+
+def _near_copies(points: np.ndarray) -> np.ndarray:
+    """For each image, the first row of those that are all far nearer to each other than usual."""
+    # By complete linkage, so that similar images form no chain through a whole class.
+    tree = linkage(squareform(euclidean_distances(points), checks=False), "complete")
+    clusters = fcluster(tree, COPIES.near * _usual_distance(points), "distance")
+    is_pose = np.bincount(clusters)[clusters] > max(2, COPIES.largest_share * len(points))
+    return np.where(is_pose, np.arange(len(points)), _first_rows(clusters))
+
+
+def _first_rows(groups: np.ndarray) -> np.ndarray:
+    firsts, places = np.unique(groups, return_index=True, return_inverse=True)[1:]
+    return firsts[places]
+
+
+def _joined(*partners: np.ndarray) -> np.ndarray:
+    """Groups, numbered in the order of their first images. Each array gives every row a partner."""
+    count = len(partners[0])
+    rows = np.tile(np.arange(count), len(partners))
+    links = coo_array((np.ones(len(rows)), (rows, np.concatenate(partners))), (count, count))
+    return connected_components(links, directed=False)[1]
+
+
+def one_of_each(groups: np.ndarray) -> np.ndarray:
+    """Rows. Chance picks them, since a series may begin with its worst image."""
+    order = np.random.default_rng(0).permutation(len(groups))
+    return np.sort(order[np.unique(groups[order], return_index=True)[1]])
+
+
+def held_out(groups: np.ndarray, classes: list[tuple[np.ndarray, int]]) -> np.ndarray:
+    """(N,) whole groups that make up about so many of each class's rows, taken in their order.
+
+    A group that would take more than half of any class away stays.
+    """
+    is_held = np.zeros(len(groups), bool)
+    class_of = np.full(len(groups), len(classes))
+    for number, (rows, _) in enumerate(classes):
+        class_of[rows] = number
+    room = np.array([*(max(len(rows) // 2, count) for rows, count in classes), 0])
+    for rows, count in classes:
+        for row in rows:
+            if is_held[rows].sum() >= count:
+                break
+            members = (groups == groups[row]) & ~is_held
+            taken = np.bincount(class_of[members], minlength=len(room))
+            if (taken <= room).all():
+                is_held, room = is_held | members, room - taken
+    return is_held
