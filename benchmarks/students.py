@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import train_test_split
 
 import cidatf
 from benchmarks import harness
@@ -53,11 +52,7 @@ def _in_eight_bits(student: cidatf.Run, pool: Domain, test: Domain, folder: Path
 def _scores(records: harness.Records, place: str, seed: int, folder: Path) -> dict[str, float]:
     domain = read("images", place, labeled=True, data_dir=records.data_dir, seed=seed)
     order = np.random.default_rng(seed).permutation(len(domain))
-    # Class by class, or one image of a rare class could weigh a seventh of the score.
-    parts = train_test_split(
-        order, test_size=0.3, stratify=domain.required_labels()[order], random_state=seed
-    )
-    pool, test = map(domain.take, parts)
+    pool, test = map(domain.take, np.split(order, [len(domain) * 7 // 10]))
     rows = [np.flatnonzero(pool.labels == name)[:_LABELS] for name in pool.class_names()]
     shots = pool.take(np.concatenate(rows))
     labeled, images = ([*shots.images], shots.labels), [*pool.images]
