@@ -5,9 +5,7 @@ PEER_PYTHON=peers/bin/python python -m benchmarks.backbone_speed --data_dir=data
 
 import functools
 import json
-import os
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,8 +36,7 @@ def _rate(name: str, size: int | None, photos: list[Path]) -> float:
 
 def _turns(name: str, photos: list[Path]) -> Iterator[dict[str, float]]:
     """Ours and theirs alternate, so that a busy spell slows them all."""
-    script, weights = Path(__file__).with_name("peer_rates.py"), PRETRAINED[name].split("//")[1]
-    command = [os.environ.get("PEER_PYTHON", sys.executable), str(script), weights]
+    command = [*harness.peer("peer_rates"), PRETRAINED[name].split("//")[1]]
     ours = functools.partial(_rate, name, photos=photos)
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

@@ -56,7 +56,11 @@ def _measure(records: harness.Records, task: str, seed: int, folder: Path) -> li
     halves = np.array([_kept(trial, order[:half], order[half:], promise) for order in orders])
     draws = (rng.choice(len(rest), half) for _ in range(_SPLITS))
     true = np.nanmean([_kept(trial, draw, np.arange(len(rest)), promise)[0] for draw in draws])
-    return [float(np.mean(~np.isnan(halves[:, 0]))), true, *np.nanmean(halves, axis=0).tolist()]
+    return [
+        float(np.mean(~np.isnan(halves[:, 0]))),
+        float(true),
+        *np.nanmean(halves, axis=0).tolist(),
+    ]
 
 
 def main() -> None:

@@ -7,16 +7,15 @@ The classes and the guesses are made up, since only their number matters here.
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from benchmarks import harness
+from benchmarks.browser import Browser
 from cidatf.data.lists import checksum
 from cidatf.data.readers import read
 from cidatf.data.sheets import SheetRow
 from cidatf.reports.review import Questions, review_page
-from tests.browser import Browser
 
 _PICKS, _CLASSES, _KEYS = 1000, 300, 200
 
@@ -39,14 +38,13 @@ def main() -> None:
     folder = options.output_dir.resolve() / "review_page"
     folder.mkdir(parents=True, exist_ok=True)
     (page := folder / "review.html").write_text(review_page(questions, rows), encoding="utf-8")
-    browser: Any = Browser(folder / "profile")
+    browser = Browser(folder / "profile")
     opening = _seconds(lambda: browser.open(page))
     # Asking for a size makes Chromium lay the page out, as it must for a person.
-    key = _seconds(
-        lambda: [
-            (browser.press("Enter"), browser.value("document.body.offsetHeight"))
-            for _ in range(_KEYS)
-        ]
+    key = sum(
+        _seconds(lambda: browser.press("Enter"))
+        + _seconds(lambda: browser.value("document.body.offsetHeight"))
+        for _ in range(_KEYS)
     )
     reloading = _seconds(browser.reload)
     browser.close()

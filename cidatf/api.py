@@ -39,6 +39,7 @@ from cidatf.config.using import (
 from cidatf.config.values import INHERITED, Data, PathLike
 from cidatf.data.location import locate_all
 from cidatf.data.ranges import PixelRange
+from cidatf.errors import noting_warnings
 from cidatf.model.manifest import stored_settings
 from cidatf.results import Predictions, Promotion, Run
 from cidatf.runtime import keras_defaults, start_tensorflow
@@ -408,7 +409,7 @@ def _started(config: Config) -> Iterator[None]:
         PixelRange.parse(text)
     if isinstance(config, ReadingConfig):
         locate_all(config)
-    with keras_defaults():
+    with keras_defaults(), noting_warnings():
         if isinstance(config, JobConfig):
             from cidatf.learn.training.strategy import choose_strategy
 

@@ -1,7 +1,9 @@
 """The errors and warnings that users are meant to see."""
 
+import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -16,7 +18,26 @@ class TrainingError(RuntimeError):
     """Training broke down, and no model was saved."""
 
 
+_warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+
+
+@contextlib.contextmanager
+def noting_warnings() -> Iterator[None]:
+    token = _warnings.set([])
+    try:
+        yield
+    finally:
+        _warnings.reset(token)
+
+
+def noted_warnings() -> list[str]:
+    """Those of the command so far."""
+    return list(dict.fromkeys(_warnings.get() or ()))
+
+
 def warn(message: str) -> None:
+    if (noted := _warnings.get()) is not None:
+        noted.append(message)
     print("warning:", message, file=sys.stderr)
 
 

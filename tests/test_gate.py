@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 
 import cidatf
 from apps.launcher import app
+from benchmarks.browser import Browser
 from cidatf.checks.paired import Paired, Tally, e_value, fewest_wins
 from cidatf.recipes import PROMOTION
 from cidatf.service import gate, publishing
-from tests.browser import Browser
 from tests.support import python, rows_of, true_label, write_rows
 from tests.textures import backbone, textures, write_textures
 
@@ -419,6 +419,7 @@ def test_the_page_says_enough_exactly_when_promote_agrees(held, tmp_path, reques
         browser.press("5")
         count += 1
     assert count == 1 + fewest_wins(1)[1] and browser.errors == []
+    browser.press("g")
     browser.value("document.getElementById('save').click()")
     rows = rows_of(saved := browser.downloaded("compare.csv"))
     assert not cidatf.promote("held", write_rows("less.csv", rows[: count - 1])).in_service

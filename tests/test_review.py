@@ -8,9 +8,9 @@ import pytest
 
 import apps.review
 import cidatf
+from benchmarks.browser import Browser
 from cidatf.learn.labeling import picks
 from cidatf.learn.labeling.evidence import Evidence
-from tests.browser import Browser
 from tests.support import QUICK, digits, rows_of, true_label, write_rows
 from tests.textures import textures, write_textures
 

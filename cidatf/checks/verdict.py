@@ -56,6 +56,11 @@ def judge(
         "notes": [],
         "vouched": is_vouched,
         "checks": {check.name: finding.value for check, finding in found.items()},
+        "alarms": {
+            c.name: [LEVELS[alarms[c][0]], _bound(c, found[c])]
+            for c in found
+            if c in alarms and c not in cleared
+        },
         "not_measured": [check.name for check in lacking],
         "cleared_by_labels": [check.name for check in cleared],
     }
@@ -66,10 +71,13 @@ def stated(level: str, *reasons: str) -> Verdict:
     return worst() | {"level": level, "reasons": list(reasons)}
 
 
+def _bound(check: Check, finding: Finding) -> float | None:
+    return check.failed if check.rank(finding) == 2 else check.doubtful
+
+
 def _reason(check: Check, finding: Finding) -> str:
     classes = f", most of all for {some(finding.classes)}" if finding.classes else ""
-    bound = check.failed if check.rank(finding) == 2 else check.doubtful
-    measured = f"{check.name}: {finding.value:.2f} < {bound}"
+    measured = f"{check.name}: {finding.value:.2f} < {_bound(check, finding)}"
     return f"{check.meaning}{classes} ({measured}). {check.remedy}."
 
 
@@ -90,5 +98,6 @@ def worst(*verdicts: Verdict) -> Verdict:
         "level": ranked[0]["level"] if ranked else "ok",
         "vouched": bool(verdicts) and verdicts[-1]["vouched"],
         "checks": checks,
+        "alarms": {n: alarm for v in ranked[::-1] for n, alarm in v["alarms"].items()},
         **lists,
     }

@@ -18,7 +18,7 @@ from cidatf.errors import InputError, some, warn
 from cidatf.learn.adopt import adopted_model, with_mended_labels
 from cidatf.learn.candidate import Candidate
 from cidatf.learn.inputs.class_texts import class_texts
-from cidatf.learn.inputs.foreign import Adoptee
+from cidatf.learn.inputs.foreign import Adoptee, asked
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.start import Start
 from cidatf.learn.profiling import profiled
@@ -36,7 +36,7 @@ _WITHOUT_IMAGES = (
 
 def run_adopt(config: AdoptConfig) -> Run:
     names = read_class_names(config.class_names, config.data_dir)
-    job, work = (_by_answers if config.classifier is None else _as_it_is)(config, names)
+    job, work = (_by_answers if config.by_answers else _as_it_is)(config, names)
     run = ship(job, work)
     job.say("\n".join(["", *closing_lines(job, run)]))
     return run
@@ -83,17 +83,25 @@ def _outcome(
 def _by_answers(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Work]:
     listed = reading.read(config, "images", config.images, None, labeled=False)
     options = config.renames, config.label_column, config.data_dir
-    labeled, answers, names = with_answers(listed, config.predictions, names, *options)
+    flag, predictions = "--predictions", config.predictions
+    if config.classifier is not None:
+        flag, (listed, predictions) = "--classifier", asked(config, listed)
+    try:
+        labeled, answers, names = with_answers(listed, predictions, names, *options)
+    except (ValueError, OSError) as error:
+        raise InputError(f"{flag}: {error}") from error
     if unseen := [name for name in names if name not in set(labeled.required_labels())]:
         raise InputError(
-            f"--predictions gives no image to {some(unseen)}, so nothing could be learnt of it: "
+            f"{flag} gives no image to {some(unseen)}, so nothing could be learnt of it: "
             "add images, or take it out"
         )
     if len(names) < 2:
-        raise InputError(f"--predictions needs two classes or more, and has {some(names)}")
+        raise InputError(f"{flag} needs two classes or more, and has {some(names)}")
     shared = {f.name for f in dataclasses.fields(CidaConfig)} & vars(config).keys()
     given_options: dict[str, Any] = {name: getattr(config, name) for name in shared}
     given_options |= {"source": config.images, "finetune": bool(config.finetune)}
+    # Those describe the classifier, and not the backbone that learns from it.
+    given_options |= {"scaling": None, "image_size": None} if config.classifier else {}
     training = CidaConfig(**given_options)
     start = Start.of_source(training, "cida", labeled, names)
     source, _ = start.prepare()

@@ -10,6 +10,7 @@ from cidatf.commands.opening import open_to_look
 from cidatf.commands.picks_folder import PicksFolder
 from cidatf.commands.sampling import distinct_sample
 from cidatf.config.using import DiscoverConfig
+from cidatf.config.values import is_path
 from cidatf.data.domain import Domain
 from cidatf.learn.adaptation.inversion import face_domain
 from cidatf.learn.adaptation.target import Target
@@ -22,6 +23,7 @@ from cidatf.model import reading
 from cidatf.model.folder import ModelFolder
 from cidatf.model.model import Model
 from cidatf.model.operating_point import Promise
+from cidatf.reports.commands import command
 from cidatf.reports.pages import render, thumbnails
 from cidatf.storage.atomic import write_json, write_text
 
@@ -52,11 +54,21 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
         for name, group in groups.items():
             suggested[name] = list(described)[logits[group.rows].mean(axis=0).argmax()]
             session.monitor.say(f"{name} may be {suggested[name]!r}.")
-    write_text(output.page, _page(groups, suggested, images, model, output.shots))
+    place = Path(config.data_dir or "", config.images) if is_path(config.images) else "IMAGES"
+    if groups:
+        step = command(
+            "cida", model=config.model, target=place, shots=output.shots, output_dir="NEW_RUN"
+        )
+        advice = f"Rename the folders in {output.shots} to their classes, or delete them."
+    else:
+        step = command("review", model=config.model, images=place, output_dir="SHEET")
+        advice = (
+            "A new class that resembles a known one can hide in it, and a few labels show that."
+        )
+    write_text(output.page, _page(groups, suggested, images, model, output.shots, step))
     session.monitor.say(
-        f"{len(groups)} groups hold {sum(map(len, members.values())):,} of {len(images):,} images."
-        f"\nLook at {output.page}. Then rename the folders in {output.shots},"
-        "\ndelete those you do not want, and pass it to `cidatf cida` as --shots."
+        f"{len(groups)} groups hold {sum(map(len, members.values())):,} of {len(images):,} images. "
+        f"See {output.page}.\n{advice} Then:\n  {step}"
     )
     return members
 
@@ -80,6 +92,7 @@ def _page(
     images: Domain,
     model: ModelFolder,
     shots: Path,
+    step: str,
 ) -> str:
     sheets = [
         {
@@ -92,4 +105,4 @@ def _page(
         }
         for name, group in groups.items()
     ]
-    return render("groups", title="Images of no known class", groups=sheets, shots=shots)
+    return render("groups", title="Images of no known class", groups=sheets, shots=shots, next=step)

@@ -54,7 +54,7 @@ def run_drift(config: DriftConfig) -> dict[str, Any]:
     result: dict[str, Any] = {"model": os.fspath(config.model), "batches": batches}
     result["needs_action"] = any(batch["needs_action"] for batch in batches)
     write_json(record, result)
-    shown_too = {"checks": DRIFT_CHECKS, "pictures": pictures, "chart": _timeline(batches)}
+    shown_too = {"checks": DRIFT_CHECKS, "pictures": pictures, "charts": _timelines(batches)}
     write_text(page, render("drift", title=_TITLE, result=result, **shown_too))
     if not config.quiet:
         print(*map(_summary, batches), f"Page     {page}", f"JSON     {record}", sep="\n")
@@ -88,6 +88,7 @@ def _findings(
         "message": message,
         "next": command,
         "checks": {c.name: f.value for c, f in measured.items() if isinstance(f, Finding)},
+        "alarms": [check.name for check in alarms_of(measured)],
         "not_measured": {
             c.name: f.reason for c, f in measured.items() if isinstance(f, Unmeasured)
         },
@@ -96,10 +97,19 @@ def _findings(
     }, ranked
 
 
-def _timeline(batches: list[dict[str, Any]]) -> dict[str, Any] | None:
-    names = [name for name in batches[0]["checks"] if all(name in b["checks"] for b in batches)]
-    series = {name: [batch["checks"][name] for batch in batches] for name in names}
-    return line_chart("Lower is more changed", series, "first", "last") if batches[1:] else None
+def _timelines(batches: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    charts = []
+    for check in (
+        c for c in DRIFT_CHECKS if batches[1:] and all(c.name in b["checks"] for b in batches)
+    ):
+        series = {
+            "value": [b["checks"][check.name] for b in batches],
+            "alarm": [check.doubtful] * 2,
+        }
+        charts.append(
+            line_chart(check.name.replace("_", " "), series, "first", "last", is_linear=True)
+        )
+    return charts
 
 
 def _summary(batch: dict[str, Any]) -> str:

@@ -66,9 +66,9 @@ def run_check(config: ReviewConfig) -> Path:
         print(
             f"Of {len(images):,} images, {wrong:,} look more like another class, and {twice:,} are "
             f"copies or near copies.\nOpen {output.page} to see {len(picks):,} of them, the most "
-            f"doubtful first. Save gives a labels.csv of all images.\nOr mend "
-            f"{output.sheet}. Then, with the file that you saved:\n"
-            f"  {command('cida', source='labels.csv', output_dir='NEW_RUN')}"
+            f"doubtful first. Save puts a labels.csv of all images among your downloads.\nMove "
+            f"that over {output.sheet}, or mend its column `label` yourself. Then:\n"
+            f"  {command('cida', source=output.sheet, output_dir='NEW_RUN')}"
         )
     return output.sheet
 

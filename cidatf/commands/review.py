@@ -14,9 +14,10 @@ from cidatf.commands.sheet_folder import SheetFolder
 from cidatf.config.using import ReviewConfig
 from cidatf.config.values import is_path
 from cidatf.data.domain import Domain
+from cidatf.data.lists import EARLIER, SKIPPED_EARLIER
 from cidatf.data.names import check_spellings
-from cidatf.data.photos import distinct, is_among
-from cidatf.data.sheets import Stratum, sheet_text, without_junk
+from cidatf.data.photos import distinct, is_among, short_marks
+from cidatf.data.sheets import Stratum, sheet_at, sheet_text, skipped_in, without_junk
 from cidatf.errors import InputError, warn
 from cidatf.features.preparation import Preparer
 from cidatf.learn.adaptation.inversion import face_domain
@@ -46,9 +47,16 @@ def run_review(config: ReviewConfig) -> Path:
     folder = open_to_look(config.model, config.pixel_range)
     architecture = folder.architecture
     listed = reading.read(config, "images", config.images, architecture, labeled=False)
-    earlier = None
+    earlier, skipped = None, listed.images[:0]
     if config.labels is not None:
         earlier = reading.read(config, "labels", config.labels, architecture, labeled=True)
+        if sheet := sheet_at("labels", config.labels, config.data_dir):
+            rows_of_it = reading.read(config, "labels", config.labels, architecture, labeled=False)
+            skipped = skipped_in(sheet, rows_of_it, earlier).images
+    if len(skipped) and not (
+        listed := listed.take(~np.isin(short_marks(listed.images), short_marks(skipped)))
+    ):
+        raise InputError("--images has no image but those that were skipped in --labels")
     session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
     if config.audit:
         questions = _audit(config, folder.served_predictor(), listed, session)
@@ -64,7 +72,11 @@ def run_review(config: ReviewConfig) -> Path:
     ]
     if earlier:
         carried = zip(earlier.images, earlier.required_labels(), earlier.group_names, strict=True)
-        rows += [output.row_of(image, span, label, group=group) for image, label, group in carried]
+        rows += [
+            output.row_of(image, span, label, EARLIER, group=group)
+            for image, label, group in carried
+        ]
+    rows += [output.row_of(image, span, guess=SKIPPED_EARLIER) for image in skipped]
     if config.explain:
         maps = heat_maps(folder.served_predictor(), asked.pictures)
         questions = dataclasses.replace(questions, heat_maps=[*maps])
@@ -72,8 +84,9 @@ def run_review(config: ReviewConfig) -> Path:
     write_text(output.sheet, sheet_text(rows))
     session.monitor.say(
         f"Picked {len(questions.picks):,} of {len(listed):,} images.\n"
-        f"Open {output.page}, or send it to someone: it needs no other file. Save gives a "
-        f"labels.csv.\nOr fill in the column `label` of {output.sheet}. Then:\n"
+        f"Open {output.page}, or send it to someone: it needs no other file. Save puts a "
+        f"labels.csv among your downloads.\nMove that over {output.sheet}, or fill in its column "
+        "`label` yourself. Then:\n"
         f"  {_next_command(config, output)}"
     )
     return output.sheet

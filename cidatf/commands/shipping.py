@@ -16,7 +16,7 @@ from cidatf.commands.run_folder import REPORT, RunFolder
 from cidatf.commands.standing import promote_command, way_out, with_decision
 from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
-from cidatf.errors import InputError, warn
+from cidatf.errors import InputError, noted_warnings, warn
 from cidatf.learn.candidate import Candidate
 from cidatf.model.folder import ModelFolder, save_model
 from cidatf.model.lineage import Lineage, now
@@ -111,11 +111,17 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
         metrics = _at_the_gate(job, folder, ModelFolder(folder.model), metrics)
     if metrics["service"]["status"] == HELD:
         metrics["service"]["comparison"] = _comparison(job, folder, outcome, lineage)
+    metrics["warnings"] = noted_warnings()
     if outcome.subject and getattr(job.config, "report", False):
         title = f"{lineage.last['run']} ({metrics['method']})"
-        shown = metrics | {"losses": job.session.histories}
-        explainer = candidate.model.predictor if getattr(job.config, "explain", False) else None
-        write_text(folder.report, report(title, shown, outcome.subject, explainer))
+        closing = (line.split(maxsplit=1) for line in closing_lines(job, Run(folder.path, metrics)))
+        steps = [words[1] for words in closing if words[0] == "Next"]
+        shown = metrics | {"losses": job.session.histories, "next": steps[0] if steps else None}
+        explains = getattr(job.config, "explain", False)
+        write_text(
+            folder.report,
+            report(title, shown, outcome.subject, candidate.model.predictor, explains),
+        )
     return job.finish(folder, metrics)
 
 

@@ -23,6 +23,7 @@ from cidatf.config.shared import (
 from cidatf.config.values import (
     ALIGNMENTS,
     AUGMENTATIONS,
+    CROP,
     FROM_SCRATCH,
     KERAS_SUFFIXES,
     LARGEST_IMAGE,
@@ -30,6 +31,7 @@ from cidatf.config.values import (
     METHODS,
     METHODS_WITH_SHOTS,
     OF_FIRST_MODEL,
+    OPAQUE_SUFFIXES,
     OPEN_SET_METHODS,
     POOLINGS,
     PRETRAINED,
@@ -402,7 +404,7 @@ class AdoptConfig(FirstModelConfig):
     """A first model from a user's classifier, or from any model's predictions."""
 
     classifier: PathLike | None = option(
-        None, "A .keras or .h5 file, or a keras-hub preset of an image classifier."
+        None, "A .keras, .h5, .onnx or .tflite file, a SavedModel, or a keras-hub preset."
     )
     predictions: Any = option(
         None, "Or any model's answers for --images: path,label or a column for each class."
@@ -411,24 +413,41 @@ class AdoptConfig(FirstModelConfig):
         (), "In the order of the outputs, or a file that lists them."
     )
     images: Data = option(None, "Unlabeled images of the kind that the classifier handles well.")
-    resize: str | None = option(None, "How the classifier's images were resized.", choices=RESIZES)
+    resize: str | None = option(
+        None,
+        "How the classifier's images were resized. 'crop' takes their middle.",
+        choices=(*RESIZES, CROP, *(f"{CROP}_{method}" for method in RESIZES)),
+    )
     finetune: bool | None = option(
         None, "Let upgrades train its layers. Default: only for small images.", NETWORK
     )
 
+    @property
+    def by_answers(self) -> bool:
+        """Whether a new model learns the classifier's answers, and keeps none of its layers."""
+        if self.classifier is None:
+            return True
+        place = Path(self.classifier)
+        return place.suffix.lower() in OPAQUE_SUFFIXES or (place / "saved_model.pb").is_file()
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        is_keras = self.classifier is not None
+        is_keras, is_table = not self.by_answers, self.classifier is None
         require(
-            is_keras != (self.predictions is not None),
-            "give either --classifier, for a Keras model, or --predictions, for any other",
+            is_table == (self.predictions is not None),
+            "give either --classifier, for a model's file, or --predictions, for its answers",
         )
-        require(is_keras or self.images is not None, "--predictions needs its --images")
-        require(is_keras or self.resize is None, "--resize goes with --classifier")
+        require(
+            is_keras or self.images is not None,
+            "--predictions needs its --images"
+            if is_table
+            else "this --classifier can only be asked: give --images",
+        )
+        require(not is_table or self.resize is None, "--resize goes with --classifier")
         for flag in ("backbone", "channels", "contrast") if is_keras else ():
             is_unsaid = getattr(self, flag) == OF_FIRST_MODEL[flag]
             require(is_unsaid, f"--{flag} goes with --predictions: a --classifier has its own")
-        if str(self.classifier).lower().endswith(KERAS_SUFFIXES):
+        if str(self.classifier).lower().endswith((*KERAS_SUFFIXES, *OPAQUE_SUFFIXES)):
             file = str(self.classifier)
             require(Path(file).is_file(), f"--classifier: {file!r} does not exist")
         if is_path(self.predictions):

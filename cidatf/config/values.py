@@ -27,6 +27,8 @@ SCALINGS = ("imagenet", "0..1", "-1..1", "0..255", "caffe")
 POOLINGS = ("mean", "max", "first", "flatten")
 RESIZES = ("bilinear", "antialiased", "nearest", "bicubic")
 KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
+OPAQUE_SUFFIXES = {".onnx": "onnx", ".tflite": "litert"}
+CROP = "crop"
 FORMATS = ("savedmodel", "keras", "litert", "onnx")
 IMAGE_SUFFIXES = (
     *("avif", "bmp", "gif", "heic", "heif", "jfif", "jpeg", "jpg"),

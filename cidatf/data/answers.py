@@ -6,7 +6,6 @@ import itertools
 import json
 import os
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from cidatf import limits
 from cidatf.config.values import PathLike, is_path
 from cidatf.data import columns, lists
 from cidatf.data.domain import Domain, objects
+from cidatf.data.finding import Ends, as_path
 from cidatf.data.names import JUNK, check_spellings, class_name, respelled
 from cidatf.data.text import read_lines
 from cidatf.errors import InputError, some, warn
@@ -95,22 +95,19 @@ def with_answers(
 
     `given` is a table's path, or labels or probabilities in the order of the images.
     """
-    try:
-        if is_path(given):
-            path = Path(data_dir or "", given).expanduser()
-            entries, answers, header = _table(_lines(path), label_column)
-            rows = _matched(entries, images, path.parent)
-        else:
-            answers, header, rows = np.asarray(given), [], np.arange(len(images))
-            if answers.ndim not in (1, 2) or len(answers) != len(images):
-                raise InputError(f"expected {len(images):,} rows, one for each image")
-        if answers.ndim == 2:
-            names = _column_names(header, names, answers.shape[1], renames)
-            answers = _probabilities(answers.astype(float), header, names)
-        else:
-            answers, names = _one_hot([class_name(str(a)) for a in answers], names, renames)
-    except (ValueError, OSError) as error:
-        raise InputError(f"--predictions: {error}") from error
+    if is_path(given):
+        path = Path(data_dir or "", given).expanduser()
+        entries, answers, header = _table(_lines(path), label_column)
+        rows = _matched(entries, images, path.parent)
+    else:
+        answers, header, rows = np.asarray(given), [], np.arange(len(images))
+        if answers.ndim not in (1, 2) or len(answers) != len(images):
+            raise InputError(f"expected {len(images):,} rows, one for each image")
+    if answers.ndim == 2:
+        names = _column_names(header, names, answers.shape[1], renames)
+        answers = _probabilities(answers.astype(float), header, names)
+    else:
+        answers, names = _one_hot([class_name(str(a)) for a in answers], names, renames)
     if lacking := len(images) - len(np.unique(rows)):
         warn(f"{lacking:,} of {images.origin} have no prediction, and are left out")
     answered = images.take(rows)
@@ -159,32 +156,17 @@ def _number(cell: str) -> float:
 
 
 def _matched(entries: list[str], images: Domain, folder: Path) -> np.ndarray:
-    """The row of each entry's image: by its path, or else by as much of its end as tells."""
-    by_path = {os.path.abspath(name): row for row, name in enumerate(images.ids)}  # noqa: PTH100
-    by_name = defaultdict(list)
-    for name, row in by_path.items():
-        by_name[class_name(Path(name).name)].append((Path(class_name(name)), row))
-    rows = []
+    """The row of each entry's image."""
+    by_path = {Path(name).absolute(): row for row, name in enumerate(images.ids)}
+    known, rows = Ends(by_path), []
     for entry in entries:
-        listed = Path(class_name(entry.replace("\\", "/")))
-        if (place := os.path.abspath(folder / listed)) in by_path:  # noqa: PTH100
-            rows.append(by_path[place])
-            continue
-        shared = [(_shared_end(path, listed), row) for path, row in by_name.get(listed.name, ())]
-        if not shared:
+        place = Path(os.path.normpath((folder / as_path(entry)).absolute()))
+        if not (found := place if place in by_path else known.best(entry)):
             raise InputError(f"{entry[:300]!r} is none of {images.origin}")
-        most, row = max(shared)
-        if sum(count == most for count, _ in shared) > 1:
-            raise InputError(f"{entry!r} may be several of {images.origin}: add its folder")
-        rows.append(row)
+        rows.append(by_path[found])
     if len(set(rows)) < len(rows):
         raise InputError(f"{images.ids[np.bincount(rows).argmax()]!r} has several rows")
     return np.array(rows)
-
-
-def _shared_end(first: Path, second: Path) -> int:
-    pairs = zip(first.parts[::-1], second.parts[::-1], strict=False)
-    return len([*itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)])
 
 
 def _unprefixed(header: Sequence[str]) -> list[str]:

@@ -41,6 +41,10 @@ def path_column(header: Sequence[str]) -> int | None:
     return _find(header, _PATHS)
 
 
+def id_column(header: Sequence[str]) -> int | None:
+    return _find(header, ("id", "ids", "imgid", "name", "stem"))
+
+
 def label_and_description(header: Sequence[str]) -> tuple[int, int] | None:
     label, text = _find(header, [*_LABELS, "name"]), _find(header, _DESCRIPTIONS)
     return None if label is None or text is None else (label, text)

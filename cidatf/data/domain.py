@@ -25,6 +25,7 @@ class Domain:
         originals: Once `images` is prepared, the paths or pixels that it came from.
         pixel_range: What their values spanned, if they came as arrays that were not 8-bit.
         groups: For each image: the part, patient or track that it shows, or "" if none is named.
+        lines: For each image of a list: the number of its line.
     """
 
     origin: str
@@ -34,6 +35,7 @@ class Domain:
     originals: np.ndarray | None = None
     pixel_range: PixelRange | None = None
     groups: np.ndarray | None = None
+    lines: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

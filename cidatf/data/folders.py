@@ -10,7 +10,7 @@ from cidatf import limits
 from cidatf.config.values import IMAGE_SUFFIXES
 from cidatf.data.domain import Domain, objects
 from cidatf.data.files import is_image
-from cidatf.data.names import class_name
+from cidatf.data.names import NO_LABEL, class_name
 from cidatf.errors import InputError, some, warn
 
 _LEFT_BY_SYSTEMS = ("__macosx", "thumbs.db", "desktop.ini")
@@ -73,6 +73,6 @@ def _folder_labels(folder: Path, paths: list[Path]) -> np.ndarray:
             )
     for child in sorted(folder.iterdir()):
         is_passed_over = child.name.startswith((".", "__")) or not child.is_dir() or _loops(child)
-        if child.name not in used and not is_passed_over:
+        if child.name not in (*used, NO_LABEL) and not is_passed_over:
             raise InputError(f"the class folder {str(child)!r} holds no image")
     return objects([class_name(name) for name in classes])

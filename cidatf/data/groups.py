@@ -60,9 +60,8 @@ def _thumbnails(pictures: np.ndarray) -> np.ndarray:
 def _thumbnail(image: Path | np.ndarray) -> np.ndarray:
     # A JPEG that is decoded much smaller gains a margin, which a PNG of it lacks.
     size = COPIES.side, COPIES.side
-    return np.ravel(
-        picture_of(image, 16 * COPIES.side).convert("RGB").resize(size, Image.Resampling.BOX)
-    )
+    small = picture_of(image, 16 * COPIES.side).convert("RGB").resize(size, Image.Resampling.BOX)
+    return np.asarray(small).ravel()
 
 
 def _usual_distance(points: np.ndarray) -> float:

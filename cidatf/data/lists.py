@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -14,7 +15,8 @@ from cidatf.config.values import IMAGE_SUFFIXES
 from cidatf.data import columns
 from cidatf.data.columns import Row, Table
 from cidatf.data.domain import Domain, objects
-from cidatf.data.names import JUNK, class_name, on_disk
+from cidatf.data.finding import Finder, as_path
+from cidatf.data.names import JUNK, class_name
 from cidatf.data.photos import digest
 from cidatf.data.text import read_lines
 from cidatf.errors import InputError, some, warn
@@ -22,6 +24,8 @@ from cidatf.errors import InputError, some, warn
 SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 # The column that marks a sheet of `review`.
 GUESS = "guess"
+# What that column says in place of a guess.
+EARLIER, SKIPPED, SKIPPED_EARLIER = "(earlier round)", "(skipped)", "(skipped earlier)"
 DISPUTED = re.compile(r"disagreement (\d+) of the pair ([0-9a-f]{8})", re.IGNORECASE)
 SEPARATORS = ",;\t|"
 _IMAGE = rf"\.(?:{'|'.join(IMAGE_SUFFIXES)})"
@@ -34,6 +38,10 @@ _SPACED_ENTRY = re.compile(
 _CHECKSUM = re.compile(r"\bsha256:[0-9a-f]{12}\b", re.IGNORECASE)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _LONGEST_PREAMBLE = 1000
+_UNSAVED = (
+    "A page saves its labels among your downloads, as in ~/Downloads, and numbers a second file of "
+    "one name: give the newest"
+)
 
 Entry = tuple[int, str, str]
 
@@ -56,6 +64,7 @@ class ListOptions:
         root, names: The images' folder and a file of class names, relative to the list's folder.
         skips_blanks: Whether a row with no label is left out, and not refused.
         known: The classes of the model that the images are for.
+        image_folders: The command's own, where the list's images are looked for too.
     """
 
     labeled: bool
@@ -64,6 +73,7 @@ class ListOptions:
     label_column: str | None = None
     skips_blanks: bool = False
     known: Collection[str] = ()
+    image_folders: Sequence[Path] = ()
     warns_of_blanks: bool = True
 
 
@@ -75,7 +85,14 @@ def read_list(path: Path, options: ListOptions) -> Domain:
         options = dataclasses.replace(options, skips_blanks=True, warns_of_blanks=not is_comparison)
     try:
         entries, has_header = _entries(lines, options)
-        paths, relative, labels, numbers = _found(path, entries, options)
+        paths, relative, labels, numbers = _found(path, lines, entries, options)
+        if (
+            is_ours
+            and options.labeled
+            and (asked := asked_lines(lines))
+            and not {*asked} & {*numbers}
+        ):
+            raise InputError(f"no row of its newest round has a label. {_UNSAVED}")
     except InputError as error:
         raise InputError(f"{str(path)!r}, {error}") from error
     if options.labeled and options.names:
@@ -88,7 +105,9 @@ def read_list(path: Path, options: ListOptions) -> Domain:
         labels = [JUNK if label.casefold() in marks else label for label in labels]
     ids = objects([str(image) for image in paths])
     domain = Domain(str(path), objects(paths), ids, objects(labels) if options.labeled else None)
-    return dataclasses.replace(domain, groups=_groups(lines, numbers, options))
+    return dataclasses.replace(
+        domain, groups=_groups(lines, numbers, options), lines=np.array(numbers)
+    )
 
 
 def _groups(lines: list[str], numbers: list[int], options: ListOptions) -> np.ndarray | None:
@@ -98,14 +117,6 @@ def _groups(lines: list[str], numbers: list[int], options: ListOptions) -> np.nd
         return None
     by_line = {line: class_name(cells[column]).casefold() for line, cells in rows}
     return objects([by_line.get(number, "") for number in numbers])
-
-
-def lines_of_images(sheet: Path, images: Sequence[str]) -> list[int]:
-    """The number of the line that names each of these images, which the sheet was read into."""
-    entries = _entries(read_lines(sheet), ListOptions(labeled=False))[0]
-    by_end = {Path(class_name(entry.replace("\\", "/"))).parts: line for line, entry, _ in entries}
-    parts = (Path(class_name(image)).parts for image in images)
-    return [next(by_end[p[n:]] for n in range(len(p)) if p[n:] in by_end) for p in parts]
 
 
 def checksum(image: Path) -> str:
@@ -153,47 +164,68 @@ def is_sheet(lines: list[str]) -> bool:
 
 
 def _found(
-    path: Path, entries: Iterator[Entry], options: ListOptions
+    path: Path, lines: list[str], entries: Iterator[Entry], options: ListOptions
 ) -> tuple[list[Path], list[Path], list[str], list[int]]:
     """Each image's path, that path as listed, its label and its line. Stops at the first fault."""
-    folders = [path.parent / options.root] if options.root else _folders(path)
+    bases = [path.parent, path.with_name(path.stem.removesuffix("_labels")), Path()]
+    finder = Finder(bases, [*options.image_folders, path.parent])
+    if options.root:
+        finder = Finder(*[[path.parent / options.root]] * 2)
     paths, relative, labels, numbers, blanks = [], [], [], [], 0
+    listed_as: dict[Path, str] = {}
     for line, entry, label in entries:
-        if options.labeled and options.skips_blanks and not label and not entry.startswith("#"):
+        is_comment = entry.startswith("#")
+        if options.labeled and options.skips_blanks and not label and not is_comment:
             blanks += 1
             continue
-        listed = Path(entry.replace("\\", "/"))
-        folder = next((each for each in folders if _is_file(each / listed)), None)
-        if folder is None and entry.startswith("#"):
+        stated = _CHECKSUM.search(lines[line - 1])
+        try:
+            image = finder.find(entry, functools.partial(_has, stated[0]) if stated else None)
+        except InputError as error:
+            raise InputError(f"line {line}: {error}") from error
+        if image is None and is_comment:
             continue
-        if folder is None:
-            raise InputError(f"line {line}: {str(folders[0] / listed)[:300]!r} does not exist")
+        if image is None:
+            raise InputError(
+                f"line {line}: {entry[:300]!r} does not exist, and no image under "
+                f"{str(finder.bases[0])!r} ends so. Name the images' folder as LIST@root=FOLDER"
+            )
+        if as_path(other := listed_as.setdefault(image, entry)) != as_path(entry) and not stated:
+            raise InputError(f"line {line}: {entry!r} and {other!r} both lead to {str(image)!r}")
         if options.labeled and not label:
-            raise InputError(f"line {line}: {str(folder / listed)!r} has no label")
-        folders = [folder]
-        paths.append(on_disk(folder / listed))
-        relative.append(listed)
+            raise InputError(f"line {line}: {str(image)!r} has no label")
+        paths.append(image)
+        relative.append(as_path(entry))
         labels.append(class_name(label))
         numbers.append(line)
     if not paths:
         expected = "expected 'path label' or 'path,label'"
-        unsaved = "no row has a label. A page saves its labels among your downloads: name that file"
-        raise InputError(unsaved if blanks else f"no line names an image: {expected}")
+        raise InputError(
+            f"no row has a label. {_UNSAVED}" if blanks else f"no line names an image: {expected}"
+        )
     if blanks and options.warns_of_blanks:
         warn(f"{str(path)!r}: {blanks:,} rows have no label, and are left out")
     return paths, relative, labels, numbers
 
 
-def _folders(path: Path) -> list[Path]:
-    """Where a list's images may lie."""
-    return [path.parent, path.with_name(path.stem.removesuffix("_labels")), Path()]
+def _has(stated: str, image: Path) -> bool:
+    return stated.lower() == checksum(image)
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return on_disk(path).is_file()
-    except OSError:  # Too long a name.
-        return False
+def guesses(lines: list[str]) -> dict[int, str]:
+    """Of a sheet, by the numbers of their lines."""
+    table, rows = headed_table(lines)
+    header = [cell.casefold() for cell in table.header or ()] if table else []
+    return {line: cells[header.index(GUESS)].casefold() for line, cells in rows if GUESS in header}
+
+
+def asked_lines(lines: list[str]) -> list[int]:
+    """Those of a sheet's newest round. Rows that are carried over may just lack a guess."""
+    found = guesses(lines)
+    carried = (
+        {EARLIER, SKIPPED_EARLIER} if EARLIER in found.values() or not any(found.values()) else {""}
+    )
+    return [line for line, guess in found.items() if guess not in carried]
 
 
 def _entries(lines: list[str], options: ListOptions) -> tuple[Iterator[Entry], bool]:
@@ -219,6 +251,12 @@ def _entries(lines: list[str], options: ListOptions) -> tuple[Iterator[Entry], b
         if match := _ENTRY.search(line):
             return _below_titles(lines, above, start, match[1], options), False
         above.append(start)
+    # No line names a file, so a column of ids may hold names without their suffixes.
+    for start, separator in itertools.product(above, SEPARATORS):
+        header = cells_of(lines[start], separator)
+        if len(header) > 1 and (image := columns.id_column(header)) is not None:
+            table = Table(header, image, len(header))
+            return _table_entries(lines, start + 1, separator, table, options), True
     return iter(()), False
 
 

@@ -1,5 +1,6 @@
 """Class names and paths, which tools and people spell in more than one way."""
 
+import contextlib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
@@ -10,6 +11,16 @@ from cidatf.errors import InputError, some, warn
 
 # The label of an image that belongs to no class.
 JUNK = "(junk)"
+# CVAT's folder for the images that nobody has labeled.
+NO_LABEL = "no_label"
+_LIKE_A_DATE = re.compile(
+    r"\d{1,4}[-/.]\d{1,2}|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\D{0,6}\d+",
+    re.IGNORECASE,
+)
+_DATE = re.compile(
+    r"\d{1,2}[-. ]+[^\W\d]{3,4}\.?(-\d+)?|[^\W\d]{3,4}[- ]\d{2}"
+    r"|\d{1,4}([-/.]\d{1,4}){2}( .*)?|4\d{4}"
+)
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
@@ -76,8 +87,26 @@ def respelled(
     renames = {class_name(other): class_name(name) for other, name in renames.items()}
     names = [renames.get(name, name) for name in labels]
     limits.require_within("it", len(set(names)), limits.MOST_CLASSES, "classes")
+    _refuse_mangled(set(names) - {*known, *renames.values()}, known)
     restored = restored_numbers(set(names), set(known))
     return [restored.get(name, name) for name in names]
+
+
+def _refuse_mangled(labels: set[str], known: Collection[str]) -> None:
+    """A spreadsheet changes names as it opens a file, and each would become a class."""
+    prone = [name for name in known if _LIKE_A_DATE.fullmatch(name)]
+    if prone and (dates := sorted(filter(_DATE.fullmatch, labels))):
+        raise InputError(
+            f"a spreadsheet seems to have saved the classes {some(prone)} as the dates "
+            f"{some(dates)}. Import the column as text, or map them back with --aliases=DATE=CLASS"
+        )
+    for label in sorted(label for label in labels if not label.isascii()):
+        with contextlib.suppress(UnicodeError):
+            meant = label.encode("cp1252").decode()
+            raise InputError(
+                f"the label {label!r} is {meant!r}, which a spreadsheet has opened in the wrong "
+                "encoding. Import the sheet anew as UTF-8, or map it back with --aliases"
+            )
 
 
 def lookalikes(name: str, known: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from cidatf.config.values import CROP
 from cidatf.data.domain import Domain
 from cidatf.data.files import picture_of, pixels_of
 from cidatf.data.ranges import PixelRange
@@ -48,6 +49,12 @@ class Preprocessing:
         cls, height: int, width: int, channels: int, resize: str, crops: bool = False
     ) -> "Preprocessing":
         return cls(height, channels, None, None if width == height else width, resize, crops)
+
+    def resizing(self, flag: str | None) -> "Preprocessing":
+        """As --resize says. Cropping alone keeps the method."""
+        method = (flag or "").removeprefix(CROP).lstrip("_") or self.resize
+        crops = self.crops or (flag or "").startswith(CROP)
+        return dataclasses.replace(self, resize=method, crops=crops)
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,9 @@ from cidatf.data.arrays import Scale
 from cidatf.data.domain import Domain, objects
 from cidatf.data.groups import named_groups
 from cidatf.data.location import Location, locate
-from cidatf.data.names import JUNK, check_spellings, on_disk, respelled
+from cidatf.data.names import JUNK, NO_LABEL, check_spellings, on_disk, respelled
 from cidatf.data.ranges import PixelRange
-from cidatf.errors import InputError, some
+from cidatf.errors import InputError, some, warn
 
 
 def read(
@@ -32,6 +32,7 @@ def read(
     label_column: str | None = None,
     known: Collection[str] = (),
     pixel_range: PixelRange | None = None,
+    image_folders: Sequence[Path] = (),
 ) -> Domain:
     """Reads the value of `--flag`. Unless `labeled`, only `@thin` and `@each` see labels.
 
@@ -49,7 +50,9 @@ def read(
                 options.get("root"),
                 options.get("names"),
             )
-            listing = lists.ListOptions(*wanted, label_column, flag in ("shots", "labels"), known)
+            listing = lists.ListOptions(
+                *wanted, label_column, flag in ("shots", "labels"), known, image_folders
+            )
             domain = _read_location(location, listing, "test" if "test" in flag else "train", scale)
             domain = _select(domain, location, seed, pixel_range)
         else:
@@ -65,6 +68,13 @@ def read(
 
 
 def _respelled(domain: Domain, renames: Mapping[str, str], known: Collection[str]) -> Domain:
+    is_blank = domain.required_labels() == NO_LABEL
+    if NO_LABEL not in known and is_blank.any():
+        warn(
+            f"{domain.origin!r}: {is_blank.sum():,} images are marked {NO_LABEL}, and are left out"
+        )
+        if not (domain := domain.take(~is_blank)):
+            raise InputError("no image has a label")
     labels = respelled(map(str, domain.required_labels()), renames, known)
     domain = dataclasses.replace(domain, labels=objects(labels))
     check_spellings(domain.class_names())

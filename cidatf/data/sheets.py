@@ -78,8 +78,9 @@ def sheet_cells(rows: Sequence[SheetRow]) -> list[list[str]]:
 
 
 def sheet_text(rows: Sequence[SheetRow]) -> str:
+    """With a byte order mark, without which Excel takes it for another encoding."""
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(sheet_cells(rows))
-    return text.getvalue()
+    return "\N{BYTE ORDER MARK}" + text.getvalue()
 
 
 def sheet_id(text: str) -> str:
@@ -108,6 +109,20 @@ def sheet_at(flag: str, data: Data, data_dir: PathLike | None) -> Path | None:
     return file if is_list and lists.is_sheet(read_lines(file)) else None
 
 
+def skipped_in(sheet: Path, listed: Domain, labeled: Domain) -> Domain:
+    """Of all its rows, those that a person passed over. Blanks at the end were never reached."""
+    lines = read_lines(sheet)
+    assert listed.lines is not None and labeled.lines is not None
+    marked = [
+        n
+        for n, guess in lists.guesses(lines).items()
+        if guess in (lists.SKIPPED, lists.SKIPPED_EARLIER)
+    ]
+    last = np.intersect1d(labeled.lines, lists.asked_lines(lines)).max(initial=0)
+    is_passed = np.isin(listed.lines, marked) | (listed.lines < last)
+    return listed.take(is_passed & ~np.isin(listed.lines, labeled.lines))
+
+
 def is_check(sheet: Path) -> bool:
     """Whether it holds a whole labeled set, and no picks from one."""
     return any(_CHECKED in line.casefold() for line in read_lines(sheet))
@@ -120,7 +135,7 @@ def _draws(
     lines = read_lines(sheet)
     if not (of_rows := [match for line in lines if (match := pattern.search(line))]):
         return [], []
-    numbers = lists.lines_of_images(sheet, labeled.ids.tolist())
+    numbers = () if labeled.lines is None else labeled.lines
     found = [match for number in numbers if (match := pattern.search(lines[number - 1]))]
     if len(found) < len(labeled):
         raise InputError(

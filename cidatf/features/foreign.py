@@ -12,11 +12,13 @@ import tensorflow as tf
 from cidatf.config.values import KERAS_SUFFIXES, LARGEST_IMAGE, RESIZES, SMALLEST_IMAGE
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.errors import InputError, some
-from cidatf.features import backbones, graphs
+from cidatf.features import backbones, graphs, keras2
 from cidatf.features.graphs import Tensor, ancestry, maker, sources
 from cidatf.recipes import ADOPTION
 
-_BY_PREDICTIONS = "Any model can come in through its outputs, with --predictions"
+_BY_PREDICTIONS = (
+    "Any model can come in as an ONNX, LiteRT or SavedModel export, or with --predictions"
+)
 _ACTIVATIONS = ("softmax", "log_softmax", "sigmoid")
 _RESHAPING = ("Reshape", "Flatten", "Squeeze", "Identity", "Dropout", "Cast")
 _SCALING = keras.layers.Rescaling, keras.layers.Normalization
@@ -26,9 +28,9 @@ def open_classifier(place: str) -> keras.Model:
     """A Keras file, in safe mode, or a keras-hub preset."""
     if place.lower().endswith(KERAS_SUFFIXES):
         try:
-            model = backbones.open_model(Path(place))
+            model = keras2.open_file(Path(place))
         except InputError as error:
-            raise InputError(f"{error}\n{_BY_PREDICTIONS}") from error
+            raise InputError(f"{error}. {_BY_PREDICTIONS}") from error
     else:
         from keras_hub.models import ImageClassifier
 
@@ -136,7 +138,7 @@ def described(features: Any, logits: Any, is_trained: bool) -> Any:
     return keras.ops.concatenate([features, centred * ADOPTION.stored_logits], axis=1)
 
 
-def _sides(shape: tuple[int | None, ...]) -> tuple[int | None, int | None, int]:
+def sides_of(shape: tuple[int | None, ...]) -> tuple[int | None, int | None, int]:
     """The height, width and channels of the images that an input of this shape stands for."""
     if len(shape) == 1 and shape[0]:
         for channels in (1, 3):
@@ -153,7 +155,7 @@ def _sides(shape: tuple[int | None, ...]) -> tuple[int | None, int | None, int]:
 
 def _preprocessing(model: keras.Model, converter: Any, size: int | None) -> Preprocessing:
     """Images are resized as the classifier's own layer does it, or else as Keras's loader does."""
-    height, width, channels = _sides(tuple(model.inputs[0].shape[1:]))
+    height, width, channels = sides_of(tuple(model.inputs[0].shape[1:]))
     layers = [*(converter._flatten_layers() if converter else ()), *model._flatten_layers()]
     first = next((n for n, layer in enumerate(layers) if hasattr(layer, "kernel")), len(layers))
     own = next((x for x in layers[:first] if isinstance(x, keras.layers.Resizing)), None)

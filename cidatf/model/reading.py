@@ -1,14 +1,16 @@
 """Reads the images that a flag names, for a model."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from cidatf.config.shared import ReadingConfig
-from cidatf.config.values import Data
+from cidatf.config.values import Data, is_path
 from cidatf.data import readers
 from cidatf.data.domain import Domain
 from cidatf.data.files import range_of_files
+from cidatf.data.location import locate
 from cidatf.data.names import check_spellings
 from cidatf.data.photos import is_marked
 from cidatf.data.ranges import PixelRange
@@ -40,7 +42,16 @@ def read(
         label_column=config.label_column,
         known=architecture.class_names if architecture else (),
         pixel_range=own or stated_range(config.pixel_range),
+        image_folders=_image_folders(config),
     )
+
+
+def _image_folders(config: ReadingConfig) -> list[Path]:
+    given = ((f, d) for f, d in config.given_data() if f in ("target", "targets", "images"))
+    places = (
+        Path(locate(flag, data, config.data_dir).name) for flag, data in given if is_path(data)
+    )
+    return [place for place in places if place.is_dir()]
 
 
 def settled(architecture: Architecture, domain: Domain) -> Architecture:

@@ -9,9 +9,6 @@ from cidatf.model.lineage import short_hash
 from cidatf.reports.pages import embedded
 from cidatf.reports.review import EXAMPLE_SIDE, EXAMPLES, SIDE, sheet_page
 
-# So many classes have a number key each, and are all shown for every image.
-_KEYS = 9
-
 
 def comparison_page(
     found: Disagreement, class_names: Sequence[str], rows: Sequence[SheetRow], margin: float = 0
@@ -24,10 +21,8 @@ def comparison_page(
     items = []
     for row in found.picks:
         given = [position.get(side[row], -1) for side in sides]
-        choices = range(len(names)) if len(names) <= _KEYS else sorted({*given} - {-1})
-        items.append(
-            {"image": embedded(pictures[row], SIDE), "choices": [*choices], "sides": given}
-        )
+        choices = sorted({*given} - {-1})
+        items.append({"image": embedded(pictures[row], SIDE), "choices": choices, "sides": given})
     agreed = (pictures[(found.before == name) & (found.after == name)] for name in names)
     examples = [
         [{"image": embedded(picture, EXAMPLE_SIDE), "labeled": False} for picture in own[:EXAMPLES]]

@@ -54,13 +54,17 @@ def thumbnails(
 
 
 def line_chart(
-    title: str, series: Mapping[str, Sequence[float]], first: str, last: str
+    title: str,
+    series: Mapping[str, Sequence[float]],
+    first: str,
+    last: str,
+    is_linear: bool = False,
 ) -> dict[str, Any]:
     """Each series is spread over the whole width, and all share one vertical scale."""
     values = np.concatenate(list(series.values()))
     low, high = float(values.min()), float(values.max())
     scale: Callable[[Any], Any] = np.asarray
-    if 0 < 20 * low < high:
+    if 0 < 20 * low < high and not is_linear:
         scale, title = np.log, f"{title} (log scale)"
     bottom, span = scale(low), scale(high) - scale(low) or 1
     places = {

@@ -10,11 +10,12 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import confusion_matrix
 
 from cidatf.checks.estimates import wilson
+from cidatf.checks.scores import predicted_names
 from cidatf.checks.verdict import CHECKS
 from cidatf.data.domain import Domain
-from cidatf.data.photos import distinct
+from cidatf.data.photos import distinct, is_among
 from cidatf.features.forward import apply
-from cidatf.learn.labeling.evidence import PseudoLabels
+from cidatf.learn.labeling.evidence import ABSTAINS, PseudoLabels
 from cidatf.learn.labeling.graph import embed
 from cidatf.model.classifier import Classifier
 from cidatf.model.predictor import Predictor
@@ -38,9 +39,11 @@ class Subject:
 
 
 def report(
-    title: str, metrics: Mapping[str, Any], subject: Subject, explainer: Predictor | None = None
+    title: str, metrics: Mapping[str, Any], subject: Subject, model: Predictor, explains: bool
 ) -> str:
     before, after, shown, test = subject.before, subject.after, subject.shown, subject.test
+    is_junk, explainer = _is_junk(subject, model), model if explains else None
+    junk, shown = shown.take(is_junk), shown.take(~is_junk)
     probabilities = after.probabilities(shown.images)
     labels = probabilities.argmax(axis=1)
     classes = []
@@ -68,6 +71,13 @@ def report(
         title=title,
         verdict=verdict,
         service=metrics["service"],
+        accuracy=_accuracy(metrics, subject),
+        next=metrics["next"],
+        warnings=metrics["warnings"],
+        junk={
+            "count": len(junk),
+            "images": thumbnails(junk, np.arange(len(junk))[: 2 * _THUMBNAILS]),
+        },
         checks=[(CHECKS[name], value) for name, value in checks.items()],
         changes=_changes(before, after, shown, labels) if before else None,
         origin=shown.origin,
@@ -77,6 +87,35 @@ def report(
         precision=test and _precision(subject, test),
         losses=[_losses(stage, history) for stage, history in metrics["losses"].items()],
     )
+
+
+def _is_junk(subject: Subject, model: Predictor) -> np.ndarray:
+    """Of the images shown: those that the model flags, or that its training left out."""
+    images = subject.shown.images
+    is_junk = model.judge(images)[1] > model.unknown.threshold
+    if subject.pseudo_labeled:
+        judged, pseudo = subject.pseudo_labeled
+        is_junk |= is_among(images, judged[pseudo.labels == ABSTAINS])
+    return is_junk & ~is_junk.all()
+
+
+def _accuracy(metrics: Mapping[str, Any], subject: Subject) -> str:
+    if (test := subject.test) and len(subject.after.class_names) > 1:
+        moments = {"before": subject.before, "after": subject.after}
+        shares = {
+            m: np.mean(predicted_names(c, test.images) == test.labels)
+            for m, c in moments.items()
+            if c
+        }
+        told = ", and ".join(
+            f"{share:.1%} {m * (len(shares) > 1)}".strip() for m, share in shares.items()
+        )
+        return f"{told}, on {len(test):,} test images."
+    if not subject.before and (source := metrics.get("source", {})).get("held_out_images"):
+        return (
+            f"{source['held_out_accuracy']:.1%} on {source['held_out_images']:,} held-out images."
+        )
+    return "Not known: the run had no labeled images to test on."
 
 
 def _changes(

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from cidatf.data.domain import Domain
+from cidatf.data.lists import SKIPPED
 from cidatf.data.names import JUNK
 from cidatf.data.sheets import Checked, SheetRow, Stratum, sheet_cells, sheet_id, sheet_text
 from cidatf.reports.pages import embedded, render
 
 SIDE, EXAMPLE_SIDE, EXAMPLES, _CHOICES = 512, 112, 3, 4
+# Up to so many classes are all shown, each under a key of its own.
+MOST_SHOWN = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,14 +75,8 @@ def review_page(questions: Questions, rows: Sequence[SheetRow]) -> str:
 
 def sheet_page(title: str, file: str, rows: Sequence[SheetRow], **parts: Any) -> str:
     """`file` is the name that Save gives the sheet, and `parts` are what review.js reads."""
-    sheet = {
-        "file": file,
-        "cells": sheet_cells(rows),
-        "junk": JUNK,
-        "isBlind": False,
-        "fewestWins": None,
-    }
-    sheet |= parts
+    sheet = {"file": file, "cells": sheet_cells(rows), "mostShown": MOST_SHOWN}
+    sheet |= {"junk": JUNK, "skipped": SKIPPED, "isBlind": False, "fewestWins": None, **parts}
     return render("review", title=title, sheet=sheet, sheet_id=sheet_id(sheet_text(rows)))
 
 

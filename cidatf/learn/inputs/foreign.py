@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from cidatf.config.learning import AdoptConfig
-from cidatf.config.values import SCALINGS
+from cidatf.config.values import CROP, SCALINGS
 from cidatf.data.domain import Domain
 from cidatf.data.files import fault
 from cidatf.data.photos import distinct
@@ -16,12 +16,16 @@ from cidatf.errors import InputError, some, warn
 from cidatf.features import backbones, foreign, scaling
 from cidatf.features.cache import kept_backbone, origin_of
 from cidatf.features.foreign import Dissection
+from cidatf.features.opaque import Opaque
 from cidatf.features.preparation import Preparer
 from cidatf.model import reading
 from cidatf.model.architecture import Architecture
 from cidatf.model.networks.encoders import ADOPTED, ADOPTED_SMALL
 from cidatf.model.networks.heads import Level
+from cidatf.progress import bar
 from cidatf.recipes import ADOPTION, LARGEST_SMALL_IMAGE
+
+_FITTED = {True: "cropped to its shape", False: "stretched; --resize=crop takes the middle"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +55,7 @@ class Adoptee:
         except InputError as error:
             raise InputError(f"--classifier={place}: {error}") from error
         names = _one_for_each_output(names, parts)
-        preprocessing = dataclasses.replace(
-            parts.preprocessing, resize=config.resize or parts.preprocessing.resize
-        )
+        preprocessing = parts.preprocessing.resizing(config.resize)
         height, width, channels = preprocessing.shape
         is_small = height == width <= LARGEST_SMALL_IMAGE
         is_trained = is_small if config.finetune is None else config.finetune
@@ -67,6 +69,7 @@ class Adoptee:
         pixels = _sample(bare, listed)
         chosen, how, doubt = _scaling(config, parts, pixels, listed is not None)
         options = [config.feature_layer, preprocessing.shape, preprocessing.resize, chosen]
+        options += [CROP] * preprocessing.crops
         backbone, _ = kept_backbone(
             Path(place).name,
             ["adopted", origin_of(place), *options, is_trained],
@@ -79,7 +82,7 @@ class Adoptee:
         facts = {
             "classifier": Path(place).name,
             "input": f"{height}x{width} {'grey' if channels == 1 else 'colour'}",
-            "resize": preprocessing.resize + ", cropped to its shape" * preprocessing.crops,
+            "resize": f"{preprocessing.resize}, {_FITTED[preprocessing.crops]}",
             "scaling": f"{chosen or 'its own'} ({how})",
             "feature_layer": parts.feature_layer,
             "features": backbone.width - len(names),
@@ -182,3 +185,26 @@ def _imagined(
     return np.asarray(
         foreign.described(foreign.imagined_features(parts, usual), logits, is_trained)
     )
+
+
+def asked(config: AdoptConfig, listed: Domain) -> tuple[Domain, np.ndarray]:
+    """The readable images, and an export's (N, outputs) scores for them."""
+    try:
+        model = Opaque.open(Path(str(config.classifier)))
+        model.check(config.scaling)
+        preprocessing = model.preprocessing(config.image_size, config.resize)
+    except InputError as error:
+        raise InputError(f"--classifier={config.classifier}: {error}") from error
+    bare = Architecture((), preprocessing, ADOPTED, ())
+    bare = reading.settled(bare.with_range(reading.stated_range(config.pixel_range)), listed)
+    (images,) = Preparer(bare.space, config).admit(listed)
+    assert images is not None
+    scores = []
+    with bar("answers", len(images), 0, config.quiet) as progress:
+        for image in images.images:
+            try:
+                scores.append(model.scores(bare.preprocessing.one(image), config.scaling))
+            except InputError as error:
+                raise InputError(f"--classifier={config.classifier}: {error}") from error
+            progress.update()
+    return images, np.array(scores)

@@ -1,14 +1,23 @@
 "use strict";
 // Users' text reaches the page through textContent alone.
 const part = (id) => document.getElementById(id);
-const { file, cells, items, classes, examples, junk, fewestWins } = JSON.parse(part("sheet").textContent);
+const { file, cells, items, classes, examples, junk, skipped, mostShown, fewestWins } = JSON.parse(part("sheet").textContent);
 const storageKey = "cidatf " + document.querySelector("meta[name=cidatf-sheet]").content;
-const MOST_CHOICES = 9;
+// None of them is an action's.
+const KEYS = [..."1234567890qwertiopadfkl"];
+const MOST_FOUND = 9;
+const [LABEL, GUESS] = [1, 2];
 const positions = new Map(classes.map((name, position) => [name, position]));
+const showsAll = classes.length <= mostShown;
+const firstNewKey = showsAll ? classes.length : Math.max(...items.map((item) => item.choices.length));
 
-let state = { at: 0, labels: items.map(() => ""), history: [], time: 0 };
+// `made` are the new classes. `tour` is "all", "skipped", or "one" for an answer that is mended.
+let state = { at: 0, labels: items.map(() => ""), history: [], made: [], tour: "all", time: 0 };
+// [key, class] pairs.
 let offered = [];
 let makesNew = false;
+// A typed name that waits for a yes.
+let unconfirmed = "";
 let showsHeat = false;
 
 function withStorage(work) {
@@ -46,22 +55,45 @@ function changed(message, isDoubt = false) {
 // cidatf refuses names that differ only by case or spacing, so these are one class.
 const plain = (name) => name.normalize("NFC").toLowerCase().replace(/[\s_]/g, "");
 
-function newClasses() {
-  const latestFirst = state.history.map(([at]) => state.labels[at]).reverse();
-  return [...new Set(latestFirst)].filter((name) => name && name !== junk && !positions.has(name));
+const known = () => [...classes, ...state.made, junk];
+const wasSeen = (at) => state.history.some(([place]) => place === at);
+const isSkipped = (at) => !state.labels[at] && wasSeen(at);
+const marked = () => state.labels[state.at] || items[state.at]?.guess || undefined;
+
+// As names.lookalikes: one slip of the finger away, where other numbers are no slip.
+function lookalikes(typed) {
+  const bare = (name) => plain(name).replace(/[-.]/g, "");
+  const slips = (word) => [...word, ""].map((_, cut) => word.slice(0, cut) + word.slice(cut + 1));
+  const letters = (name) => bare(name).replace(/\d/g, "");
+  const own = typed.length > 2 ? slips(bare(typed)) : [];
+  const isSlip = (name) => letters(name) !== letters(typed) && slips(bare(name)).some((slip) => own.includes(slip));
+  return known().filter((name) => bare(name) === bare(typed) || isSlip(name));
+}
+
+function found(typed) {
+  const same = known().filter((name) => plain(name) === plain(typed));
+  const like = known().filter((name) => !same.includes(name) && plain(name).includes(plain(typed)));
+  like.sort((a, b) => plain(a).indexOf(plain(typed)) - plain(b).indexOf(plain(typed)));
+  if (same.length) return [...same, ...like];
+  return makesNew ? [typed, ...like] : [...like.slice(0, MOST_FOUND - 1), typed];
 }
 
 function choices() {
-  const typed = part("search").value.trim();
-  if (!typed) {
-    return [...items[state.at].choices.map((position) => classes[position]), ...newClasses()];
+  if (unconfirmed) {
+    return [...lookalikes(unconfirmed).slice(0, MOST_FOUND).map((name, n) => [KEYS[n], name]), ["y", unconfirmed]];
   }
-  const all = [...classes, ...newClasses(), junk];
-  const same = all.filter((name) => plain(name) === plain(typed));
-  const like = all.filter((name) => !same.includes(name) && plain(name).includes(plain(typed)));
-  like.sort((a, b) => plain(a).indexOf(plain(typed)) - plain(b).indexOf(plain(typed)));
-  if (same.length) return [...same, ...like];
-  return makesNew ? [typed, ...like] : [...like.slice(0, MOST_CHOICES - 1), typed];
+  const typed = part("search").value.trim();
+  if (typed) return found(typed).slice(0, MOST_FOUND).map((name) => [undefined, name]);
+  const likely = showsAll ? classes : items[state.at].choices.map((position) => classes[position]);
+  const keyed = [...likely.map((name, n) => [KEYS[n], name]), ...state.made.map((name, n) => [KEYS[firstNewKey + n], name])];
+  const lacksMarked = marked() && !keyed.some(([, name]) => name === marked());
+  return lacksMarked ? [...keyed, [undefined, marked()]] : keyed;
+}
+
+// What Enter gives. It never confirms a new class.
+function preferred() {
+  if (unconfirmed) return lookalikes(unconfirmed)[0];
+  return part("search").value.trim() ? offered[0]?.[1] : marked();
 }
 
 function examplesOf(name) {
@@ -76,22 +108,31 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-function choiceButton(name, index) {
-  const isTyping = part("search").value.trim() !== "";
-  const isDefault = isTyping ? index === 0 : name === items[state.at].guess;
+function choiceButton([key, name]) {
   const pictures = examplesOf(name).map(({ image, labeled }) =>
     element("img", { src: image, alt: "", className: labeled ? "labeled" : "" }),
   );
-  const keys = [...(isTyping ? [] : [index + 1]), ...(isDefault ? ["Enter"] : [])];
+  const isDefault = name === preferred();
+  const keys = [key?.toUpperCase(), isDefault && "Enter"].filter(Boolean);
   const isNew = !positions.has(name) && name !== junk;
   return element(
     "button",
-    { className: isDefault ? "guess" : "", onclick: () => answer(name) },
+    { className: isDefault ? "guess" : "", onclick: () => choose(name) },
     ...keys.map((key) => element("kbd", { textContent: key })),
     element("span", { className: "name", textContent: name }),
-    element("span", { className: "new", textContent: isNew ? "new class" : "" }),
-    ...pictures,
+    element("span", { className: "new", textContent: isNew ? " new class" : "" }),
+    element("span", { className: "examples" }, ...pictures),
   );
+}
+
+function grid() {
+  const places = items.map((_, at) => at).filter(wasSeen);
+  return [...known(), ""].flatMap((name) => {
+    const own = places.filter((at) => state.labels[at] === name);
+    const button = (at) => element("button", { onclick: () => goTo(at, "one") }, element("img", { src: items[at].image, alt: `Image ${at + 1}` }));
+    const title = element("h3", { textContent: `${name || "Skipped"}: ${own.length}` });
+    return own.length ? [title, element("div", {}, ...own.map(button))] : [];
+  });
 }
 
 // As paired.Tally does. Which side is which model, the page neither knows nor shows.
@@ -116,25 +157,51 @@ function draw() {
   Object.assign(part("progress"), { max: items.length, value: done });
   part("question").hidden = isOver;
   part("done").hidden = !isOver;
-  part("skipped").hidden = done === items.length;
-  offered = isOver ? [] : choices().slice(0, MOST_CHOICES);
-  if (isOver) return;
+  part("grid").replaceChildren(...(isOver ? grid() : []));
+  offered = isOver ? [] : choices();
+  if (isOver) {
+    part("skipped").hidden = !items.some((_, at) => isSkipped(at));
+    part("onward").hidden = items.every((_, at) => wasSeen(at));
+    return;
+  }
   const { image, guess, heat, note } = items[state.at];
   const notes = [note && `It is ${note}.`, guess === junk && "The guess is junk.", state.labels[state.at] && `You said: ${state.labels[state.at]}`];
   part("image").src = (showsHeat && heat) || image;
   // Folder names may give the class away, so the path is only a tooltip.
   part("image").title = cells[state.at + 1][0];
   part("path").textContent = notes.filter(Boolean).join(" ");
+  part("ask").hidden = !unconfirmed;
+  const near = offered.length > 1 ? `Did you mean “${offered[0][1]}”? Enter takes that. ` : "";
+  part("ask").textContent = `There is no class “${unconfirmed}”. ${near}Y makes it, and Escape goes back.`;
   part("choices").replaceChildren(...offered.map(choiceButton));
 }
 
+function choose(name) {
+  if (name === undefined) return;
+  const isMeant = name === unconfirmed || (makesNew && !lookalikes(name).length);
+  if (!known().includes(name) && !isMeant) {
+    unconfirmed = name;
+    document.activeElement.blur();
+    return draw();
+  }
+  if (!known().includes(name)) state.made.push(name);
+  answer(name);
+}
+
+function next() {
+  if (state.tour === "all") return state.at + 1;
+  const skip = items.findIndex((_, at) => at > state.at && isSkipped(at));
+  return state.tour === "skipped" && skip >= 0 ? skip : items.length;
+}
+
 function answer(label) {
-  if (state.at >= items.length || label === undefined) return;
+  if (state.at >= items.length) return;
   const { guess, sure } = items[state.at];
+  const number = state.at + 1;
   state.history.push([state.at, state.labels[state.at]]);
   // Skipping an image that has a label leaves it.
   state.labels[state.at] = label || state.labels[state.at];
-  const number = ++state.at;
+  state.at = next();
   const isDoubt = Boolean(label) && sure && label !== guess;
   const doubt = isDoubt ? ` The model is sure that it is “${guess}”. If you slipped, press U.` : "";
   changed(label ? `Image ${number}: “${label}”.${doubt}` : `Image ${number}: skipped.`, isDoubt);
@@ -148,9 +215,9 @@ function undo() {
   changed("Undone.");
 }
 
-function goTo(at) {
-  state.at = Math.max(at, 0);
-  changed("");
+function goTo(at, tour = "all", message = "") {
+  Object.assign(state, { at: Math.max(at, 0), tour });
+  changed(message);
 }
 
 function toggleHeat() {
@@ -159,6 +226,7 @@ function toggleHeat() {
 }
 
 function openSearch(forNew) {
+  closeSearch();
   makesNew = forNew;
   part("search").placeholder = forNew ? "Name the new class, then Enter" : "Type part of a name, then Enter";
   part("search").focus();
@@ -166,25 +234,32 @@ function openSearch(forNew) {
 
 function closeSearch() {
   makesNew = false;
+  unconfirmed = "";
   Object.assign(part("search"), { value: "", placeholder: "Find a class, or name a new one" });
   document.activeElement.blur();
   draw();
 }
 
 function save() {
+  if (state.at < items.length) return goTo(items.length, "all", "Not saved yet. Look these over, and Save again.");
   // As lists.as_cell does, so that no spreadsheet runs a label as a formula.
   const asCell = (text) => (/^'*[=+\-@\t\r]/.test(text) ? "'" + text : text);
   const quoted = (text) => (/[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
   const rows = cells.map((row) => [...row]);
-  state.labels.forEach((label, at) => (rows[at + 1][1] = asCell(label) || rows[at + 1][1]));
+  state.labels.forEach((label, at) => {
+    rows[at + 1][LABEL] = asCell(label) || rows[at + 1][LABEL];
+    if (isSkipped(at)) rows[at + 1][GUESS] = skipped;
+  });
   const text = rows.map((row) => row.map(quoted).join(",") + "\n").join("");
-  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  const href = URL.createObjectURL(new Blob(["\ufeff", text], { type: "text/csv" }));
   element("a", { href, download: file }).click();
   changed(`Saved ${file} among your downloads.`);
 }
 
 const actions = new Map([
-  ["Enter", () => answer(items[state.at]?.guess || undefined)],
+  ["Enter", () => choose(preferred())],
+  ["Escape", closeSearch],
+  ["g", () => goTo(items.length)],
   ["c", () => openSearch(false)],
   ["n", () => openSearch(true)],
   ["j", () => answer(junk)],
@@ -193,10 +268,10 @@ const actions = new Map([
   ["u", undo],
   ["h", toggleHeat],
   ["ArrowLeft", () => goTo(state.at - 1)],
-  ...Array.from({ length: MOST_CHOICES }, (_, index) => [`${index + 1}`, () => answer(offered[index])]),
+  ...[...KEYS, "y"].map((key) => [key, () => choose(new Map(offered).get(key))]),
 ]);
 const whileTyping = new Map([
-  ["Enter", () => part("search").value.trim() && answer(offered[0])],
+  ["Enter", () => part("search").value.trim() && choose(preferred())],
   ["Escape", closeSearch],
 ]);
 const withControl = new Map([["s", save]]);
@@ -218,8 +293,12 @@ for (const button of part("actions").children) {
   };
 }
 part("save").onclick = save;
-part("skipped").onclick = () => goTo(state.labels.indexOf(""));
-part("search").oninput = draw;
+part("skipped").onclick = () => goTo(items.findIndex((_, at) => isSkipped(at)), "skipped");
+part("onward").onclick = () => goTo(items.findIndex((_, at) => !wasSeen(at)));
+part("search").oninput = () => {
+  unconfirmed = "";
+  draw();
+};
 // A second tab of this page must not undo the first one's work.
 addEventListener("storage", restore);
 restore();

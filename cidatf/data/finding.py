@@ -1,0 +1,121 @@
+"""Finds a list's images by the ends of their paths, wherever the list was written."""
+
+import functools
+import itertools
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from cidatf import limits
+from cidatf.data.files import is_image
+from cidatf.data.names import class_name, on_disk
+from cidatf.errors import InputError
+
+# Label Studio's two forms. It puts eight random digits before the name of an upload.
+_SERVED = re.compile(r".*/data/(?:local-files/\?d=|upload/(?:\d+/)?[0-9a-f]{8}-)(.+)")
+_UPLOADED = re.compile(r"^[0-9a-f]{8}-")
+_URL = re.compile(r"\w+://([^?]+).*")
+
+# Whether a file is the one that a row means, by the row's checksum.
+Proof = Callable[[Path], bool]
+
+
+def as_path(entry: str) -> Path:
+    address = _SERVED.fullmatch(entry) or _URL.fullmatch(entry)
+    return Path((unquote(address[1]) if address else entry).replace("\\", "/"))
+
+
+def _parts(path: Path) -> tuple[str, ...]:
+    """The last first."""
+    return tuple(class_name(part) for part in path.parts[::-1])
+
+
+class Ends:
+    """Files, by the ends of their paths. A name may lack its suffix."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._folders = set()
+        for file in files:
+            self._folders.add(class_name(file.parent.name))
+            for name in {file.name, file.stem, _UPLOADED.sub("", file.name)}:
+                self._by_name[class_name(name)].append(file)
+
+    def best(
+        self, entry: str, more: Iterable[Path] = (), proof: Proof | None = None
+    ) -> Path | None:
+        """The one, of these and of `more` files, that shares most of the entry's end."""
+        name, *folders = _parts(as_path(entry)) or [""]
+        files = [*{file.resolve(): file for file in (*more, *self._by_name.get(name, ()))}.values()]
+        if proof and (proven := next(filter(proof, files), None)):
+            return proven
+
+        def shared(file: Path) -> int:
+            pairs = zip(_parts(file.absolute().parent), folders, strict=False)
+            return len([*itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)])
+
+        first, *others = sorted(files, key=shared, reverse=True) or [Path()]
+        # Where cats/ is at hand, cats/1.jpg is missing, and is not dogs/1.jpg.
+        if not files or (not shared(first) and self._folders.intersection(folders[:1])):
+            return None
+        if others and shared(others[0]) == shared(first):
+            raise InputError(
+                f"{entry[:300]!r} may be {str(first)!r} or {str(others[0])!r}: add its folder, or "
+                "name the images' folder as LIST@root=FOLDER"
+            )
+        return first
+
+
+class Finder:
+    """Takes a path as it stands under one of the `bases`, or else looks under the `searched`."""
+
+    def __init__(self, bases: Sequence[Path], searched: Sequence[Path]) -> None:
+        self.bases, self._searched = list(bases), searched
+        self._moved = functools.cache(self._moved_folders)
+
+    def find(self, entry: str, proof: Proof | None = None) -> Path | None:
+        listed = as_path(entry)
+        for base in self.bases:
+            if _is_file(base / listed):
+                # One base serves a whole list.
+                self.bases = [base]
+                return on_disk(base / listed)
+        has_folder = listed.parent.parts and any(_is_folder(b / listed.parent) for b in self.bases)
+        if has_folder and is_image(listed) and not proof:
+            # Its folder is in place, so a file that ends alike is another image.
+            return None
+        nearby = (on_disk(folder / listed.name) for folder in self._moved(listed.parent.parts))
+        return self._ends.best(entry, filter(_is_file, nearby), proof)
+
+    def _moved_folders(self, parts: tuple[str, ...]) -> list[Path]:
+        """Where a folder lies if it has moved along with the list, or with the working folder."""
+        homes = {
+            home for each in (*self._searched, Path()) for home in (each, *each.absolute().parents)
+        }
+        ends = [Path(*parts[start:]) for start in range(1, len(parts))]
+        return sorted(home / end for home in homes for end in ends if _is_folder(home / end))
+
+    @functools.cached_property
+    def _ends(self) -> Ends:
+        files = itertools.chain.from_iterable(map(_images_under, self._searched))
+        return Ends(itertools.islice(files, limits.MOST_IMAGES))
+
+
+def _images_under(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
+        yield from filter(is_image, (Path(parent, name) for name in sorted(names)))
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return on_disk(path).is_file()
+    except OSError:  # Too long a name.
+        return False
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112, since Path.is_dir fails on too long a name

@@ -1,0 +1,160 @@
+"""The pages, in a real browser and opened from disk."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cidatf
+from benchmarks.browser import Browser
+from cidatf.data.readers import read
+from cidatf.data.sheets import SheetRow
+from cidatf.reports.review import Questions, review_page
+from tests.support import QUICK, rows_of
+from tests.textures import textures, write_textures
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on PATH"),
+]
+SIGNS = ["danger", "keep_right", "limit 30", "limit 50", "ahead"]
+
+
+@pytest.fixture
+def browser(tmp_path):
+    yield (opened := Browser(tmp_path / "profile"))
+    opened.close()
+    assert opened.errors == []
+
+
+def open_review(browser, names, count=6):
+    """Every guess is the first class."""
+    images = read("images", write_textures("set", *textures(range(4), 15)), labeled=False)
+    scores, picks = np.eye(len(names))[np.arange(60) % len(names)], np.arange(count)
+    scores[picks] = np.eye(len(names))[0]
+    questions = Questions(images, names, picks, scores, picks < 0, picks < 0, picks[:0], ())
+    rows = [SheetRow(path, "", names[0], None, "") for path in images.ids[picks]]
+    Path("review.html").write_text(review_page(questions, rows), encoding="utf-8")
+    browser.open(Path("review.html"))
+
+
+def click(browser, selector):
+    browser.value(f"document.querySelector('{selector}').click()")
+
+
+def texts(browser, selector):
+    return browser.value(f"[...document.querySelectorAll('{selector}')].map(n => n.innerText)")
+
+
+def saved(browser):
+    click(browser, "#save")
+    return rows_of(browser.downloaded("labels.csv"))
+
+
+def test_the_skipped_tour_leaves_other_answers_alone(browser):
+    open_review(browser, SIGNS)
+    browser.press("s", "2", "3", "s", "4", "s")
+    click(browser, "#skipped")
+    browser.press("Enter", "5", "s")
+    assert texts(browser, "#grid h3")[-1] == "Skipped: 1"
+    browser.press("ArrowLeft", "ArrowLeft")
+    assert texts(browser, ".guess .name") == ["limit 50"]
+    browser.press("Enter", "g")
+    rows = saved(browser)
+    assert [row["label"] for row in rows] == [*SIGNS[:3], "ahead", "limit 50", ""]
+    assert rows[-1]["guess"] == "(skipped)"
+    assert browser.downloaded("labels.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+
+
+@pytest.mark.parametrize(("classes", "keys"), [(5, "6677"), (20, "5566")])
+def test_a_new_class_keeps_its_key(browser, classes, keys):
+    open_review(browser, [f"class {n}" for n in range(classes)])
+    browser.press("n", *"yield", "Enter", "n", *"stop", "Enter", *keys)
+    assert [row["label"] for row in saved(browser)] == [
+        "yield",
+        "stop",
+        "yield",
+        "yield",
+        "stop",
+        "stop",
+    ]
+
+
+def test_a_slip_makes_no_class_unasked(browser):
+    open_review(browser, SIGNS, 4)
+    browser.press("c", *"dnager", "Enter")
+    assert "Did you mean “danger”" in texts(browser, "#ask")[0]
+    browser.press("Enter", "n", *"keep-right", "Enter", "Enter")
+    browser.press("c", *"tram", "Enter", "Enter", "Enter", "y", "n", *"limit 70", "Enter")
+    assert [row["label"] for row in saved(browser)] == ["danger", "keep_right", "tram", "limit 70"]
+
+
+def test_save_first_shows_the_answers_and_a_click_mends_one(browser):
+    open_review(browser, SIGNS)
+    browser.press("1", "1", "2")
+    click(browser, "#save")
+    assert texts(browser, "#grid h3") == ["danger: 2", "keep_right: 1"]
+    assert not browser.downloads.exists()
+    click(browser, "#grid button")
+    browser.press("2")
+    assert [row["label"] for row in saved(browser)][:4] == [
+        "keep_right",
+        "danger",
+        "keep_right",
+        "",
+    ]
+
+
+def test_twelve_classes_a_new_one_and_the_legend_fit_a_small_laptop(browser):
+    open_review(browser, [f"a longer name {n}" for n in range(12)])
+    browser.press("n", *"new", "Enter")
+    bottom = "n => n.getBoundingClientRect().bottom"
+    ends = browser.value(f"[...document.querySelectorAll('#choices button')].map({bottom})")
+    frame, legend = browser.value(f"[part('choices'), part('actions')].map({bottom})")
+    assert len(ends) == 13 and max(ends) <= frame < legend <= 650
+
+
+def test_the_report_opens_with_what_a_user_asks_first(browser, photo_base, light_exports, capsys):
+    cidatf.export(photo_base, quiet=True)
+    paths = write_textures("new", *textures(range(4), 15, style=1))
+    junk = write_textures("new", *textures([7], 6))
+    Path("new/notes.txt").touch()
+    images, labels = textures(range(4), 12, style=1, seed=1)
+    data = {"target": "new", "reject": junk[:3], "test": textures(range(4), 9, style=1, seed=2)}
+    data["shots"] = images, np.array([1, 0, 2, 3])[labels]
+    options = QUICK | {"report": True, "export": True, "effort": 0.2}
+    run = cidatf.upgrade(photo_base, output_dir="run", **data, **options)
+    browser.open(Path("run/report.html"))
+    accuracy, service, step = texts(browser, "#summary td")
+    assert accuracy.startswith(
+        f"100.0% before, and {run.metrics['test']['after']['all']:.1%} after"
+    )
+    assert "is held" in service and step.startswith("cidatf promote --model=run")
+    said = capsys.readouterr().err.split("warning: ")[1:]
+    assert said and [w.split() for w in texts(browser, "#warnings li")] == [w.split() for w in said]
+    assert "labels" in texts(browser, ".marked code")
+    assert "failed: below -0.02" in texts(browser, ".marked td")
+    shown = "[...document.querySelectorAll('#classes tr:not(#junk) img')].map(n => n.alt)"
+    assert set(browser.value(shown)) <= set(map(str, paths)) and texts(browser, "#junk")
+
+
+def test_drift_and_groups_say_what_to_run(tmp_path, photo_base, request):
+    narrow = Browser(tmp_path / "profile", width=683)
+    request.addfinalizer(narrow.close)
+    same, moved = "a_folder_with_a_rather_long_name/january", "a_folder_with_a_rather_long_name/may"
+    write_textures(same, *textures(range(4), 12, seed=1))
+    write_textures(moved, *textures(range(6), 12, style=4))
+    batch = cidatf.drift(photo_base, [same, moved], "drift", quiet=True)["batches"][1]
+    narrow.open(Path("drift/drift.html"))
+    assert batch["message"] in texts(narrow, "#finding")[0]
+    assert texts(narrow, "#verdict code") == [batch["next"]]
+    assert len(texts(narrow, "tr:nth-child(3) .marked")) == len(batch["alarms"]) > 0
+    assert narrow.value("document.documentElement.scrollWidth") <= 683
+    assert narrow.value("[...document.querySelectorAll('svg text')].every(n => n.getBBox().x >= 0)")
+    for images, step in (moved, "cida --model"), (same, "review --model"):
+        cidatf.discover(photo_base, images, "found", overwrite=True, quiet=True)
+        narrow.open(Path("found/groups.html"))
+        text = texts(narrow, "body")[0]
+        assert step in texts(narrow, "#next")[0]
+        assert ("Rename" in text) == ("--reject" in text) == (images == moved)
