@@ -371,12 +371,15 @@ class DistillRecipe:
         augmented_a_class: Augmentation stretches a small memory, but keeps a large one from
             being fitted.
         drops_out: Whether it keeps any dropout. ADDA needs that, but it costs the generalist room.
+        least_share: Of the largest domain in the memory. A smaller one is repeated up to that,
+            or thousands of replayed samples would drown a few dozen images.
     """
 
     training: Training = Training(5, (400, 1300), 2, 6e-3, weight_decay=0.3)
     accumulates: bool = True
     augmented_a_class: int = 250
     drops_out: bool = True
+    least_share: float = 0.1
 
 
 PAPER_DISTILL = DistillRecipe(

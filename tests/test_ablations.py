@@ -1,6 +1,7 @@
 """An ablation that changed nothing would pass for a result."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
@@ -119,25 +120,32 @@ def test_tuned_replays_proxies_only_where_a_class_has_no_replay_gaussian(parent,
     assert losses(sparse) == losses(parent, "sketches") == {"L_c", "L_r1", "L_r2"}
 
 
-@pytest.mark.parametrize(
-    "name", [n for n in (*recipes.ABLATIONS["backbone"], "absence") if n not in OF_THE_CLASSIFIER]
-)
-def test_each_ingredient_of_the_photo_labeller_changes_its_scores(parent, name):
-    """On classes that overlapped in the past too: on clear ones, every variant is sure."""
+def photo_evidence(parent, overlap):
+    """Of classes that overlapped by so much in the past too."""
     rng, past = np.random.default_rng(0), parent.memory.replay
-    noise = rng.normal(0, 0.5 * past.means.astype("f4").std(axis=0).mean(), past.axes.shape)
+    noise = rng.normal(0, overlap * past.means.astype("f4").std(axis=0).mean(), past.axes.shape)
     past = dataclasses.replace(past, axes=noise.astype("f2"))
     parent = parent.remembering(replay=past)
     features = past.only([0, 1, 2]).sample(240, rng)[0].astype("f4")
     features += rng.normal(0, features.std() / 8, features.shape[1])
     target = Target.of(features, features[:1], np.array([4]), ("4",))
     observer = Observer(parent.classifier, parent, Augmentation(()), Session())
+    return lambda labeler: observer.evidence(labeler, target)
+
+
+def test_each_ingredient_of_the_photo_labeller_changes_its_scores_in_its_own_way(parent):
+    """Some terms count only among clear clusters, and others only where classes overlap."""
+    domains = [photo_evidence(parent, overlap) for overlap in (0.3, 0.5, 0.8)]
 
     def scores(*without):
         labeler = recipes.without(recipes.tuned(pretrained=True), without).labeler
-        return pseudo_label(labeler, observer.evidence(labeler, target)).confidence
+        return np.array([pseudo_label(labeler, each(labeler)).confidence for each in domains])
 
-    assert np.abs(scores(name) - scores()).max() > 0.01
+    names = [n for n in (*recipes.ABLATIONS["backbone"], "absence") if n not in OF_THE_CLASSIFIER]
+    variants = {"all": scores()} | {name: scores(name) for name in names}
+    assert np.array_equal(variants["all"], scores())
+    for first, second in itertools.combinations(variants, 2):
+        assert np.abs(variants[first] - variants[second]).max() > 0.05, (first, second)
 
 
 def test_the_flag_reaches_both_stages(base):

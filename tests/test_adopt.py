@@ -124,9 +124,9 @@ def test_a_frozen_classifier_is_upgraded_and_followed(with_images, capsys):
     data = {"target": textures(range(4), 20, 2), "source_test": textures(range(3), 9, seed=1)}
     run = cidatf.upgrade(base, output_dir="next", new_classes="3", **data, **QUICK | {"effort": 1})
     assert run.metrics["test"]["after"]["all"] > 0.95 < run.metrics["source_test"]["after"]
-    far = textures(range(3), 20, 1)
+    far = textures(range(3), 20, 3)
     followed = cidatf.follow(base, targets=[far[0]], output_dir="last", **QUICK | {"effort": 1})
-    assert cidatf.evaluate(followed, far, quiet=True)["model"]["accuracy"] > 0.9
+    assert cidatf.evaluate(followed, far, quiet=True)["model"]["accuracy"] > 0.95
 
 
 def test_what_cannot_be_adopted_is_refused_before_anything_is_written(capsys):

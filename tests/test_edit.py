@@ -85,8 +85,14 @@ def test_shots_of_a_new_class_split_an_old_one(base, photo_base, kind, with_targ
     data = {"shots": shots, "target": images if with_target else None, "test": test}
     run = cidatf.upgrade(merged, output_dir="split", **data, **QUICK | {"effort": 0.5})
     scores = run.metrics["test"]["after"]
-    # If one class took the whole of the merged one, `shared` would be near 0.5, or `private` 0.
-    assert scores["shared"] > 0.8 and scores["private"] > 0.8
+    assert scores["shared"] > 0.9 and scores["private"] > 0.9
+
+
+def test_merging_makes_no_image_unknown(base):
+    images = digits("012", "test")[0]
+    merged = cidatf.edit(base, "merged", rename="2=0", **UNSHIPPED)
+    before, after = (cidatf.predict(run, images).unknown for run in (base, merged))
+    np.testing.assert_allclose(after, before, atol=1e-6)
 
 
 def test_inspect_tells_each_step_and_a_forced_export(base, capsys):

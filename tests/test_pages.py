@@ -133,8 +133,11 @@ def test_the_report_opens_with_what_a_user_asks_first(browser, photo_base, light
     assert "is held" in service and step.startswith("cidatf promote --model=run")
     said = capsys.readouterr().err.split("warning: ")[1:]
     assert said and [w.split() for w in texts(browser, "#warnings li")] == [w.split() for w in said]
-    assert "labels" in texts(browser, ".marked code")
-    assert "failed: below -0.02" in texts(browser, ".marked td")
+    verdict = run.metrics["verdict"]
+    alarmed = [name for name in verdict["checks"] if f"({name}: " in " ".join(verdict["reasons"])]
+    assert alarmed and texts(browser, ".marked code") == alarmed
+    findings = [text.split(":")[0] for text in texts(browser, ".marked td:last-child")]
+    assert max(findings) == verdict["level"]
     shown = "[...document.querySelectorAll('#classes tr:not(#junk) img')].map(n => n.alt)"
     assert set(browser.value(shown)) <= set(map(str, paths)) and texts(browser, "#junk")
 

@@ -154,6 +154,12 @@ class Model:
             unknown,
             unknown.rejects,
         )
+        if not self.space.pretrained:
+            # The mean of a merged class may lie between its parts, where no image does.
+            owners = self.classifier.head(unknown.anchors).numpy()[:, :-1].argmax(axis=1)
+            if (is_kept := columns[owners] >= 0).any():
+                parts = dataclasses.replace(unknown, anchors=unknown.anchors[is_kept])
+                model = Model(Predictor(model.classifier, parts), model.memory)
         texts = memory.texts
         if texts is not None:
             # A vector is the meaning of a name, and so follows the name, not the class.

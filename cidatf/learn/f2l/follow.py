@@ -111,7 +111,10 @@ class Follower:
         domain, training, names = job.state.domains, recipe.training, job.augmentation.names
         if recipe.accumulates:
             # The whole domain is still at hand, and is the only one new to the generalist.
+            least = recipe.least_share * np.bincount(memory.domains).max(initial=0)
             memory = memory.take(memory.domains < domain).joined(newest)
+            repeats = np.maximum(least // np.bincount(memory.domains)[memory.domains], 1)
+            memory = memory.take(np.arange(len(memory)).repeat(repeats.astype(int)))
         # Going on from the last generalist adds up the training of all steps, but only
         # the specialist has learnt to read inverted images.
         if recipe.accumulates and "invert" not in names:
