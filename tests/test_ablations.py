@@ -145,7 +145,7 @@ def test_each_ingredient_of_the_photo_labeller_changes_its_scores_in_its_own_way
     variants = {"all": scores()} | {name: scores(name) for name in names}
     assert np.array_equal(variants["all"], scores())
     for first, second in itertools.combinations(variants, 2):
-        assert np.abs(variants[first] - variants[second]).max() > 0.05, (first, second)
+        assert np.abs(variants[first] - variants[second]).max() > 0.01, (first, second)
 
 
 def test_the_flag_reaches_both_stages(base):

@@ -28,7 +28,7 @@ def browser(tmp_path):
     assert opened.errors == []
 
 
-def open_review(browser, names, count=6):
+def review_of(names, count=6):
     """Every guess is the first class."""
     images = read("images", write_textures("set", *textures(range(4), 15)), labeled=False)
     scores, picks = np.eye(len(names))[np.arange(60) % len(names)], np.arange(count)
@@ -36,7 +36,7 @@ def open_review(browser, names, count=6):
     questions = Questions(images, names, picks, scores, picks < 0, picks < 0, picks[:0], ())
     rows = [SheetRow(path, "", names[0], None, "") for path in images.ids[picks]]
     Path("review.html").write_text(review_page(questions, rows), encoding="utf-8")
-    browser.open(Path("review.html"))
+    return Path("review.html")
 
 
 def click(browser, selector):
@@ -53,7 +53,7 @@ def saved(browser):
 
 
 def test_the_skipped_tour_leaves_other_answers_alone(browser):
-    open_review(browser, SIGNS)
+    browser.open(review_of(SIGNS))
     browser.press("s", "2", "3", "s", "4", "s")
     click(browser, "#skipped")
     browser.press("Enter", "5", "s")
@@ -69,7 +69,7 @@ def test_the_skipped_tour_leaves_other_answers_alone(browser):
 
 @pytest.mark.parametrize(("classes", "keys"), [(5, "6677"), (20, "5566")])
 def test_a_new_class_keeps_its_key(browser, classes, keys):
-    open_review(browser, [f"class {n}" for n in range(classes)])
+    browser.open(review_of([f"class {n}" for n in range(classes)]))
     browser.press("n", *"yield", "Enter", "n", *"stop", "Enter", *keys)
     assert [row["label"] for row in saved(browser)] == [
         "yield",
@@ -82,7 +82,7 @@ def test_a_new_class_keeps_its_key(browser, classes, keys):
 
 
 def test_a_slip_makes_no_class_unasked(browser):
-    open_review(browser, SIGNS, 4)
+    browser.open(review_of(SIGNS, 4))
     browser.press("c", *"dnager", "Enter")
     assert "Did you mean “danger”" in texts(browser, "#ask")[0]
     browser.press("Enter", "n", *"keep-right", "Enter", "Enter")
@@ -91,7 +91,7 @@ def test_a_slip_makes_no_class_unasked(browser):
 
 
 def test_save_first_shows_the_answers_and_a_click_mends_one(browser):
-    open_review(browser, SIGNS)
+    browser.open(review_of(SIGNS))
     browser.press("1", "1", "2")
     click(browser, "#save")
     assert texts(browser, "#grid h3") == ["danger: 2", "keep_right: 1"]
@@ -107,7 +107,7 @@ def test_save_first_shows_the_answers_and_a_click_mends_one(browser):
 
 
 def test_twelve_classes_a_new_one_and_the_legend_fit_a_small_laptop(browser):
-    open_review(browser, [f"a longer name {n}" for n in range(12)])
+    browser.open(review_of([f"a longer name {n}" for n in range(12)]))
     browser.press("n", *"new", "Enter")
     bottom = "n => n.getBoundingClientRect().bottom"
     ends = browser.value(f"[...document.querySelectorAll('#choices button')].map({bottom})")
@@ -161,3 +161,27 @@ def test_drift_and_groups_say_what_to_run(tmp_path, photo_base, request):
         text = texts(narrow, "body")[0]
         assert step in texts(narrow, "#next")[0]
         assert ("Rename" in text) == ("--reject" in text) == (images == moved)
+
+
+@pytest.mark.skipif(not shutil.which("firefox-esr"), reason="Firefox is not on PATH")
+def test_firefox_keeps_the_work_through_a_reload_and_saves_it(tmp_path, request):
+    from marionette_driver import Wait
+    from marionette_driver.marionette import Marionette
+
+    prefs = {"browser.download.folderList": 2, "browser.download.dir": str(tmp_path)}
+    firefox = Marionette(bin=shutil.which("firefox-esr"), headless=True, prefs=prefs, port=0)
+    request.addfinalizer(firefox.cleanup)
+    firefox.start_session()
+    page = review_of(SIGNS, 3).absolute().as_uri()
+
+    def press(keys):
+        firefox.actions.sequence("key", "keyboard").send_keys(keys).perform()
+
+    firefox.navigate(page)
+    press("2")
+    # Not a reload, which would keep the tab's own history too.
+    firefox.navigate("about:blank"), firefox.navigate(page)
+    press("3j")
+    firefox.find_element("id", "save").click()
+    Wait(firefox, 30).until(lambda _: Path("labels.csv").is_file() and rows_of("labels.csv"))
+    assert [row["label"] for row in rows_of("labels.csv")] == ["keep_right", "limit 30", "(junk)"]

@@ -36,7 +36,9 @@ def _parts(path: Path) -> tuple[str, ...]:
 class Ends:
     """Files, by the ends of their paths. A name may lack its suffix."""
 
-    def __init__(self, files: Iterable[Path]) -> None:
+    def __init__(self, files: Iterable[Path], preferred: Sequence[Path] = ()) -> None:
+        """Of two that end alike, one under a `preferred` folder wins."""
+        self._preferred = [folder.absolute() for folder in preferred]
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         self._folders = set()
         for file in files:
@@ -57,11 +59,14 @@ class Ends:
             pairs = zip(_parts(file.absolute().parent), folders, strict=False)
             return len([*itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)])
 
-        first, *others = sorted(files, key=shared, reverse=True) or [Path()]
+        def rank(file: Path) -> tuple[int, bool]:
+            return shared(file), any(map(file.absolute().is_relative_to, self._preferred))
+
+        first, *others = sorted(files, key=rank, reverse=True) or [Path()]
         # Where cats/ is at hand, cats/1.jpg is missing, and is not dogs/1.jpg.
         if not files or (not shared(first) and self._folders.intersection(folders[:1])):
             return None
-        if others and shared(others[0]) == shared(first):
+        if others and rank(others[0]) == rank(first):
             raise InputError(
                 f"{entry[:300]!r} may be {str(first)!r} or {str(others[0])!r}: add its folder, or "
                 "name the images' folder as LIST@root=FOLDER"
@@ -70,7 +75,10 @@ class Ends:
 
 
 class Finder:
-    """Takes a path as it stands under one of the `bases`, or else looks under the `searched`."""
+    """Takes a path as it stands under one of the `bases`, or else looks under the `searched`.
+
+    The last of those is the list's own folder, and any before it are the command's.
+    """
 
     def __init__(self, bases: Sequence[Path], searched: Sequence[Path]) -> None:
         self.bases, self._searched = list(bases), searched
@@ -101,7 +109,7 @@ class Finder:
     @functools.cached_property
     def _ends(self) -> Ends:
         files = itertools.chain.from_iterable(map(_images_under, self._searched))
-        return Ends(itertools.islice(files, limits.MOST_IMAGES))
+        return Ends(itertools.islice(files, limits.MOST_IMAGES), self._searched[:-1])
 
 
 def _images_under(folder: Path) -> Iterator[Path]:

@@ -203,6 +203,10 @@ def _found(
         raise InputError(
             f"no row has a label. {_UNSAVED}" if blanks else f"no line names an image: {expected}"
         )
+    pairs = zip(relative, paths, strict=True)
+    moved = ((a, b) for a, b in pairs if a.parent.name not in ("", "..", b.absolute().parent.name))
+    if not is_sheet(lines) and (pair := next(moved, None)):
+        warn(f"{str(path)!r}: taking {str(pair[0])!r} for {str(pair[1])!r}, by its name alone")
     if blanks and options.warns_of_blanks:
         warn(f"{str(path)!r}: {blanks:,} rows have no label, and are left out")
     return paths, relative, labels, numbers
