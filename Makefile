@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo demo-photos test test-slow lint
+.PHONY: demo demo-photos docs test test-slow lint
 
 # The whole loop: train on digits, meet slanted ones and five more classes, get held (exit code 3),
 # promote by labels, predict, and roll back.
@@ -31,6 +31,9 @@ test: $(VENV)/.dev
 
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m slow
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m apps.reference docs/reference.md
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

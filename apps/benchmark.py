@@ -5,7 +5,7 @@ Examples:
   cidatf benchmark --flagfile configs/benchmarks/digits.cfg --only=tuned,SHOT --seeds=1,2
   cidatf benchmark --flagfile configs/benchmarks/digits.cfg --method='mine: --method=mine.py:adapt'
 
-Finished runs are skipped, and tasks that lack their data are named. See docs/benchmarks.md.
+Finished runs are skipped, and tasks that lack their data are named. See docs/results.md.
 """
 
 import argparse

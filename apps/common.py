@@ -124,13 +124,18 @@ def _fail(error: object, code: int) -> int:
     return code
 
 
+def described_flag(name: str, flag: Flag) -> tuple[str, str]:
+    """Its spelling, and its meaning with its default."""
+    define, option, default = flag
+    default = ",".join(map(str, default)) if define is flags.DEFINE_list else default
+    spelling = f"--[no]{name}" if default is True else f"--{name}"
+    shown = "" if default in (None, "") or default is False else f" Default: {default}."
+    return spelling, option.description + shown
+
+
 def _help(usage: str, described: Flags) -> str:
     def line(name: str) -> str:
-        define, option, default = described[name]
-        default = ",".join(map(str, default)) if define is flags.DEFINE_list else default
-        spelling = f"--[no]{name}" if default is True else f"--{name}"
-        shown = "" if default in (None, "") or default is False else f" Default: {default}."
-        return f"  {spelling:<20}{option.description}{shown}"
+        return "  {:<20}{}".format(*described_flag(name, described[name]))
 
     titles = GROUPS if len(described) > _FEW_FLAGS else [READING]
     everyday = [name for name, flag in described.items() if flag.option.group not in titles]

@@ -1,1 +1,1 @@
-"""The measurements behind docs/speed.md and docs/without_labels.md."""
+"""The measurements behind docs/results.md."""

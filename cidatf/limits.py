@@ -1,4 +1,4 @@
-"""The largest inputs that are taken. docs/data.md states them."""
+"""The largest inputs that are taken. docs/reference.md states them."""
 
 from cidatf.errors import InputError
 

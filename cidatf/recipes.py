@@ -278,7 +278,7 @@ class OpenSetRecipe:
 
 _STA: dict[str, Any] = {"loss_weights": {"domain": 0.3, "entropy": 0.1, "unknown": 0.3}}
 _SHOT: dict[str, Any] = {"epochs": 8, "loss_weights": {"pseudo_labels": 0.3}}
-# From scratch, and on a backbone. docs/benchmarks.md says how they were chosen.
+# From scratch, and on a backbone. docs/cida.md says how they were chosen.
 OPEN_SET = {
     "dann": (OpenSetRecipe(2e-4, 300, 0.98), OpenSetRecipe(3e-3, 300, 0.98)),
     "osbp": (OpenSetRecipe(1e-2, 300), OpenSetRecipe(1e-2, 300)),
@@ -1000,7 +1000,7 @@ class GoodPartsRecipe:
     most_a_class: int = 1000
     axes: int = 256
     least_distance: float = 1e-6
-    shrinkage: float = 0.3
+    shrinkage: float = 0.1
     folds: int = 10
     steepness: float = 1
     surely_good: float = 0.75

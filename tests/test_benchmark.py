@@ -39,7 +39,7 @@ SHARED = """\
 
 @pytest.fixture(autouse=True)
 def examples_of_the_docs():
-    page = (ROOT / "docs" / "extending.md").read_text()
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("cida.md", "f2l.md"))
     for code, name in re.findall(r"```python\n(# (\S+)\n.*?)```", page, re.DOTALL):
         Path(name).write_text(code)
 

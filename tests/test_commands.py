@@ -10,7 +10,7 @@ import pytest
 import apps.cida
 import apps.predict
 import cidatf
-from apps.launcher import COMMANDS, app
+from apps.launcher import COMMANDS
 from tests.support import ROOT, digits, python, same_arrays, slanted, weights, write_folder
 
 
@@ -108,8 +108,6 @@ def test_help_and_path_errors_import_no_tensorflow(name):
     done = python("-X", "importtime", "-m", f"apps.{name}", "--help")
     assert f"cidatf {name} --" in done.stdout
     assert "tensorflow" not in done.stderr
-    reference = (ROOT / "docs" / "reference.md").read_text()
-    assert [flag for flag in app(name).FLAGS if f"`--{flag}`" not in reference] == []
 
 
 @pytest.mark.slow

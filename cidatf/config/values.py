@@ -6,7 +6,7 @@ from typing import Any
 
 from cidatf import recipes
 
-# A path with optional selectors (see docs/data.md), one image or many as arrays, PIL images
+# A path with optional selectors (see docs/reference.md), one image or many as arrays, PIL images
 # or paths, a pair (images, labels), or a tf.data.Dataset.
 Data = Any
 PathLike = str | os.PathLike[str]

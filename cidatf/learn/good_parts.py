@@ -16,6 +16,7 @@ from cidatf.model.classifier import Classifier
 from cidatf.model.model import Examples, Model
 from cidatf.model.networks.heads import Level
 from cidatf.model.operating_point import OperatingPoint, Promise
+from cidatf.model.predictor import Predictor
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
 from cidatf.model.unknown import UnknownScore
@@ -92,6 +93,12 @@ def _fitted(
         model = Model.calibrated(
             classifier, *memory, np.concatenate([features, unlabeled]), rejects
         )
+        # The distance judges whether a part is good. This score must not stop more of those.
+        unknown = model.predictor.unknown
+        scores = unknown(features[labels == 0]).numpy()
+        threshold = np.maximum(unknown.threshold, scores[scores < 1].max(initial=0))
+        unknown = dataclasses.replace(unknown, threshold=np.array(threshold, "f4"))
+        model = Model(Predictor(classifier, unknown), model.memory)
     return model.remembering(examples=examples)
 
 

@@ -26,10 +26,17 @@ class Gaussian:
 
     @classmethod
     def fit(cls, good: np.ndarray, blocks: Sequence[int]) -> "Gaussian":
-        """Each of the `blocks` of features, which come from one depth, weighs the same."""
+        """`blocks` are the widths of the last layer's features, and of two for each earlier stage.
+
+        A stage weighs as the square of its depth, since early ones vary most with harmless grain.
+        """
+        stages = len(blocks) // 2
+        weights = np.append(1, (np.arange(1, stages + 1).repeat(2) / max(stages, 1)) ** 2)
         mean, parts = good.mean(axis=0), np.split(good.var(axis=0), np.cumsum(blocks)[:-1])
         floored = ((p + DEPTHS.variance_floor * p.mean() + 1e-12) * len(p) for p in parts)
-        factor = np.concatenate([*floored]) ** -0.5
+        factor = (
+            np.concatenate([*floored]) ** -0.5 * weights.repeat(blocks).astype(good.dtype) ** 0.5
+        )
         standard = (good - mean) * factor
         variances, mixes = np.linalg.eigh((standard @ standard.T).astype(np.float64))
         variances, mixes = variances[::-1].clip(0)[: GOOD_PARTS.axes], mixes[:, ::-1]

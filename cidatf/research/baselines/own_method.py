@@ -19,7 +19,7 @@ from cidatf.recipes import Recipe
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """What the function is given. These names are public: see docs/extending.md."""
+    """What the function is given. These names are public: see docs/cida.md."""
 
     encoder: keras.Model
     head: keras.Model
