@@ -301,9 +301,7 @@ def discover(
 
 
 @takes(ReviewConfig)
-def review(
-    model: Any = None, images: Data = None, output_dir: PathLike = "", **options: Any
-) -> Path:
+def review(model: Any = None, images: Data = None, output_dir: Any = None, **options: Any) -> Path:
     """Picks the images whose labels would help most, and writes a sheet and a page for them.
 
     With `check`, it picks the labeled images whose labels look wrong, and needs no model.

@@ -971,12 +971,16 @@ class NearCopies:
 
     Attributes:
         near: A share of the usual distance between two thumbnails of a class, of this `side`.
+        apart: A share of the distance to the next other image or, across classes, to the last of
+            so many `neighbours`.
         largest_share: Of a class. More that look alike are one pose of many parts, and no copies.
         most_images, most_tested: Of a class, and of a test. Larger ones are not searched.
     """
 
     side: int = 16
     near: float = 0.15
+    apart: float = 0.25
+    neighbours: int = 4
     largest_share: float = 0.1
     most_images: int = 2500
     most_tested: int = 10_000

@@ -73,7 +73,9 @@ def test_the_first_guide(light_exports, monkeypatch):
         },
     )
     assert [code for _, code in codes] == [0, 4, 3, 0, 0, 0, 0]
-    assert np.mean([row["label"] == true_label(row) for row in rows_of("june.csv")]) > 0.85
+    promoted = np.mean([row["label"] == true_label(row) for row in rows_of("june.csv")])
+    rolled_back = cidatf.evaluate("savedmodels/base", "images/june", quiet=True)["model"]
+    assert promoted > rolled_back["accuracy"]
     assert len(cidatf.inspect("savedmodels/base", quiet=True)["history"]) == 3
 
 

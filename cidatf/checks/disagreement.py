@@ -11,6 +11,7 @@ from cidatf.checks.decisions import both_decide, stopped
 from cidatf.checks.estimates import wilson
 from cidatf.checks.scores import predicted_names
 from cidatf.data.domain import Domain, objects
+from cidatf.data.groups import groups_of, one_of_each
 from cidatf.model.model import Model
 from cidatf.recipes import PROMOTION
 
@@ -65,6 +66,11 @@ class Disagreement:
         images = images.take(rng.permutation(len(images))[: PROMOTION.most_compared])
         if not (images := unlearnt(images, candidate, incumbent)):
             return None
+        # Near copies are looked for within a class, and the candidate's must do.
+        named = dataclasses.replace(
+            images, labels=predicted_names(candidate.classifier, images.images)
+        )
+        images = images.take(one_of_each(groups_of(named)))
         if both_decide(candidate, incumbent) and (point := candidate.predictor.point):
             names = objects([point.promise.good, STOPPED])
             return cls(

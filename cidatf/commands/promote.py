@@ -184,6 +184,9 @@ def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, lis
     config, opened, labeled = contest.config, contest.opened, contest.prepared("labels")
     assert labeled is not None
     skipped, images = _skipped(contest, labeled), contest.unlabeled()
+    if skipped is not None:
+        # The sheet was drawn with one image of each group, and its page has counted them all.
+        labeled = dataclasses.replace(labeled, groups=labeled.ids)
     answers, census = _answers(contest, labeled), contest.census(images)
     if both_decide(contest.candidate, contest.incumbent):
         return _by_decisions(contest, folder, labeled, skipped)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.cluster.hierarchy import linkage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
@@ -44,8 +44,11 @@ def copies_across_classes(domain: Domain) -> np.ndarray:
     """For each image, the first row of its copies and near copies, whatever their labels."""
     points, labels = _thumbnails(domain.pictures), domain.positions(domain.class_names())
     usual = np.array([_usual_distance(points[labels == c]) for c in range(labels.max() + 1)])
-    gaps, nearest = (v[:, 0] for v in NearestNeighbors(n_neighbors=1).fit(points).kneighbors())
-    is_near = gaps <= COPIES.near * np.minimum(usual[labels], usual[labels[nearest]])
+    count = min(COPIES.neighbours, len(points) - 1)
+    gaps, neighbours = NearestNeighbors(n_neighbors=count).fit(points).kneighbors()
+    nearest = neighbours[:, 0]
+    near = COPIES.near * np.minimum(usual[labels], usual[labels[nearest]])
+    is_near = gaps[:, 0] <= np.minimum(near, COPIES.apart * gaps[:, -1])
     partners = np.where(is_near, nearest, np.arange(len(points)))
     return _first_rows(_joined(partners, _first_rows(distinct(domain.images)[1])))
 
@@ -70,12 +73,20 @@ def _usual_distance(points: np.ndarray) -> float:
 
 
 def _near_copies(points: np.ndarray) -> np.ndarray:
-    """For each image, the first row of those that are all far nearer to each other than usual."""
-    # By complete linkage, so that similar images form no chain through a whole class.
-    tree = linkage(squareform(euclidean_distances(points), checks=False), "complete")
-    clusters = fcluster(tree, COPIES.near * _usual_distance(points), "distance")
-    is_pose = np.bincount(clusters)[clusters] > max(2, COPIES.largest_share * len(points))
-    return np.where(is_pose, np.arange(len(points)), _first_rows(clusters))
+    """For each image, the first row of those that are far nearer to each other than to any other.
+
+    Under a fixed camera, different parts look alike too. But they leave no gap around them.
+    """
+    tree = linkage(squareform(euclidean_distances(points), checks=False), "single")
+    count, near = len(points), COPIES.near * _usual_distance(points)
+    firsts, members = np.arange(count), [[row] for row in range(count)]
+    for *parts, gap, _ in tree:
+        for part in (int(part) for part in parts if part >= count):
+            is_few = len(members[part]) <= max(2, COPIES.largest_share * count)
+            if is_few and tree[part - count, 2] <= min(near, COPIES.apart * gap):
+                firsts[members[part]] = min(members[part])
+        members.append(members[int(parts[0])] + members[int(parts[1])])
+    return firsts
 
 
 def _first_rows(groups: np.ndarray) -> np.ndarray:

@@ -226,9 +226,8 @@ def guesses(lines: list[str]) -> dict[int, str]:
 def asked_lines(lines: list[str]) -> list[int]:
     """Those of a sheet's newest round. Rows that are carried over may just lack a guess."""
     found = guesses(lines)
-    carried = (
-        {EARLIER, SKIPPED_EARLIER} if EARLIER in found.values() or not any(found.values()) else {""}
-    )
+    guessed = set(found.values()) - {"", SKIPPED}
+    carried = {""} if guessed and EARLIER not in guessed else {EARLIER, SKIPPED_EARLIER}
     return [line for line, guess in found.items() if guess not in carried]
 
 

@@ -24,8 +24,7 @@ def require_frozen_backbone(config: RunConfig, source: Domain, names: Sequence[s
 def require_enough(good: Domain) -> None:
     if (count := groups_of(good).max() + 1) < GOOD_PARTS.fewest:
         raise InputError(
-            f"{good.origin} has one class, and {count} different parts of it. Give two classes or "
-            f"more, or at least {GOOD_PARTS.fewest} good parts; hundreds are better"
+            f"{good.origin} needs two classes or more, or at least {GOOD_PARTS.fewest} good parts of one. It has {count}"
         )
 
 

@@ -141,7 +141,7 @@ class Start:
         is_distilled = self.parent is not None and self.parent.is_distilled
         prepared = Preparer(architecture.space, self.config, is_distilled)(source, *domains)
         if prepared[0]:
-            refuse_twice_labeled(prepared[0])
+            refuse_twice_labeled(prepared[0].as_listed())
         if not self.parent and prepared[0] and self._wants_local_contrast(prepared[0]):
             architecture = dataclasses.replace(architecture, local_contrast=True)
             prepared = [domain and ContrastSpace.from_plain(domain) for domain in prepared]
