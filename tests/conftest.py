@@ -1,9 +1,13 @@
+import gc
 import os
 from pathlib import Path
 
 # The suite runs one process a core.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
     os.environ.setdefault(variable, "1")
+
+# Tracing makes millions of objects, and collecting them so often takes a twentieth of the time.
+gc.set_threshold(100_000, 20, 100)
 
 # Each test has a cache of its own, but downloads are shared.
 os.environ.setdefault(

@@ -113,7 +113,7 @@ def test_eight_bits_are_smaller_and_answer_alike(base, kind):
 def test_eight_bits_that_lose_too_much_are_refused_after_every_attempt(base, monkeypatch, capsys):
     seen = []
 
-    def wrong(cls, exact, rounded, threshold):
+    def wrong(cls, exact, rounded, threshold, stops):
         seen.append(rounded["probabilities"].tobytes())
         return cls(100, 0.9, 0.008, 0.02, 0)
 

@@ -114,8 +114,8 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     metrics["warnings"] = noted_warnings()
     if outcome.subject and getattr(job.config, "report", False):
         title = f"{lineage.last['run']} ({metrics['method']})"
-        closing = (line.split(maxsplit=1) for line in closing_lines(job, Run(folder.path, metrics)))
-        steps = [words[1] for words in closing if words[0] == "Next"]
+        closing = closing_lines(job, Run(folder.path, metrics))
+        steps = [line.removeprefix("Next").strip() for line in closing if line.startswith("Next ")]
         shown = metrics | {"losses": job.session.histories, "next": steps[0] if steps else None}
         explains = getattr(job.config, "explain", False)
         write_text(

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from cidatf.config.learning import CidaConfig, RunConfig
 from cidatf.config.values import FROM_SCRATCH
 from cidatf.data.domain import Domain
-from cidatf.data.groups import groups_of
 from cidatf.errors import InputError, some
 from cidatf.model.architecture import Architecture
 from cidatf.recipes import GOOD_PARTS
@@ -19,12 +18,14 @@ def require_frozen_backbone(config: RunConfig, source: Domain, names: Sequence[s
             f"{source.origin} has one class, {some(names)}. A model of good parts alone needs a "
             "frozen, pretrained --backbone; any other needs two classes or more"
         )
+    require_enough(source, len(source))
 
 
-def require_enough(good: Domain) -> None:
-    if (count := groups_of(good).max() + 1) < GOOD_PARTS.fewest:
+def require_enough(good: Domain, count: int) -> None:
+    if count < GOOD_PARTS.fewest:
         raise InputError(
-            f"{good.origin} needs two classes or more, or at least {GOOD_PARTS.fewest} good parts of one. It has {count}"
+            f"{good.origin} needs two classes or more, or at least {GOOD_PARTS.fewest} good parts "
+            f"of one. It has {count}"
         )
 
 

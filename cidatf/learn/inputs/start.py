@@ -11,6 +11,7 @@ from cidatf.config.learning import RunConfig
 from cidatf.config.values import FROM_SCRATCH
 from cidatf.data import contrast
 from cidatf.data.domain import Domain
+from cidatf.data.groups import groups_of
 from cidatf.data.photos import distinct
 from cidatf.data.preprocessing import Preprocessing, survey
 from cidatf.errors import InputError, some
@@ -151,7 +152,7 @@ class Start:
             )
         source, *others = prepared
         if source and architecture.knows_good_parts:
-            good_parts.require_enough(source)
+            good_parts.require_enough(source, groups_of(source).max() + 1)
         return Source.of(source, architecture, self.config.seed) if source else None, others
 
     def _wants_local_contrast(self, source: Domain) -> bool:
