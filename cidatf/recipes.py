@@ -1000,7 +1000,7 @@ class GoodPartsRecipe:
         naming_scale: From a ridge regression's scores of the defects to logits.
     """
 
-    fewest: int = 20
+    fewest: int = 10
     most_a_class: int = 1000
     axes: int = 256
     least_distance: float = 1e-6

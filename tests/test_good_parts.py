@@ -113,7 +113,7 @@ def test_its_class_can_be_renamed_and_keeps_its_threshold(line):
 def test_what_cannot_be_done_is_refused_before_training(line):
     images, own = parts(["ok"], 60)[0], {"backbone": line.output_dir.parent / "own.keras"}
     for message, call in {
-        "at least 20 good parts": lambda: cidatf.train(parts(["ok"], 12)[:2], "x", **own),
+        "at least 10 good parts": lambda: cidatf.train(parts(["ok"], 9)[:2], "x", **own),
         "frozen, pretrained": lambda: cidatf.train(parts(["ok"], 30)[:2], "x", backbone="small"),
         "may hold defects": lambda: cidatf.upgrade(line, target=images, output_dir="x"),
         "`f2l` would lose": lambda: cidatf.follow(line, targets=[images], output_dir="x"),

@@ -64,7 +64,7 @@ class Source:
             return (
                 f"Source: {len(self.train):,} distinct images of one class, taken for good parts; "
                 f"{network}.\nThe model will reject what is unlike them, and about "
-                f"{recipes.PROMISES.false_rejects:.0%} of good parts."
+                f"{max(recipes.PROMISES.false_rejects, 1 / (len(self.train) + 1)):.0%} of good parts."
             )
         return (
             f"Source: {len(self.train):,} distinct images of "
