@@ -30,7 +30,7 @@ def tables() -> str:
             lines += ["", "### Shared flags", "", "| flag | meaning | commands |", "|---|---|---|"]
         others = [command for command in COMMANDS if command not in group]
         names = f"all but {', '.join(others)}" if len(others) < len(group) else ", ".join(group)
-        lines += [f"{row} {names} |" for row in rows[group]]
+        lines += [f"{row} {names if others else 'all'} |" for row in rows[group]]
     return "\n".join([*lines, "", ""])
 
 

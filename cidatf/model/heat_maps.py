@@ -16,6 +16,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from cidatf.data.files import picture_of
 from cidatf.features import graphs
 from cidatf.model.classifier import Classifier
 from cidatf.model.predictor import Predictor
@@ -23,15 +24,21 @@ from cidatf.runtime import keras_defaults
 
 SIDE = 56
 _BATCH = 4
+_REGISTER_LENGTH = 2.5
 _NO_POOLING = ("Flatten", "Reshape", "GetItem")
 
 
 def heat_maps(model: Predictor, pictures: np.ndarray) -> Iterator[np.ndarray]:
-    """For each path or array of pixels: (SIDE, SIDE) values in 0..1, over the whole picture."""
+    """For each path or array of pixels: a grid of values in 0..1, over the whole picture."""
     preprocessing = model.space.preprocessing
     for start in range(0, len(pictures), _BATCH):
-        pixels = preprocessing.load(pictures[start : start + _BATCH])
-        for heat in evidence(model.classifier, pixels).clip(0):
+        batch = pictures[start : start + _BATCH]
+        maps = evidence(model.classifier, preprocessing.load(batch)).clip(0)
+        for picture, heat in zip(batch, maps, strict=True):
+            if preprocessing.crops:
+                scales = np.divide(picture_of(picture, SIDE).size[::-1], preprocessing.shape[:2])
+                margins = np.round(SIDE * (scales / scales.min() - 1) / 2).astype(int)
+                heat = np.pad(heat, margins[:, None])
             yield heat / (heat.max() or 1)
 
 
@@ -58,7 +65,7 @@ def _traced(classifier: Classifier) -> Callable[[np.ndarray], tf.Tensor]:
             score = _lead(logits, classifier.architecture.knows_good_parts)
         sources = taps.pooled or taps.filtered[:1]
         pairs = zip(sources, tape.gradient(score, sources), strict=True)
-        parts = [_by_position(maps, slopes) for maps, slopes in pairs if slopes is not None]
+        parts = [_by_position(m, s, taps.is_register) for m, s in pairs if s is not None]
         return tf.add_n([tf.zeros((tf.shape(pixels)[0], SIDE, SIDE)), *parts])
 
     return explain
@@ -69,6 +76,9 @@ class _Taps:
     """Runs a graph's operations, and notes the maps that go into poolings and into filters."""
 
     pooled: list[tf.Tensor] = dataclasses.field(default_factory=list)
+    # By the number of tokens. A transformer keeps what it knows of the whole image in a few very
+    # long tokens, whose places mean nothing.
+    is_register: dict[int, tf.Tensor] = dataclasses.field(default_factory=dict)
     filtered: list[tf.Tensor] = dataclasses.field(default_factory=list)
 
     def call(self, operation: keras.Operation, *args: Any, **options: Any) -> Any:
@@ -79,6 +89,10 @@ class _Taps:
             return args[0]
         if not args or not tf.is_tensor(args[0]) or len(args[0].shape) < 3:
             return operation(*args, **options)
+        if len(args[0].shape) == 3:
+            lengths, count = tf.norm(args[0], axis=2), args[0].shape[1]
+            is_long = lengths > _REGISTER_LENGTH * keras.ops.median(lengths, axis=1, keepdims=True)
+            self.is_register[count] = is_long | self.is_register.get(count, False)
         # A copy, whose slope is that through this operation alone.
         own = tf.identity(args[0])
         outputs = operation(own, *args[1:], **options)
@@ -100,12 +114,15 @@ def _lead(logits: tf.Tensor, knows_good_parts: bool) -> tf.Tensor:
     )
 
 
-def _by_position(maps: tf.Tensor, slopes: tf.Tensor) -> tf.Tensor:
+def _by_position(
+    maps: tf.Tensor, slopes: tf.Tensor, is_register: dict[int, tf.Tensor]
+) -> tf.Tensor:
     """(N, SIDE, SIDE), with the sum that the positions have."""
     mean = tf.reduce_mean(maps, axis=range(1, len(maps.shape) - 1), keepdims=True)
     parts = tf.cast(tf.reduce_sum((maps - mean) * slopes, axis=-1), tf.float32)
     if len(parts.shape) == 2:
         # A transformer's tokens, of which the first few may belong to no patch.
+        parts = tf.where(is_register[parts.shape[1]], 0.0, parts)
         side = math.isqrt(parts.shape[1])
         parts = tf.reshape(parts[:, -(side**2) :], [-1, side, side])
     resized = tf.image.resize(parts[..., None], [SIDE, SIDE], antialias=True)[..., 0]

@@ -61,10 +61,11 @@ class Source:
         if self.is_imagined:
             return f"First model: {len(self.train)} classes from their descriptions; {network}."
         if self.architecture.knows_good_parts:
+            share = max(recipes.PROMISES.false_rejects, 1 / (len(self.train) + 1))
             return (
                 f"Source: {len(self.train):,} distinct images of one class, taken for good parts; "
                 f"{network}.\nThe model will reject what is unlike them, and about "
-                f"{max(recipes.PROMISES.false_rejects, 1 / (len(self.train) + 1)):.0%} of good parts."
+                f"{share:.0%} of good parts."
             )
         return (
             f"Source: {len(self.train):,} distinct images of "
