@@ -49,6 +49,11 @@ def test_two_matches_are_named_and_a_missing_image_is_not_taken_for_another(june
     shutil.copytree("project/june", "project/july")
     with pytest.raises(cidatf.InputError, match=r"july/0/000.jpg' or '.*june/0/000.jpg'"):
         read("shots", listed(["/old/000.jpg"], name="project/a.csv"), labeled=True)
+    Path("project/july").rename("project/may")
+    shutil.move("project/june", "june")
+    with pytest.raises(cidatf.InputError, match="does not exist"):
+        read("shots", listed(["july/0/000.jpg"], name="project/a.csv"), labeled=True)
+    shutil.move("june", "project/june")
     june[0].unlink()
     for entry in ("june/0/000.jpg", "/old/1/001.jpg"):
         with pytest.raises(cidatf.InputError, match="does not exist"):

@@ -122,3 +122,20 @@ def test_what_cannot_be_done_is_refused_before_training(line):
         with pytest.raises(cidatf.InputError, match=message):
             call()
     assert not Path("x").exists()
+
+
+def test_the_promise_in_service_binds_an_upgrade_of_an_earlier_run(line, light_exports):
+    checked = parts(["ok", "spot", "dent"], [60, 20, 20], seed=5)[:2]
+    cidatf.export(line, export_dir="served", quiet=True)
+    cidatf.edit("served", "strict", test=checked, recall=0.9, quiet=True)
+    assert (
+        cidatf.edit("served", "band", test=checked, precision=0.8).metrics["point"]["recall"] == 0.9
+    )
+    shots = parts(["spot", "dent"], 1, seed=8)[:2]
+    bare = cidatf.upgrade(line, shots=shots, output_dir="bare", **SHIP)
+    assert bare.held and "point" not in bare.metrics
+    tested = cidatf.upgrade(line, shots=shots, test=checked, output_dir="tested", **SHIP)
+    assert (tested.metrics["point"]["recall"], tested.metrics["point"]["precision"]) == (0.9, 0.8)
+    with pytest.raises(cidatf.InputError, match="every example of 'spot' another class"):
+        cidatf.upgrade(tested, shots=(shots[0][:1], ["ok"]), output_dir="x", **SHIP)
+    assert not cidatf.promote(line, checked, export_dir="served", quiet=True).in_service

@@ -201,3 +201,18 @@ def test_without_a_good_class_it_answers_or_asks(photo_base):
     assert set(made[-5:]) == {"review"} and np.mean(made[:-5] == test[1].astype(str)) > 0.8
     with pytest.raises(cidatf.InputError, match="--recall needs --good"):
         cidatf.evaluate(run, test, recall=0.9)
+
+
+def test_labels_of_one_kind_decide_nothing():
+    assert (
+        Contest(Tally(0, 0, 0), Tally(200, 60, 0), (0, 0), (60, 0), None, 0).outcome == "undecided"
+    )
+
+
+def test_f2l_sets_the_point_on_the_defects_that_have_no_class_too(served):
+    test = mottled(textures(range(5), 25, style=1, seed=2))
+    run = cidatf.follow(
+        "served", targets=[test[0][:100:2]], tests=[test], output_dir="f", **UPGRADE
+    )
+    again = cidatf.evaluate(run, test, good="0", recall=0.95, quiet=True)["point"]
+    assert run.metrics["point"]["escapes"] == pytest.approx(again["escapes"])

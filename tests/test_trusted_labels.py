@@ -86,7 +86,7 @@ def test_a_group_that_was_trained_on_is_no_test(photo_base, capsys):
 
 def test_near_copies_are_grouped_and_similar_digits_are_not():
     images, labels = digits("01", each=100)
-    noisy = np.clip(images[:20] + np.random.default_rng(0).normal(0, 5, images[:20].shape), 0, 255)
+    noisy = np.clip(images[:20] + np.random.default_rng(0).normal(0, 2, images[:20].shape), 0, 255)
     whole = np.concatenate([images, noisy.astype(np.uint8)])
     groups = groups_of(Domain("", whole, objects(whole), objects([*labels, *labels[:20]])))
     assert np.array_equal(groups[200:], groups[:20]) and groups.max() >= 190

@@ -21,7 +21,7 @@ _NO_LABELS = (
     "Only labels can show whether it lets fewer defects pass than the other model, or stops fewer "
     "good parts."
 )
-# Of each kind, for the curves to be compared.
+# Of each kind. Labels of one kind alone would favour whichever model leans to it.
 _FEWEST = 10
 
 
@@ -53,6 +53,7 @@ class Contest:
     false_rejects: tuple[int, int]
     gain: Estimate | None
     margin: float
+    is_of_disputes: bool = False
 
     @classmethod
     def of(
@@ -79,13 +80,17 @@ class Contest:
         )
         escapes = int(np.sum(is_defect & ~before)), int(np.sum(is_defect & ~after))
         false_rejects = int(np.sum(~is_defect & before)), int(np.sum(~is_defect & after))
-        return cls(defects, good_parts, escapes, false_rejects, gain, incumbent.margin)
+        return cls(
+            defects, good_parts, escapes, false_rejects, gain, incumbent.margin, skipped is not None
+        )
 
     @property
     def outcome(self) -> str:
         """Clearly ahead in one and not behind in the other. The whole curve judges a trade."""
         tallies = self.defects, self.good_parts
         outcomes = [tally.outcome for tally in tallies]
+        if not self.is_of_disputes and min(tally.labeled for tally in tallies) < _FEWEST:
+            return UNDECIDED
         if BETTER in outcomes and all(t.wins >= t.losses + t.skipped for t in tallies):
             return BETTER
         if WORSE in outcomes and all(t.losses >= t.wins for t in tallies) and not self.margin:
@@ -129,7 +134,9 @@ def area_gained(before: np.ndarray, after: np.ndarray, is_defect: np.ndarray) ->
 
 def judge_decisions(labeled: Domain | None, candidate: Model, incumbent: Incumbent) -> Verdict:
     if not both_decide(candidate, incumbent):
-        return stated("ok")
+        # Nothing else has judged a model of good parts.
+        is_unjudged = candidate.classifier.architecture.knows_good_parts
+        return stated("doubtful", _NO_LABELS) if is_unjudged else stated("ok")
     if not labeled or not (contest := Contest.of(labeled, candidate, incumbent)):
         return stated("doubtful", _NO_LABELS)
     if contest.outcome == BETTER:

@@ -250,4 +250,7 @@ def examine(batch: Batch) -> tuple[Check[Batch] | None, Measured]:
 
 def remedy(cause: Check[Batch], batch: Batch) -> str:
     """Training without labels is advised only for what is clearly a shift."""
-    return (UNKNOWN_IMAGES if cause is SHIFTED and not batch.has_moved_whole else cause).remedy
+    if cause is not SHIFTED:
+        return cause.remedy
+    is_clear = batch.has_moved_whole and not batch.model.classifier.architecture.knows_good_parts
+    return (cause if is_clear else UNKNOWN_IMAGES).remedy

@@ -103,6 +103,7 @@ def point_for(promise: Promise, trial: Trial) -> OperatingPoint:
         _require(len(goods), round(1 / PROMISES.false_rejects) - 1, "good parts", "a threshold")
         limit = float(np.nextafter(np.float32(rarely_exceeded(goods)), np.float32(NEVER)))
     else:
+        _require(int(is_good.sum()), 1, "good parts", "a threshold")
         defects = np.sort(suspicion[trial.independent(~is_good)])
         _require(
             len(defects), fewest_for(promise.recall), "defects", f"a recall of {promise.recall:g}"
@@ -146,13 +147,14 @@ def _precise_below(scores: np.ndarray, is_wrong: np.ndarray, precision: float, w
     is_tested = (np.diff(allowed, prepend=0) > 0) & (counts >= PROMISES.first_tested * at_hand)
     limit = None
     for count in [*counts[is_tested], len(scores)]:
-        below = int(np.searchsorted(ranked, ranked[count]))
-        if not below or not _shows(errors[below - 1], below, precision):
+        # No threshold parts equal scores, and the surest ones often are.
+        below = int(np.searchsorted(ranked, ranked[count - 1], "right"))
+        if not _shows(errors[below - 1], below, precision):
             break
         limit = float((ranked[below - 1] + ranked[below]) / 2)
     if limit is None:
         raise CannotPromise(
             f"a precision of {precision:g} cannot be promised: the model is wrong on "
-            f"{errors[count - 1]:,} of its {count:,} surest answers. Ask for less, or teach it more"
+            f"{errors[below - 1]:,} of its {below:,} surest answers. Ask for less, or teach it more"
         )
     return limit

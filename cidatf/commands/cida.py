@@ -15,16 +15,13 @@ from cidatf.commands.source import image_counts, trained_source
 from cidatf.commands.students import with_next_student
 from cidatf.config.learning import CidaConfig
 from cidatf.data.augmentation import Augmentation
-from cidatf.data.domain import Domain
 from cidatf.data.groups import groups_of
-from cidatf.data.photos import is_among, is_marked
-from cidatf.features.preparation import Preparer
+from cidatf.data.photos import is_among
 from cidatf.learn.candidate import Candidate
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.upgrade import UpgradeData
 from cidatf.learn.training.strategy import on_chief, plainly
 from cidatf.learn.upgrade import CIDA, Findings, UpgradeMethod, upgrade
-from cidatf.model import reading
 from cidatf.model.model import Model
 from cidatf.model.predictor import Predictor
 from cidatf.reports.evaluation import upgrade_lines
@@ -79,27 +76,8 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     metrics |= _scores(data, {"before": parent.predictor, "after": model.predictor})
     against = job.ancestry.key if job.parent else None
     subject = _subject(data, parent, model, findings)
-    outcome = Outcome(
-        candidate,
-        verdict,
-        metrics,
-        against,
-        evidence,
-        evidence.images,
-        subject,
-        test=_whole_test(config, job, model, data),
-    )
+    outcome = Outcome(candidate, verdict, metrics, against, evidence, evidence.images, subject)
     return with_next_student(job, config, outcome, [data.unlabeled], [data.shots], data.rejects)
-
-
-def _whole_test(config: CidaConfig, job: Job, model: Model, data: UpgradeData) -> Domain | None:
-    """With the classes that the model lacks, since those defects must not pass either."""
-    architecture = model.classifier.architecture
-    if not data.unscored or not (architecture.knows_good_parts or job.ancestry.last_point()):
-        return data.test
-    listed = reading.read(config, "test", config.test, architecture, labeled=True)
-    (test,) = Preparer(model.space, config)(listed)
-    return test and test.take(~is_marked(test, model.memory.marks))
 
 
 def _evidence(data: UpgradeData, findings: Findings | None, job: Job) -> Evidence:

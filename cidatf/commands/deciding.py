@@ -12,14 +12,17 @@ from cidatf.data import sheets
 from cidatf.data.domain import Domain
 from cidatf.data.groups import groups_of
 from cidatf.data.names import JUNK, class_name
+from cidatf.data.photos import is_marked
 from cidatf.errors import InputError, warn
+from cidatf.features.preparation import Preparer
 from cidatf.learn.candidate import Candidate
 from cidatf.learn.good_parts import own_point
+from cidatf.model import reading
 from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.model.predictor import Predictor
 from cidatf.model.reading import require_classes
 from cidatf.results import REVIEW
-from cidatf.service.gate import owed_point
+from cidatf.service.gate import due_point
 
 # An audit of one model draws evenly, but for rounding.
 _MOST_UNEVEN = 1.5
@@ -28,10 +31,11 @@ _MOST_UNEVEN = 1.5
 def asked_for(
     config: PromiseConfig, class_names: list[str], earlier: dict[str, Any] | None
 ) -> Promise | None:
-    """What the flags ask for. Unless they name a good class, it is that of the `earlier` point."""
+    """What the flags ask for. Unless they name a good class, they add to the `earlier` point."""
     if not config.asks_for_point:
         return None
-    good = class_name(config.good) if config.good else (earlier or {}).get("good")
+    kept = earlier if earlier and earlier["good"] and not config.good else {}
+    good = class_name(config.good) if config.good else kept.get("good")
     if good is None and config.recall:
         raise InputError("--recall needs --good, the class of the parts that may pass")
     if good is None and REVIEW in class_names:
@@ -39,22 +43,29 @@ def asked_for(
             f"a class is named {REVIEW!r}, as a decision is: rename it by `cidatf edit`"
         )
     require_classes("good", [*filter(None, [good])], class_names, "the model")
-    return Promise(good, config.recall, config.precision)
+    return Promise(
+        good, config.recall or kept.get("recall"), config.precision or kept.get("precision")
+    )
+
+
+def is_fair(config: ReadingConfig, data: Any, test: Domain) -> bool:
+    sheet = sheets.sheet_at("test", data, config.data_dir)
+    if not sheet or sheets.is_check(sheet):
+        return True
+    if not (strata := sheets.read_strata(sheet, test)):
+        return False
+    weights = strata[1] / np.bincount(strata[0])
+    return bool(weights.max() <= _MOST_UNEVEN * weights.min())
 
 
 def require_fair(config: ReadingConfig, data: Any, test: Domain) -> None:
     """A promise holds only for images that are drawn as these were."""
-    sheet = sheets.sheet_at("test", data, config.data_dir)
-    if not sheet or sheets.is_check(sheet):
-        return
-    if strata := sheets.read_strata(sheet, test):
-        weights = strata[1] / np.bincount(strata[0])
-        if weights.max() <= _MOST_UNEVEN * weights.min():
-            return
-    raise InputError(
-        f"{test.origin} is no even sample of its folder, so it can promise nothing: give labeled "
-        "folders, or a sheet of `cidatf review --audit` without --against, filled in to its end"
-    )
+    if not is_fair(config, data, test):
+        raise InputError(
+            f"{test.origin} is no even sample of its folder, so it can promise nothing: give "
+            "labeled folders, or a sheet of `cidatf review --audit` without --against, filled in "
+            "to its end"
+        )
 
 
 def trial_of(model: Predictor, prepared: Domain) -> Trial:
@@ -62,26 +73,38 @@ def trial_of(model: Predictor, prepared: Domain) -> Trial:
     return Trial(model.classify_prepared(prepared), prepared.required_labels(), groups_of(prepared))
 
 
-def with_point(job: Job, candidate: Candidate, test: Domain | None) -> Candidate:
-    """Keeps its forebears' promise by these labels. Where they cannot, the gate will hold it."""
-    if candidate.point:
-        return candidate
+def with_point(
+    job: Job, candidate: Candidate, test: Domain | None
+) -> tuple[Candidate, Domain | None]:
+    """Keeps the promise that is due, by the run's test. Where it cannot, the gate will hold it.
+
+    Returns that test too, unless no model here decides. `edit` gives its own.
+    """
+    if job.method == "edit":
+        return candidate, test
     model = candidate.served
-    lineage = job.ancestry.extended({"method": job.method, **candidate.facts})
-    owed = owed_point(job.serving, lineage)
-    promise = OperatingPoint.of(owed).promise if owed else None
-    own = own_point(model.class_names[0])
-    is_own = promise in (None, own.promise) and "changes" not in candidate.facts
-    if model.classifier.architecture.knows_good_parts and is_own:
-        return dataclasses.replace(candidate, point=own)
-    if not promise or not test or not promise.is_whole:
-        return candidate
+    due = due_point(job.serving, job.ancestry.extended({"method": job.method, **candidate.facts}))
+    promise, own = OperatingPoint.of(due).promise if due else None, own_point(model.class_names[0])
+    if model.classifier.architecture.knows_good_parts and promise in (None, own.promise):
+        candidate, promise = dataclasses.replace(candidate, point=own), None
     try:
-        if isinstance(job.config, ReadingConfig):
-            require_fair(job.config, getattr(job.config, "test", None), test)
-        return dataclasses.replace(
-            candidate, point=point_for(promise, trial_of(model.predictor, test))
-        )
+        test = _whole_test(job, candidate) if promise or candidate.point else None
+        if promise and promise.is_whole and test:
+            point = point_for(promise, trial_of(model.predictor, test))
+            candidate = dataclasses.replace(candidate, point=point)
     except InputError as error:
-        warn(f"no operating point could be set: {error}")
-        return candidate
+        warn(f"the test cannot speak for its decisions: {error}")
+    return candidate, test
+
+
+def _whole_test(job: Job, candidate: Candidate) -> Domain | None:
+    """Of the newest domain, with the classes that the model lacks. Those must not pass either."""
+    config, model = job.config, candidate.served
+    data = [getattr(config, "test", None), *getattr(config, "tests", ())][-1]
+    if data is None or not isinstance(config, ReadingConfig):
+        return None
+    listed = reading.read(config, "test", data, model.classifier.architecture, labeled=True)
+    require_fair(config, data, listed)
+    (test,) = Preparer(model.space, config)(listed)
+    marks = np.union1d(model.memory.marks, candidate.model.memory.marks)
+    return test and (test.take(~is_marked(test, marks)) or None)

@@ -22,7 +22,7 @@ from cidatf.model import reading
 from cidatf.model.lineage import renamed
 from cidatf.model.operating_point import OperatingPoint
 from cidatf.results import Run
-from cidatf.service.gate import owed_point
+from cidatf.service.gate import due_point
 
 Changes = dict[str, str | None]
 
@@ -68,7 +68,7 @@ def _with_new_point(
     config: EditConfig, parent: Opened, candidate: Candidate, test: Domain
 ) -> Candidate:
     lineage = parent.folder.lineage.extended({"method": "edit", **candidate.facts})
-    earlier = owed_point(parent.serving_folder(config.export_dir), lineage)
+    earlier = due_point(parent.serving_folder(config.export_dir), lineage)
     promise = asked_for(config, [*candidate.model.class_names], earlier)
     promise = promise or (OperatingPoint.of(earlier).promise if earlier else None)
     if not promise or not promise.is_whole:
@@ -80,7 +80,8 @@ def _with_new_point(
         point = point_for(promise, trial_of(candidate.served.predictor, test))
     except CannotPromise as error:
         raise InputError(f"{test.origin}: {error}") from error
-    return dataclasses.replace(candidate, point=point)
+    facts = {**candidate.facts, "asked": config.asks_for_point}
+    return dataclasses.replace(candidate, point=point, facts=facts)
 
 
 def _edit(job: Job, parent: Opened, candidate: Candidate, test: Domain | None) -> Outcome:

@@ -10,7 +10,7 @@ import numpy as np
 from cidatf.checks.estimates import Answers, Sample, ranking
 from cidatf.checks.promises import CannotPromise, Trial, point_for
 from cidatf.checks.scores import by_class, calibration_error, predicted_names
-from cidatf.commands.deciding import asked_for, require_fair
+from cidatf.commands.deciding import asked_for, is_fair, require_fair
 from cidatf.commands.opening import open_to_look
 from cidatf.commands.predict import classify
 from cidatf.config.options import require
@@ -42,16 +42,21 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
     check_spellings(
         [*names, *(other.architecture.class_names if other else ()), *test.class_names()]
     )
-    promise = asked_for(config, [*names], model.lineage.last_point())
+    promise = asked_for(
+        config, [*names], next((s["point"] for s in model.lineage.points_since([])), None)
+    )
     if promise:
         reading.require_classes(
             "good", [*filter(None, [promise.good])], test.class_names(), test.origin
         )
-        require_fair(config, config.test, test)
+    require(not other or len(names) > 1, "--against compares classes, and this model has one")
     if config.plot:
         require(bool(promise or model.point), "--plot needs --good or --precision")
         page = Path(config.plot)
         refuse_foreign([page] * (is_taken(page) and not bears(page, TITLE)), "plot")
+    is_even = is_fair(config, config.test, test)
+    if promise or config.plot or len(names) == 1:
+        require_fair(config, config.test, test)
     test.only(names)
     answers, folder_size = _drawn(config, test)
     fair, learnt = _unlearnt(test, [model, other] if other else [model], config)
@@ -94,7 +99,7 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
         rows = real if folder_size else either
         scores["against"] = {"model": os.fspath(config.against or "")}
         scores["against"] |= _compared(answers.take(rows), right[rows], theirs[rows])
-    if promise or model.point:
+    if promise or (model.point and is_even):
         trial = Trial(predictions, truth, groups).take(real)
         scores |= _trade(trial, promise, model.point)
     if config.output:

@@ -108,15 +108,7 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: Follow
     # After several domains, no verdict has compared the last model with the first.
     against = job.ancestry.key if job.parent and state.domains <= first.domains + 1 else None
     outcome = Outcome(
-        candidate,
-        verdict,
-        metrics,
-        against,
-        evidence,
-        evidence.images,
-        subject,
-        setback,
-        test=evidence.test,
+        candidate, verdict, metrics, against, evidence, evidence.images, subject, setback
     )
     followed = state.domains - first.domains
     return with_next_student(job, config, outcome, data.targets[:followed], data.shots[:followed])

@@ -12,8 +12,9 @@ from cidatf.commands.sheet_folder import SheetFolder
 from cidatf.config.using import ReviewConfig
 from cidatf.data.domain import Domain
 from cidatf.data.groups import copies_across_classes, groups_of
+from cidatf.data.names import JUNK
 from cidatf.data.photos import short_marks
-from cidatf.data.sheets import Checked, sheet_text, without_junk
+from cidatf.data.sheets import Checked, is_check, sheet_at, sheet_text, without_junk
 from cidatf.errors import InputError
 from cidatf.features.cache import wrapped_once
 from cidatf.features.depths import DepthWeights
@@ -35,7 +36,9 @@ def run_check(config: ReviewConfig) -> Path:
     own = open_to_look(config.model, config.pixel_range).architecture if config.model else None
     listed = reading.read(config, "images", config.images, own, labeled=True)
     limits.require_within(listed.origin, len(listed), limits.MOST_CHECKED, "images")
-    labeled = without_junk(listed)[0]
+    labeled, junk = without_junk(listed)
+    sheet = sheet_at("images", config.images, config.data_dir)
+    is_of_picks = sheet is not None and not is_check(sheet)
     if not labeled or len(labeled.class_names()) < 2:
         raise InputError(f"{listed.origin} needs two classes or more, to check their labels")
     architecture, images = features_of(config, own, labeled)
@@ -50,10 +53,14 @@ def run_check(config: ReviewConfig) -> Path:
             span,
             names[labels[row]],
             names[scores[row].argmax()],
-            Checked(doubts[row]) if row in doubts else Checked(),
+            Checked(doubts.get(row, "no doubt"), is_of_picks),
             images.group_names[row],
         )
         for row in (*picks, *np.setdiff1d(np.arange(len(images)), picks))
+    ]
+    unchecked = Checked("not checked", is_of_picks)
+    rows += [
+        output.row_of(image, span, JUNK, JUNK, unchecked) for image in (junk.images if junk else ())
     ]
     # The page offers the present label first, so that Enter changes nothing.
     offered, never = scores + 10 * np.eye(len(names))[labels], np.zeros(len(picks), bool)

@@ -86,8 +86,8 @@ def save_early(job: Job, candidate: Candidate) -> None:
 
 
 def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
-    candidate, served = with_point(job, outcome.candidate, outcome.test), job.in_service()
-    outcome = dataclasses.replace(outcome, candidate=candidate)
+    candidate, test = with_point(job, outcome.candidate, outcome.test)
+    outcome, served = dataclasses.replace(outcome, candidate=candidate, test=test), job.in_service()
     verdict, against = _judged(job, outcome, served)
     parts = (
         {"teacher": verdict, "student": _of_student(job, outcome, served)} if outcome.exam else {}
@@ -161,16 +161,20 @@ def _parent(job: Job, candidate: Candidate) -> Incumbent:
 
 
 def _of_decisions(job: Job, outcome: Outcome, served: Version | None) -> Verdict:
-    """Against the model in service. Its own new thresholds are the user's choice."""
+    """Against the model in service, or else its parent. New thresholds are the user's choice."""
     candidate, lineage = outcome.candidate, _unjudged(job, outcome.candidate)
-    if not candidate.point or not served or "point" not in (served.steps or [{}])[-1]:
+    if not candidate.point or not (served or candidate.parent):
         return stated("ok")
-    if job.method == "edit" and (
-        not outcome.test or served.key in job.ancestry.keys_through_edits()
+    if (
+        served
+        and job.method == "edit"
+        and (not outcome.test or served.key in job.ancestry.keys_through_edits())
     ):
         return stated("ok")
-    incumbent = with_margin(served_incumbent(served, candidate.served, lineage), lineage, served)
-    return judge_decisions(outcome.test, candidate.served, incumbent)
+    incumbent = (
+        served_incumbent(served, candidate.served, lineage) if served else _parent(job, candidate)
+    )
+    return judge_decisions(outcome.test, candidate.served, with_margin(incumbent, lineage, served))
 
 
 def _unjudged(job: Job, candidate: Candidate) -> Lineage:

@@ -95,7 +95,6 @@ def with_student(
         metrics=outcome.metrics | rows,
         images=student.held_out,
         exam=exam,
-        test=test,
     )
 
 

@@ -96,7 +96,18 @@ class Finder:
             # Its folder is in place, so a file that ends alike is another image.
             return None
         nearby = (on_disk(folder / listed.name) for folder in self._moved(listed.parent.parts))
-        return self._ends.best(entry, filter(_is_file, nearby), proof)
+        moved = list(filter(_is_file, nearby))
+        found = self._ends.best(entry, moved, proof)
+        is_relative = not (listed.is_absolute() or ":" in entry)
+        if not found or not is_relative or found in moved or (proof and proof(found)):
+            return found
+        # All of it was meant, so june/ok/1.jpg is not july/ok/1.jpg, unless july/ was named.
+        own = [
+            found.absolute(),
+            *(found.relative_to(s) for s in self._searched if found.is_relative_to(s)),
+        ]
+        pairs = (zip(_parts(each)[1:], _parts(listed)[1:], strict=False) for each in own)
+        return found if any(all(b in (a, "..") for a, b in each) for each in pairs) else None
 
     def _moved_folders(self, parts: tuple[str, ...]) -> list[Path]:
         """Where a folder lies if it has moved along with the list, or with the working folder."""

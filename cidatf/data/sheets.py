@@ -50,10 +50,11 @@ class Disputed(NamedTuple):
 class Checked(NamedTuple):
     """For a check of labels: why an image is asked about, if it is."""
 
-    doubt: str = "no doubt"
+    doubt: str
+    is_of_picks: bool
 
     def __str__(self) -> str:
-        return f"{_CHECKED}{self.doubt}"
+        return f"{'check of picks: ' if self.is_of_picks else _CHECKED}{self.doubt}"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 from cidatf.data.domain import Domain
 from cidatf.data.groups import groups_of
 from cidatf.data.photos import distinct, is_among, marks_of
+from cidatf.errors import InputError, some
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.upgrade import UpgradeData
 from cidatf.learn.labeling.good_parts import Fit, fit
@@ -49,6 +50,11 @@ def with_defects(parent: Model, data: UpgradeData, rng: np.random.Generator) -> 
         new = dataclasses.replace(new, groups=new.groups + examples.groups.max() + 1)
         examples = Examples(
             *map(np.concatenate, zip(vars(old).values(), vars(new).values(), strict=True))
+        )
+    if emptied := [name for label, name in enumerate(names) if label not in examples.labels]:
+        raise InputError(
+            f"--shots gives every example of {some(emptied)} another class. Give a new shot of it, "
+            "or first retire or merge it by `cidatf edit`"
         )
     pool = data.unlabeled.images[distinct(data.unlabeled.images)[0]] if data.unlabeled else None
     unlabeled = examples.features[:0] if pool is None else pool[~is_among(pool, examples.features)]

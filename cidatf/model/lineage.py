@@ -41,7 +41,7 @@ class Lineage:
         held: Whether it was kept out of service, so that only labels or --force let it in.
         passed: Whether being like it speaks for a later model.
         teacher, student: Of a distilled model: the `verdict` and `forgets` of each alone.
-        point: Its operating point, if it has one.
+        point, asked: Its operating point, if it has one, and whether flags asked for that.
     """
 
     name: str
@@ -64,14 +64,20 @@ class Lineage:
         """The share of accuracy that its student may lose against a large model."""
         return next((run["margin"] / 100 for run in self.runs[::-1] if "margin" in run), 0.0)
 
-    def last_point(self, back_to: str | None = None) -> Step | None:
-        """The latest operating point, after the model of that key. Its class has today's name."""
-        for count in range(len(self.runs), 0, -1):
-            if key_of(self.runs[:count]) == back_to:
-                break
-            if point := self.runs[count - 1].get("point"):
-                return point | {"good": renamed(point["good"], self.edits_since(self.runs[:count]))}
-        return None
+    def points_since(self, other: Sequence[Mapping[str, Any]]) -> list[Step]:
+        """Its steps that have an operating point, since it parted from these runs.
+
+        The latest comes first, and each good class has today's name.
+        """
+        shared, found = {key_of(other[: count + 1]) for count in range(len(other))}, []
+        for count, run in enumerate(self.runs, start=1):
+            if "point" in run and key_of(self.runs[:count]) not in shared:
+                found.append(run | {"point": self.naming(run["point"], self.runs[:count])})
+        return found[::-1]
+
+    def naming(self, point: Step, runs: Sequence[Mapping[str, Any]]) -> Step:
+        """The point that these runs ended in, with this lineage's name for its good class."""
+        return point | {"good": renamed(point["good"], self.edits_since(runs))}
 
     def keys_through_edits(self) -> list[str]:
         """Its own key, then those of the models that it is a mere edit of, the latest first."""

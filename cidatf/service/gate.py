@@ -17,6 +17,7 @@ from cidatf.model.architecture import BACKBONE_FILE, STUDENT_FILE
 from cidatf.model.folder import ModelFolder
 from cidatf.model.lineage import Lineage, Step, now, renamed
 from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST
+from cidatf.model.operating_point import OperatingPoint
 from cidatf.model.record import record_of
 from cidatf.service.folder import (
     GENERALIST,
@@ -32,7 +33,8 @@ from cidatf.service.publishing import link_or_copy, locked, publish
 from cidatf.storage.atomic import relative, replacing, scratch, sweep
 
 _NO_POINT = (
-    "It gives no decisions: a threshold holds for one model, and must be set anew from labels."
+    "It gives no decisions that keep the promise made: a threshold holds for one model, and must "
+    "be set anew from labels."
 )
 
 
@@ -96,15 +98,21 @@ def objections(
     return found
 
 
-def owed_point(folder: ServingFolder, lineage: Lineage) -> Step | None:
-    """The operating point of a forebear, or of the model in service, if this model has none."""
+def due_point(folder: ServingFolder, lineage: Lineage) -> Step | None:
+    """The one whose promise a model must keep: asked for since, in service, or inherited."""
     served = folder.in_service() if folder.exists else None
-    if "point" in lineage.last:
-        return None
-    point = served.steps[-1].get("point") if served and served.steps else None
-    if served and point:
-        point = point | {"good": renamed(point["good"], lineage.edits_since(served.steps))}
-    return lineage.last_point(back_to=served.key if served else None) or point
+    steps = served.steps if served else []
+    own = lineage.points_since(steps)
+    points = [step["point"] for step in own if step.get("asked")]
+    points += [lineage.naming(step["point"], steps) for step in steps[-1:] if "point" in step]
+    return next(iter([*points, *(step["point"] for step in own)]), None)
+
+
+def owed_point(folder: ServingFolder, lineage: Lineage) -> Step | None:
+    """That point, unless the model keeps its promise."""
+    due, own = due_point(folder, lineage), lineage.last.get("point")
+    is_kept = due and own and OperatingPoint.of(due).promise == OperatingPoint.of(own).promise
+    return None if is_kept else due
 
 
 def _all_objections(folder: ServingFolder, model: ModelFolder, grounds: Grounds) -> list[str]:
