@@ -24,7 +24,6 @@ from cidatf.runtime import keras_defaults
 
 SIDE = 56
 _BATCH = 4
-_REGISTER_LENGTH = 2.5
 _NO_POOLING = ("Flatten", "Reshape", "GetItem")
 
 
@@ -65,7 +64,7 @@ def _traced(classifier: Classifier) -> Callable[[np.ndarray], tf.Tensor]:
             score = _lead(logits, classifier.architecture.knows_good_parts)
         sources = taps.pooled or taps.filtered[:1]
         pairs = zip(sources, tape.gradient(score, sources), strict=True)
-        parts = [_by_position(m, s, taps.is_register) for m, s in pairs if s is not None]
+        parts = [_by_position(m, s) for m, s in pairs if s is not None]
         return tf.add_n([tf.zeros((tf.shape(pixels)[0], SIDE, SIDE)), *parts])
 
     return explain
@@ -76,9 +75,6 @@ class _Taps:
     """Runs a graph's operations, and notes the maps that go into poolings and into filters."""
 
     pooled: list[tf.Tensor] = dataclasses.field(default_factory=list)
-    # By the number of tokens. A transformer keeps what it knows of the whole image in a few very
-    # long tokens, whose places mean nothing.
-    is_register: dict[int, tf.Tensor] = dataclasses.field(default_factory=dict)
     filtered: list[tf.Tensor] = dataclasses.field(default_factory=list)
 
     def call(self, operation: keras.Operation, *args: Any, **options: Any) -> Any:
@@ -89,10 +85,6 @@ class _Taps:
             return args[0]
         if not args or not tf.is_tensor(args[0]) or len(args[0].shape) < 3:
             return operation(*args, **options)
-        if len(args[0].shape) == 3:
-            lengths, count = tf.norm(args[0], axis=2), args[0].shape[1]
-            is_long = lengths > _REGISTER_LENGTH * keras.ops.median(lengths, axis=1, keepdims=True)
-            self.is_register[count] = is_long | self.is_register.get(count, False)
         # A copy, whose slope is that through this operation alone.
         own = tf.identity(args[0])
         outputs = operation(own, *args[1:], **options)
@@ -114,15 +106,12 @@ def _lead(logits: tf.Tensor, knows_good_parts: bool) -> tf.Tensor:
     )
 
 
-def _by_position(
-    maps: tf.Tensor, slopes: tf.Tensor, is_register: dict[int, tf.Tensor]
-) -> tf.Tensor:
+def _by_position(maps: tf.Tensor, slopes: tf.Tensor) -> tf.Tensor:
     """(N, SIDE, SIDE), with the sum that the positions have."""
     mean = tf.reduce_mean(maps, axis=range(1, len(maps.shape) - 1), keepdims=True)
     parts = tf.cast(tf.reduce_sum((maps - mean) * slopes, axis=-1), tf.float32)
     if len(parts.shape) == 2:
         # A transformer's tokens, of which the first few may belong to no patch.
-        parts = tf.where(is_register[parts.shape[1]], 0.0, parts)
         side = math.isqrt(parts.shape[1])
         parts = tf.reshape(parts[:, -(side**2) :], [-1, side, side])
     resized = tf.image.resize(parts[..., None], [SIDE, SIDE], antialias=True)[..., 0]
