@@ -5,7 +5,6 @@ neither model sees.
 """
 
 import csv
-import functools
 from pathlib import Path
 
 import numpy as np
@@ -46,12 +45,7 @@ def main() -> None:
     records = harness.Records(options, "groups")
     harness.print_header("", "no groups: it says", "the truth", "by track: it says", "the truth")
     for task in options.tasks:
-        runs = [
-            records.measured(
-                f"{task} {seed}", functools.partial(_accuracies, records, _TASKS[task], seed)
-            )
-            for seed in options.seeds
-        ]
+        runs = records.of_seeds(task, options.seeds, _accuracies, _TASKS[task])
         harness.print_row(task, *map(harness.spread, zip(*runs, strict=True)))
 
 

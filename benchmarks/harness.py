@@ -1,6 +1,7 @@
 """The arguments and the Markdown rows of the measurements that are not tasks × methods."""
 
 import argparse
+import functools
 import json
 import os
 import shutil
@@ -37,6 +38,14 @@ class Records:
                 record.write_text(json.dumps(work(self.folder / name)))
                 shutil.rmtree(self.folder / name, ignore_errors=True)
         return json.loads(record.read_text())
+
+    def of_seeds(
+        self, task: str, seeds: Iterable[int], work: Callable[..., Any], *given: Any
+    ) -> list[Any]:
+        """`work(records, *given, seed, folder)` for each seed, measured once."""
+        return [
+            self.measured(f"{task} {n}", functools.partial(work, self, *given, n)) for n in seeds
+        ]
 
 
 def arguments(

@@ -3,7 +3,6 @@
 The other tenth has the same shape, and is moved at random. Hidden pixels get the image's median.
 """
 
-import functools
 from pathlib import Path
 
 import numpy as np
@@ -62,12 +61,7 @@ def main() -> None:
     records = harness.Records(options, "heat_maps")
     harness.print_header("", "faithful")
     for task in options.tasks:
-        runs = [
-            records.measured(
-                f"{task} {seed}", functools.partial(_measure, records, _TASKS[task], seed)
-            )
-            for seed in options.seeds
-        ]
+        runs = records.of_seeds(task, options.seeds, _measure, _TASKS[task])
         harness.print_row(task, harness.spread(runs))
 
 

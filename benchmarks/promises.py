@@ -5,7 +5,6 @@ the other tries it. `true` is the share of splits that keep it on the whole set,
 the first half's size is drawn with replacement: there the chance of a small second half is gone.
 """
 
-import functools
 from pathlib import Path
 
 import numpy as np
@@ -70,10 +69,7 @@ def main() -> None:
     harness.print_header("", "asked", "promised", "kept, true", "kept, in a half", "misses", "cost")
     for task in options.tasks:
         promise = _TASKS[task][1]
-        runs = [
-            records.measured(f"{task} {seed}", functools.partial(_measure, records, task, seed))
-            for seed in options.seeds
-        ]
+        runs = records.of_seeds(task, options.seeds, _measure, task)
         asked = f"recall {promise.recall}" if promise.recall else f"precision {promise.precision}"
         harness.print_row(task, asked, *map(harness.spread, zip(*runs, strict=True)))
 

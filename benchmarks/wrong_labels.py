@@ -4,7 +4,6 @@ PEER_PYTHON=peers/bin/python python -m benchmarks.wrong_labels --data_dir=data
 """
 
 import csv
-import functools
 import subprocess
 from pathlib import Path
 
@@ -55,12 +54,7 @@ def main() -> None:
     records = harness.Records(options, "wrong_labels")
     harness.print_header("", "cidatf", "cleanlab")
     for task in options.tasks:
-        runs = [
-            records.measured(
-                f"{task} {seed}", functools.partial(_found, records, _TASKS[task], seed)
-            )
-            for seed in options.seeds
-        ]
+        runs = records.of_seeds(task, options.seeds, _found, _TASKS[task])
         harness.print_row(task, *map(harness.spread, zip(*runs, strict=True)))
 
 

@@ -66,17 +66,15 @@ class Disagreement:
         images = images.take(rng.permutation(len(images))[: PROMOTION.most_compared])
         if not (images := unlearnt(images, candidate, incumbent)):
             return None
+        after = predicted_names(candidate.classifier, images.images)
         # Near copies are looked for within a class, and the candidate's must do.
-        named = dataclasses.replace(
-            images, labels=predicted_names(candidate.classifier, images.images)
-        )
-        images = images.take(one_of_each(groups_of(named)))
+        rows = one_of_each(groups_of(dataclasses.replace(images, labels=after)))
+        images, after = images.take(rows), after[rows]
         if both_decide(candidate, incumbent) and (point := candidate.predictor.point):
             names = objects([point.promise.good, STOPPED])
             return cls(
                 images, *(names[s.astype(int)] for s in stopped(candidate, incumbent, images))
             )
-        after = predicted_names(candidate.classifier, images.images)
         return cls(images, incumbent.answers(images), after)
 
     @property

@@ -95,7 +95,9 @@ def point_for(promise: Promise, trial: Trial) -> OperatingPoint:
         assert promise.precision is not None
         rows = trial.independent(~trial.answers.is_unknown)
         is_wrong = np.array(trial.answers.labels, object) != trial.truth
-        limit = _precise_below(suspicion[rows], is_wrong[rows], promise.precision, "images")
+        limit = _precise_below(
+            suspicion[rows], is_wrong[rows], promise.precision, len(rows), "images"
+        )
         return OperatingPoint(promise, limit, NEVER)
     is_good = trial.truth == promise.good
     if promise.recall is None:
@@ -112,8 +114,9 @@ def point_for(promise: Promise, trial: Trial) -> OperatingPoint:
         limit = without_needless_escapes(limit, suspicion, is_good)
     if promise.precision is None:
         return OperatingPoint(promise, limit, limit)
-    rows = trial.independent(is_good | ~is_good)
-    sure = -_precise_below(-suspicion[rows], is_good[rows], promise.precision, "defects")
+    rows = one_of_each(trial.groups)
+    bad = int(np.sum(~is_good[rows]))
+    sure = -_precise_below(-suspicion[rows], is_good[rows], promise.precision, bad, "defects")
     return OperatingPoint(promise, limit, max(limit, sure))
 
 
@@ -132,13 +135,15 @@ def _require(count: int, fewest: int, what: str, aim: str) -> None:
         )
 
 
-def _precise_below(scores: np.ndarray, is_wrong: np.ndarray, precision: float, what: str) -> float:
+def _precise_below(
+    scores: np.ndarray, is_wrong: np.ndarray, precision: float, at_hand: int, what: str
+) -> float:
     """The highest threshold under which so many are right, tested from the surest images on.
 
     The search stops at the first failure, so that its many tests risk no more than one does.
+    `at_hand` counts the images that could be right, and `what` names them.
     """
     fewest, order = fewest_for(precision), np.argsort(scores, kind="stable")
-    at_hand = len(scores) if what == "images" else int(np.sum(~is_wrong))
     _require(at_hand, fewest, what, f"a precision of {precision:g}")
     ranked, errors = np.append(scores[order], NEVER), np.cumsum(is_wrong[order])
     counts = np.arange(1, len(scores) + 1)

@@ -10,7 +10,6 @@ from cidatf.commands.opening import open_to_look
 from cidatf.commands.picks_folder import PicksFolder
 from cidatf.commands.sampling import distinct_sample
 from cidatf.config.using import DiscoverConfig
-from cidatf.config.values import is_path
 from cidatf.data.domain import Domain
 from cidatf.learn.adaptation.inversion import face_domain
 from cidatf.learn.adaptation.target import Target
@@ -23,7 +22,7 @@ from cidatf.model import reading
 from cidatf.model.folder import ModelFolder
 from cidatf.model.model import Model
 from cidatf.model.operating_point import Promise
-from cidatf.reports.commands import command
+from cidatf.reports.commands import command, place_of
 from cidatf.reports.pages import render, thumbnails
 from cidatf.storage.atomic import write_json, write_text
 
@@ -54,7 +53,7 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
         for name, group in groups.items():
             suggested[name] = list(described)[logits[group.rows].mean(axis=0).argmax()]
             session.monitor.say(f"{name} may be {suggested[name]!r}.")
-    place = Path(config.data_dir or "", config.images) if is_path(config.images) else "IMAGES"
+    place = place_of(config.images, config.data_dir)
     if groups:
         step = command(
             "cida", model=config.model, target=place, shots=output.shots, output_dir="NEW_RUN"

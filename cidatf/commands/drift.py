@@ -26,6 +26,7 @@ from cidatf.errors import InputError, some
 from cidatf.model import reading
 from cidatf.model.model import Model
 from cidatf.recipes import DRIFT
+from cidatf.reports.commands import place_of
 from cidatf.reports.pages import line_chart, render, thumbnails
 from cidatf.storage.atomic import write_json, write_text
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
@@ -75,7 +76,7 @@ def _findings(
         classes = found.classes if isinstance(found, Finding) else ()
         about = "most of all" if cause is CLASS_SHARES else "mostly taken for"
         message = cause.meaning + (f" ({about} {some(classes)})." if classes else ".")
-        place = Path(config.data_dir or "", data) if is_path(data) else "IMAGES"
+        place = place_of(data, config.data_dir)
         paths = {"model": config.model, "images": place}
         quoted = {name: shlex.quote(os.fspath(path)) for name, path in paths.items()}
         command = remedy(cause, batch).format(**quoted)

@@ -15,7 +15,6 @@ from cidatf.commands.opening import open_to_look
 from cidatf.commands.predict import classify
 from cidatf.config.options import require
 from cidatf.config.using import EvaluateConfig
-from cidatf.config.values import is_path
 from cidatf.data import sheets
 from cidatf.data.domain import Domain
 from cidatf.data.groups import groups_of, named_groups
@@ -27,7 +26,7 @@ from cidatf.model import reading
 from cidatf.model.folder import ModelFolder
 from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.recipes import COPIES
-from cidatf.reports.commands import command
+from cidatf.reports.commands import command, place_of
 from cidatf.reports.evaluation import evaluation_text
 from cidatf.reports.trade import TITLE, point_scores, trade, trade_page, trade_text
 from cidatf.storage.atomic import write_json, write_text
@@ -130,7 +129,7 @@ def _trade(trial: Trial, promise: Promise | None, point: OperatingPoint | None) 
 
 def _edit_command(config: EvaluateConfig, promise: Promise) -> str:
     flags = {name: value and str(value) for name, value in dataclasses.asdict(promise).items()}
-    test = Path(config.data_dir or "", config.test) if is_path(config.test) else "LABELED_IMAGES"
+    test = place_of(config.test, config.data_dir, "LABELED_IMAGES")
     return command("edit", model=config.model, test=test, **flags, output_dir="NEW_RUN")
 
 

@@ -12,7 +12,6 @@ from cidatf.commands.predict import classify
 from cidatf.commands.sampling import distinct_sample
 from cidatf.commands.sheet_folder import SheetFolder
 from cidatf.config.using import ReviewConfig
-from cidatf.config.values import is_path
 from cidatf.data.domain import Domain
 from cidatf.data.lists import EARLIER, SKIPPED_EARLIER
 from cidatf.data.names import check_spellings
@@ -36,7 +35,7 @@ from cidatf.model.model import Model
 from cidatf.model.operating_point import Promise
 from cidatf.model.predictor import Predictor
 from cidatf.recipes import REVIEW
-from cidatf.reports.commands import command
+from cidatf.reports.commands import command, place_of
 from cidatf.reports.review import Questions, review_page
 from cidatf.storage.atomic import write_text
 
@@ -198,7 +197,7 @@ def _audit(config: ReviewConfig, model: Predictor, listed: Domain, session: Sess
 
 
 def _next_command(config: ReviewConfig, output: SheetFolder) -> str:
-    place = Path(config.data_dir or "", config.images) if is_path(config.images) else "IMAGES"
+    place = place_of(config.images, config.data_dir)
     if config.audit:
         return command("evaluate", model=config.model, test=output.sheet, against=config.against)
     return command(

@@ -97,6 +97,9 @@ class Finder:
             return None
         nearby = (on_disk(folder / listed.name) for folder in self._moved(listed.parent.parts))
         moved = list(filter(_is_file, nearby))
+        if proof and (proven := next(filter(proof, moved), None)):
+            # So a sheet that has moved with its project costs no walk through any folder.
+            return proven
         found = self._ends.best(entry, moved, proof)
         is_relative = not (listed.is_absolute() or ":" in entry)
         if not found or not is_relative or found in moved or (proof and proof(found)):

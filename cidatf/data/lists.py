@@ -168,9 +168,8 @@ def _found(
 ) -> tuple[list[Path], list[Path], list[str], list[int]]:
     """Each image's path, that path as listed, its label and its line. Stops at the first fault."""
     bases = [path.parent, path.with_name(path.stem.removesuffix("_labels")), Path()]
-    finder = Finder(bases, [*options.image_folders, path.parent])
-    if options.root:
-        finder = Finder(*[[path.parent / options.root]] * 2)
+    root = [path.parent / options.root] if options.root else []
+    finder = Finder(root or bases, root or [*options.image_folders, path.parent])
     paths, relative, labels, numbers, blanks = [], [], [], [], 0
     listed_as: dict[Path, str] = {}
     for line, entry, label in entries:
@@ -190,7 +189,8 @@ def _found(
                 f"line {line}: {entry[:300]!r} does not exist, and no image under "
                 f"{str(finder.bases[0])!r} ends so. Name the images' folder as LIST@root=FOLDER"
             )
-        if as_path(other := listed_as.setdefault(image, entry)) != as_path(entry) and not stated:
+        other = listed_as.setdefault(image, entry)
+        if other != entry and as_path(other) != as_path(entry) and not stated:
             raise InputError(f"line {line}: {entry!r} and {other!r} both lead to {str(image)!r}")
         if options.labeled and not label:
             raise InputError(f"line {line}: {str(image)!r} has no label")

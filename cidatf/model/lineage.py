@@ -69,11 +69,8 @@ class Lineage:
 
         The latest comes first, and each good class has today's name.
         """
-        shared, found = {key_of(other[: count + 1]) for count in range(len(other))}, []
-        for count, run in enumerate(self.runs, start=1):
-            if "point" in run and key_of(self.runs[:count]) not in shared:
-                found.append(run | {"point": self.naming(run["point"], self.runs[:count])})
-        return found[::-1]
+        lines = (runs for runs in self._unshared(other)[::-1] if "point" in runs[-1])
+        return [runs[-1] | {"point": self.naming(runs[-1]["point"], runs)} for runs in lines]
 
     def naming(self, point: Step, runs: Sequence[Mapping[str, Any]]) -> Step:
         """The point that these runs ended in, with this lineage's name for its good class."""
@@ -88,9 +85,13 @@ class Lineage:
 
     def edits_since(self, other: Sequence[Mapping[str, Any]]) -> list[dict[str, str | None]]:
         """The changes of classes that it has had, in order, since it parted from these runs."""
+        return [runs[-1]["changes"] for runs in self._unshared(other) if runs[-1].get("changes")]
+
+    def _unshared(self, other: Sequence[Mapping[str, Any]]) -> list[list[Step]]:
+        """The runs that led to each of its models which these runs did not make, in order."""
         keys = {key_of(other[: count + 1]) for count in range(len(other))}
-        own = (run for n, run in enumerate(self.runs) if key_of(self.runs[: n + 1]) not in keys)
-        return [run["changes"] for run in own if run.get("changes")]
+        own = (self.runs[: count + 1] for count in range(len(self.runs)))
+        return [runs for runs in own if key_of(runs) not in keys]
 
 
 def renamed(name: str | None, edits: Sequence[Mapping[str, str | None]]) -> str | None:

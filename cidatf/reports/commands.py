@@ -2,10 +2,16 @@
 
 import os
 import shlex
+from pathlib import Path
 
-from cidatf.config.values import PathLike
+from cidatf.config.values import Data, PathLike, is_path
 
 
 def command(name: str, **flags: PathLike | None) -> str:
     words = (f"--{flag}={shlex.quote(os.fspath(value))}" for flag, value in flags.items() if value)
     return " ".join(["cidatf", name, *words])
+
+
+def place_of(data: Data, data_dir: PathLike | None, placeholder: str = "IMAGES") -> PathLike:
+    """What a later command must be given for the same images."""
+    return Path(data_dir or "", data) if is_path(data) else placeholder
