@@ -1,5 +1,6 @@
 """Thresholds that keep a promise, and the gate between two models that decide."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -11,10 +12,15 @@ from scipy.stats import beta, norm
 from sklearn.metrics import roc_auc_score
 
 import cidatf
+from cidatf.checks.compare import Decider, Incumbent
 from cidatf.checks.decisions import Contest, area_gained
 from cidatf.checks.estimates import Estimate
 from cidatf.checks.paired import Tally
 from cidatf.checks.promises import CannotPromise, Trial, fewest_for, point_for
+from cidatf.config.shared import ReadingConfig
+from cidatf.data.readers import read
+from cidatf.features.preparation import Preparer
+from cidatf.model.folder import ModelFolder
 from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.service.formats.quantization import Comparison
 from tests.support import rows_of, write_folder
@@ -126,6 +132,42 @@ def test_the_gain_in_area_and_its_interval():
 def test_fewer_false_rejects_do_not_buy_more_escapes(defects, good_parts, gain, outcome):
     tallies = Tally(60, *defects), Tally(200, *good_parts)
     assert Contest(*tallies, (0, 0), (0, 0), gain and Estimate(*gain), 0).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("defects", "good_parts", "false_alarms", "outcome"),
+    [
+        (Tally(75, 0, 0), Tally(25, 0, 4), None, "undecided"),
+        (Tally(75, 0, 0), Tally(200, 0, 40), None, "worse"),
+        (Tally(75, 0, 0), Tally(2000, 0, 10), Tally(2000, 0, 10), "better"),
+        (Tally(75, 2, 0), Tally(200, 0, 40), Tally(200, 0, 40), "undecided"),
+        (Tally(75, 2, 0), Tally(200, 0, 40), Tally(200, 9, 11), "better"),
+    ],
+)
+def test_a_level_curve_does_not_excuse_a_student_that_stops_more_good_parts(
+    defects, good_parts, false_alarms, outcome
+):
+    level = Estimate(0, -0.01, 0.01)
+    contest = Contest(defects, good_parts, (0, 0), (0, 0), level, 0.03, False, false_alarms)
+    assert contest.outcome == outcome
+
+
+def test_good_parts_that_a_student_takes_for_unknown_count_against_it(served):
+    teacher = ModelFolder(served).served_model()
+    (test,) = Preparer(teacher.space, ReadingConfig())(
+        read("test", textures(range(4), 40, seed=6), labeled=True)
+    )
+    decider = Decider.of(teacher.predictor, teacher)
+    rival = dataclasses.replace(Incumbent.of(teacher), margin=0.03, decider=decider)
+    assert Contest.of(test, teacher, rival).outcome == "better"
+    scores = teacher.predictor.classify_prepared(test.only(["0"])).unknown
+    wary = dataclasses.replace(teacher.predictor.unknown, threshold=np.median(scores))
+    student = dataclasses.replace(
+        teacher, predictor=dataclasses.replace(teacher.predictor, unknown=wary)
+    )
+    contest = Contest.of(test, student, rival)
+    assert contest.gain.value == 0 and contest.outcome == "worse"
+    assert "more good parts for unknown" in str(contest)
 
 
 def test_eight_bits_may_not_let_stopped_images_through():

@@ -45,6 +45,8 @@ class Contest:
         escapes, false_rejects: How many the incumbent has, and how many the candidate.
         gain: In the area under the ROC curve: the defects caught, averaged over all rates of false
             rejects. Only a fair sample has it.
+        false_alarms: Of the good parts that are taken for unknown. No threshold lets those pass,
+            and so the curve does not show them.
     """
 
     defects: Tally
@@ -54,6 +56,7 @@ class Contest:
     gain: Estimate | None
     margin: float
     is_of_disputes: bool = False
+    false_alarms: Tally | None = None
 
     @classmethod
     def of(
@@ -80,9 +83,10 @@ class Contest:
         )
         escapes = int(np.sum(is_defect & ~before)), int(np.sum(is_defect & ~after))
         false_rejects = int(np.sum(~is_defect & before)), int(np.sum(~is_defect & after))
-        return cls(
-            defects, good_parts, escapes, false_rejects, gain, incumbent.margin, skipped is not None
-        )
+        flags = (each.is_unknown[~is_defect] for each in answers)
+        alarms = Tally.of(Paired(is_defect[~is_defect], *flags))
+        counts = defects, good_parts, escapes, false_rejects
+        return cls(*counts, gain, incumbent.margin, skipped is not None, alarms)
 
     @property
     def outcome(self) -> str:
@@ -93,11 +97,19 @@ class Contest:
             return UNDECIDED
         if BETTER in outcomes and all(t.wins >= t.losses + t.skipped for t in tallies):
             return BETTER
-        if WORSE in outcomes and all(t.losses >= t.wins for t in tallies) and not self.margin:
-            return WORSE
-        if self.gain and self.gain.low >= -max(PROMISES.tolerated_loss, self.margin):
+        # What it loses and gets nothing for, the curve cannot excuse. A student's margin can.
+        unpaid = [self.false_alarms] if self.false_alarms else []
+        if all(t.losses >= t.wins for t in tallies):
+            if WORSE in map(self._within_margin, tallies):
+                return WORSE
+            unpaid += tallies
+        is_excused = all(t.outcome != WORSE or self._within_margin(t) == BETTER for t in unpaid)
+        if is_excused and self.gain and self.gain.low >= -max(PROMISES.tolerated_loss, self.margin):
             return BETTER
         return WORSE if self.gain and self.gain.high < -self.margin else UNDECIDED
+
+    def _within_margin(self, tally: Tally) -> str:
+        return dataclasses.replace(tally, margin=self.margin).outcome
 
     @property
     def tally(self) -> Tally:
@@ -112,6 +124,8 @@ class Contest:
             f"model {self.escapes[0]:,}. Of {self.good_parts.labeled:,} good parts it stops "
             f"{self.false_rejects[1]:,}, and the other {self.false_rejects[0]:,}."
         )
+        if (alarms := self.false_alarms) and alarms.outcome == WORSE:
+            text += f" It takes {alarms.losses - alarms.wins:,} more good parts for unknown."
         if not self.gain:
             return text
         value, low, high = (f"{100 * each:+.1f}" for each in self.gain)
