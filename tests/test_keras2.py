@@ -52,9 +52,17 @@ def preprocessed(application):
     return tf_keras.Model(pixels, scores)
 
 
+def changed_since():
+    """Keras 3 refuses this name, renames this slope, and defines this activation otherwise."""
+    body = [layers.Conv2D(8, 3, name="conv1/conv"), layers.LeakyReLU(alpha=0.1)]
+    body += [layers.Conv2D(8, 1, activation="hard_sigmoid"), layers.GlobalAveragePooling2D()]
+    return tf_keras.Sequential([tf_keras.Input(SHAPE), *body, layers.Dense(3, "softmax")])
+
+
 @pytest.mark.parametrize(
     ("make", "file", "scaling"),
     [
+        (changed_since, "model.h5", "-1..1"),
         (teachable, "model.h5", "-1..1"),
         (teachable, "model.keras", "-1..1"),
         (lambda: preprocessed(tf_keras.applications.mobilenet_v2), "model.h5", None),
@@ -71,6 +79,14 @@ def test_it_answers_as_keras_2_does(make, file, scaling):
     expected = model.predict(images / 127.5 - 1 if scaling else images.astype("f4"), verbose=0)
     assert np.ptp(expected, axis=0).max() > 1e-3 and run.metrics["found"]["features"] == 8
     np.testing.assert_allclose(cidatf.predict(run, images).probabilities, expected, atol=2e-5)
+
+
+def test_a_layer_that_differs_is_named_though_the_softmax_hides_it(monkeypatch):
+    monkeypatch.setattr("cidatf.features.keras2._RENAMED", {})
+    (model := changed_since()).layers[-1].bias.assign([50, 0, 0])
+    model.save("model.h5")
+    with pytest.raises(cidatf.InputError, match=f"its layer '{model.layers[1].name}' otherwise"):
+        cidatf.adopt("model.h5", "run", scaling="-1..1", **UNSHIPPED)
 
 
 def test_code_in_a_file_is_named_in_one_sentence_and_never_run():

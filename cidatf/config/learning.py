@@ -43,7 +43,7 @@ from cidatf.config.values import (
     PathLike,
     is_path,
 )
-from cidatf.errors import some
+from cidatf.errors import InputError, some
 
 
 def _one_of_or_own(flag: str, value: str, choices: Collection[str]) -> None:
@@ -432,6 +432,8 @@ class AdoptConfig(FirstModelConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for version in Path(self.classifier).glob("*/saved_model.pb") if self.classifier else ():
+            raise InputError(f"--classifier: name one version, as {str(version.parent)!r}")
         is_keras, is_table = not self.by_answers, self.classifier is None
         require(
             is_table == (self.predictions is not None),

@@ -27,6 +27,7 @@ SCALINGS = ("imagenet", "0..1", "-1..1", "0..255", "caffe")
 POOLINGS = ("mean", "max", "first", "flatten")
 RESIZES = ("bilinear", "antialiased", "nearest", "bicubic")
 KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
+COLOUR_SCALINGS = ("imagenet", "caffe")
 OPAQUE_SUFFIXES = {".onnx": "onnx", ".tflite": "litert"}
 CROP = "crop"
 FORMATS = ("savedmodel", "keras", "litert", "onnx")

@@ -31,6 +31,7 @@ _OPERATIONS = ("TFOpLambda", "SlicingOpLambda")
 _OF_TRAINING = re.compile(r"Random(?!Crop).*|.*Dropout.*|GaussianNoise|ActivityRegularization")
 _UNNEEDED = re.compile(r".*_(initializer|regularizer|constraint)|dtype")
 _TOLERANCE = 1e-3
+_RENAMED = {"LeakyReLU": {"alpha": "negative_slope"}}
 
 
 def _affine(x: Any, factor: Any, offset: Any) -> Any:
@@ -69,6 +70,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "nn.relu": ops.relu,
     "nn.relu6": ops.relu6,
     "nn.softmax": ops.softmax,
+    "reshape": lambda tensor, shape: ops.reshape(tensor, tuple(shape)),
     "concat": ops.concatenate,
     "cast": lambda x, dtype: ops.cast(x, tf.as_dtype(dtype).name),
 }
@@ -149,21 +151,15 @@ def _from_keras2(path: Path, config: Any) -> keras.Model:
         model = keras.Model(
             *(v[0] if len(v) == 1 else v for v in (inputs, _rebuilt(old, inputs, {})))
         )
-        shapes = [[2, *(side or 96 for side in each.shape[1:])] for each in inputs]
-        probes = [
-            np.random.default_rng(0).uniform(0, 2, s).astype(i.dtype)
-            for s, i in zip(shapes, inputs, strict=True)
-        ]
-        theirs, ours = (
-            tf.nest.flatten(m(probes[0] if len(probes) == 1 else probes, training=False))[0]
-            for m in (old, model)
+        probes = [_noise(each, 96, 0, 2) for each in inputs]
+        answers = (
+            m(probes[0] if len(probes) == 1 else probes, training=False) for m in (old, model)
         )
+        _require_same(next(answers), next(answers), "the scores")
     except Exception as error:  # Keras's errors have no common base.
         raise InputError(
             f"Keras 3 cannot rebuild this Keras 2 model: {_first_words(error)}"
         ) from error
-    if not np.allclose(theirs, ours, rtol=_TOLERANCE, atol=_TOLERANCE):
-        raise InputError("Keras 3 computes one of its layers otherwise than Keras 2 did")
     return model
 
 
@@ -196,21 +192,45 @@ def _called(old: Any, layers: dict[int, keras.Layer], args: Any, options: dict[s
         return _FUNCTIONS[old.symbol](*args, **options)
     if _OF_TRAINING.fullmatch(kind):
         return args[0]
-    if id(old) not in layers:
+    if is_new := id(old) not in layers:
         layers[id(old)] = _like(old)
-    outputs = (layer := layers[id(old)])(*args, **options)
+    layer, is_hard = layers[id(old)], old.get_config().get("activation") == "hard_sigmoid"
+
+    def call(inputs: Any) -> Any:
+        outputs = layer(inputs, *args[1:], **options)
+        # Keras 2's has the slope 1/5, and Keras 3's 1/6.
+        return ops.hard_sigmoid(1.2 * outputs) if is_hard else outputs
+
+    outputs = call(args[0])
     layer.set_weights(old.get_weights())
     if isinstance(layer, keras.layers.Normalization):
         layer.finalize_state()
+    if is_new and len(args) == 1 and not options:
+        # Layer by layer, as a softmax at the end hides what differs before it.
+        probe = tf.nest.map_structure(lambda each: _noise(each, 16, -4, 8), args[0])
+        _require_same(old(probe, training=False), call(probe), f"its layer {old.name!r}")
     return outputs
+
+
+def _noise(like: Any, open_side: int, low: float, high: float) -> tf.Tensor:
+    shape = [2, *(side or open_side for side in like.shape[1:])]
+    return tf.cast(np.random.default_rng(0).uniform(low, high, shape), like.dtype)
+
+
+def _require_same(theirs: Any, ours: Any, what: str) -> None:
+    theirs, ours = (np.asarray(tf.nest.flatten(each)[0], np.float32) for each in (theirs, ours))
+    if not np.allclose(theirs, ours, _TOLERANCE, _TOLERANCE * np.abs(theirs).max(initial=1)):
+        raise ValueError(f"it computes {what} otherwise")
 
 
 def _like(old: Any) -> keras.Layer:
     kind = getattr(keras.layers, type(old).__name__)
     taken = {"name", *inspect.signature(kind.__init__).parameters}
-    config = {
-        n: v for n, v in old.get_config().items() if n in taken and not _UNNEEDED.fullmatch(n)
-    }
+    given = {_RENAMED.get(kind.__name__, {}).get(n, n): v for n, v in old.get_config().items()}
+    config = {n: v for n, v in given.items() if n in taken and not _UNNEEDED.fullmatch(n)}
+    config["name"] = config["name"].replace("/", "_")
+    if config.get("activation") == "hard_sigmoid":
+        config["activation"] = "linear"
     if kind is keras.layers.BatchNormalization:
         (config["axis"],) = config["axis"]
     return kind(**json.loads(json.dumps(config, default=lambda value: np.asarray(value).tolist())))
