@@ -953,7 +953,8 @@ class Quantization:
     Attributes:
         most_calibrating, most_checking: Images that set its ranges, and others that it is tried on.
         most_loss: Of accuracy, by the probabilities of the model in floats.
-        most_alarms: The change in the share of images that it takes for unknown.
+        most_alarms: The change in the share of images that it takes for unknown, or stops.
+        fewest_stopped: Among the checking images, for a model that passes and rejects.
         float_shares: Of its convolutions, the first of which stay in floats. Tried in turn.
     """
 
@@ -962,6 +963,7 @@ class Quantization:
     most_checking: int = 1000
     most_loss: float = 0.01
     most_alarms: float = 0.03
+    fewest_stopped: int = 20
     float_shares: tuple[float, ...] = (0, 0.1, 0.25, 0.5)
 
 
@@ -975,6 +977,8 @@ class NearCopies:
             so many `neighbours`.
         largest_share: Of a class. More that look alike are one pose of many parts, and no copies.
         most_images, most_tested: Of a class, and of a test. Larger ones are not searched.
+        bits_of_copies, bits_of_lookalikes: Of a perceptual hash of 64, by which a test's image is
+            known for one that was trained on. It counts only if it has few lookalikes.
     """
 
     side: int = 16
@@ -984,6 +988,8 @@ class NearCopies:
     largest_share: float = 0.1
     most_images: int = 2500
     most_tested: int = 10_000
+    bits_of_copies: int = 4
+    bits_of_lookalikes: int = 11
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,6 +11,7 @@ import cidatf
 from cidatf.checks.estimates import Sample, wilson
 from cidatf.data.domain import Domain, objects
 from cidatf.data.groups import groups_of
+from cidatf.data.photos import is_marked, marks_of
 from cidatf.data.readers import read
 from cidatf.learn.inputs.source import Source
 from cidatf.model.folder import ModelFolder
@@ -37,6 +38,33 @@ def test_a_check_lists_flipped_labels_and_copies_first_and_its_sheet_is_the_whol
         cidatf.train("set", "refused", **own)
     mended = write_rows("mended.csv", [row | {"label": row["guess"]} for row in rows], ";")
     assert cidatf.train(mended, "run", **own).metrics["source"]["held_out_accuracy"] == 1
+
+
+def test_files_that_were_trained_on_are_no_test_when_saved_anew(photo_base):
+    images, labels = mottled(textures(range(4), 24, seed=1))
+    paths = write_textures("set", images[::2], labels[::2])
+    options = QUICK | {"backbone": photo_base.parent / "own.keras"}
+    run = cidatf.train("set", "run", **options)
+    learnt = set(cidatf.evaluate(run, "set", quiet=True)["shots_among_images"])
+    write_textures("test", images[1::2], labels[1::2])
+    for path in paths:
+        Image.open(path).save(f"test/{path.parent.name}/anew{path.name}", quality=90)
+    left_out = cidatf.evaluate(run, "test", quiet=True)["shots_among_images"]
+    originals = {name.replace("test", "set").replace("anew", "") for name in left_out}
+    assert all("anew" in name for name in left_out) and originals <= learnt
+    assert len(left_out) > 0.9 * len(learnt) > 20
+
+
+def test_parts_under_a_fixed_camera_are_no_copies_of_a_shot():
+    scene = mottled(textures([0], 1))[0].astype(int)
+    parts = np.clip(
+        scene + np.random.default_rng(0).integers(-3, 4, (20, *scene.shape[1:])), 0, 255
+    )
+    images = read(
+        "test", write_textures("set", parts.astype("u1"), np.zeros(20, int)), labeled=False
+    )
+    marks = marks_of(images.take(slice(1)))
+    assert is_marked(images, marks).tolist() == [True] + [False] * 19
 
 
 def listed(header="path,label,group", line="{path},{label},{group}"):

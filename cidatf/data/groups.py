@@ -1,10 +1,6 @@
 """Images that show one thing. They stay on one side of every split, and count as one."""
 
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-
 import numpy as np
-from PIL import Image
 from scipy.cluster.hierarchy import linkage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -14,8 +10,8 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from cidatf.data.domain import Domain
-from cidatf.data.files import picture_of
 from cidatf.data.photos import distinct
+from cidatf.data.thumbnails import thumbnails
 from cidatf.recipes import COPIES
 
 
@@ -55,16 +51,8 @@ def copies_across_classes(domain: Domain) -> np.ndarray:
 
 def _thumbnails(pictures: np.ndarray) -> np.ndarray:
     """Not a backbone's features: saving a photo anew moves those as far as another photo is."""
-    with ThreadPoolExecutor(4) as pool:
-        points = np.array([*pool.map(_thumbnail, pictures)], np.float32)
+    points = thumbnails(pictures).reshape(len(pictures), -1).astype(np.float32)
     return normalize(points - points.mean(axis=1, keepdims=True))
-
-
-def _thumbnail(image: Path | np.ndarray) -> np.ndarray:
-    # A JPEG that is decoded much smaller gains a margin, which a PNG of it lacks.
-    size = COPIES.side, COPIES.side
-    small = picture_of(image, 16 * COPIES.side).convert("RGB").resize(size, Image.Resampling.BOX)
-    return np.asarray(small).ravel()
 
 
 def _usual_distance(points: np.ndarray) -> float:

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from cidatf.data.domain import Domain, objects
+from cidatf.data.thumbnails import telling_hashes, within
+from cidatf.recipes import COPIES
 
 
 def digest(image: Path | np.ndarray) -> bytes:
@@ -66,15 +68,18 @@ def _group_marks(domain: Domain) -> np.ndarray:
 
 
 def marks_of(prepared: Domain) -> np.ndarray:
-    return np.unique(np.concatenate([*_marks(prepared), _group_marks(prepared)]))
+    hashes = telling_hashes(prepared.pictures)[1]
+    return np.unique(np.concatenate([*_marks(prepared), _group_marks(prepared), hashes]))
 
 
 def is_marked(prepared: Domain, marks: np.ndarray) -> np.ndarray:
-    """Which of these images have one of the marks, or are of a group that has."""
+    """Which of these images have one of the marks, or are of a group or a near copy that has."""
     if not len(marks):
         return np.zeros(len(prepared), bool)
     found = np.any([np.isin(own, marks) for own in _marks(prepared)], axis=0)
     found[prepared.group_names != ""] |= np.isin(_group_marks(prepared), marks)
+    rows, hashes = telling_hashes(prepared.pictures)
+    found[rows] |= within(hashes, marks, COPIES.bits_of_copies) > 0
     return found
 
 
