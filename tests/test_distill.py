@@ -14,7 +14,8 @@ from scipy import integrate
 
 import apps.distill
 import cidatf
-from cidatf.checks.paired import BETTER, WORSE, Tally, e_value, e_value_above
+from cidatf.checks.decisions import Contest
+from cidatf.checks.paired import BETTER, UNDECIDED, WORSE, Tally, e_value, e_value_above
 from cidatf.checks.student import agreement
 from cidatf.learn.student import teaching
 from cidatf.model.folder import ModelFolder
@@ -305,3 +306,21 @@ def test_the_real_student_trains_on_two_devices_and_ships_in_eight_bits(photo_ba
     assert (export / "model.tflite").stat().st_size < 3e6, "in floats it has 5 MB"
     given = np.argmax(called_as_told(export, paths)["probabilities"], axis=1)
     assert given.tolist() == expected.probabilities.argmax(axis=1).tolist()
+
+
+def test_a_student_that_may_decide_worse_is_held_by_every_way_in(
+    pupil, photo_base, light_exports, monkeypatch
+):
+    checked, images = textures(CLASSES, 25, seed=2), textures(CLASSES, 150, seed=1)[0]
+    flags = {"test": checked, "good": "0", "recall": 0.9, "export": False, "quiet": True}
+    teacher = cidatf.edit(photo_base, "teacher", **flags)
+    options = {"test": checked, "export_dir": EDGE, "quiet": True}
+    with monkeypatch.context() as patch:
+        patch.setattr(Contest, "outcome", UNDECIDED)
+        tested = cidatf.distill(teacher, images, "tested", **SMALL | options)
+        assert tested.held and not cidatf.promote(tested, checked, quiet=True).in_service
+        bare = cidatf.distill(teacher, images, "bare", **SMALL)
+        assert bare.held and bare.verdict == "ok"
+        assert cidatf.edit(bare, "edited", **options).held
+    monkeypatch.setattr(Contest, "outcome", BETTER)
+    assert not cidatf.edit(bare, "again", **options).held

@@ -32,6 +32,8 @@ def listed(entries, header="image,choice", name="mail/list.csv"):
         ("s3://bucket/{0.parent.name}/{0.name}?v=2", "path,label"),
         ("{0.stem}", "id,label"),
         ("{0.stem}", "image_id,label"),
+        ("{0.stem}", "id_code,diagnosis"),
+        ("{0.stem}", "image,level"),
     ],
 )
 def test_images_are_found_by_the_ends_of_their_paths(june, form, header):
@@ -58,6 +60,29 @@ def test_two_matches_are_named_and_a_missing_image_is_not_taken_for_another(june
     for entry in ("june/0/000.jpg", "/old/1/001.jpg"):
         with pytest.raises(cidatf.InputError, match="does not exist"):
             read("shots", listed([entry], name="project/a.csv"), labeled=True)
+
+
+def test_only_an_uploads_name_loses_its_random_digits(june):
+    names = ["20240601-1.jpg", "3fa9c400-a.jpg", "77a9c401-a.jpg", "my photo (1).jpg"]
+    files = [path.rename(path.with_name(name)) for path, name in zip(june, names, strict=False)]
+    entries = [f"/data/upload/1/{name}" for name in (*names[1:3], "0a0a0a0a-my_photo_1.jpg")]
+    assert [*read("shots", listed(entries, name="project/a.csv"), labeled=True).images] == files[1:]
+    with pytest.raises(cidatf.InputError, match="does not exist"):
+        read("shots", listed(["1.jpg"], name="project/a.csv"), labeled=True)
+
+
+def test_images_are_found_through_links_and_past_an_emptied_folder(june, capsys):
+    Path("project/june").rename("store")
+    Path("project/june/0").mkdir(parents=True)
+    shots = listed(["june/0/000.jpg"], name="project/a.csv")
+    assert (
+        read("shots", shots, labeled=True, image_folders=[Path("store")]).ids == "store/0/000.jpg"
+    )
+    assert not capsys.readouterr().err
+    Path("project/july").symlink_to("../store")
+    shots = listed(["/srv/may/0/000.jpg"], name="project/a.csv")
+    assert read("shots", shots, labeled=True).ids == "project/july/0/000.jpg"
+    assert "taking '/srv/may/0/000.jpg' for" in capsys.readouterr().err
 
 
 def test_a_sheet_survives_a_move_of_its_project(photo_base, june):
@@ -108,3 +133,27 @@ def test_a_second_round_remembers_skips_and_is_refused_while_blank(photo_base):
     second[0]["label"] = true_label(second[0])
     last = cidatf.review(photo_base, "store", "three", labels=write_rows(sheet, second), quiet=True)
     assert sum(row["guess"] == "(skipped earlier)" for row in rows_of(last)) == 2
+
+
+def test_later_rounds_keep_the_keys_of_new_classes_and_the_skips_of_arrays(photo_base):
+    images, sheet, skipped = textures(range(4), 4, style=1)[0], None, set()
+    for number, labels in enumerate([["yield", "stop"], ["", ""], ["stop", "ahead"], ["", ""]]):
+        sheet = cidatf.review(photo_base, images, f"{number}", budget=3, labels=sheet, quiet=True)
+        rows = rows_of(sheet)
+        assert not skipped & {Path(row["path"]).name for row in rows[:3]}
+        for row, label in zip(rows, [*labels, ""], strict=False):
+            row |= {"label": label} if label else {"guess": "(skipped)"}
+            skipped |= set() if label else {Path(row["path"]).name}
+        write_rows(sheet, rows)
+    assert '"3", "yield", "stop", "ahead"]' in Path("3/review.html").read_text()
+    Path(rows[0]["path"]).unlink()
+    last = cidatf.review(photo_base, images, "last", budget=16, labels=sheet, quiet=True)
+    assert sum(row["guess"] == "(skipped earlier)" for row in rows_of(last)) == len(skipped) - 1
+
+
+def test_a_checked_sheet_that_was_not_saved_over_is_named(photo_base, june, capsys):
+    sheet = cidatf.review(photo_base, "project/june", "check", check=True, quiet=True)
+    for is_unsaved in True, False:
+        cidatf.review(photo_base, sheet, f"{is_unsaved}", check=True, quiet=True)
+        assert ("no label mended" in capsys.readouterr().err) == is_unsaved
+        write_rows(sheet, rows_of(sheet)[1:])

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 from scipy.spatial.distance import mahalanobis
 from sklearn.metrics import roc_auc_score
 
@@ -61,7 +62,7 @@ def test_the_peak_of_the_map_lies_on_the_defect(line):
 
 
 @pytest.mark.parametrize("kind", ["savedmodel", "keras", "litert", "onnx"])
-def test_every_export_decides_as_predict_does(line, kind):
+def test_every_export_decides_as_predict_does(line, kind, monkeypatch, capsys):
     images = parts(["ok", "spot"], 10, seed=3)[0]
     (export,) = cidatf.export(line, export_dir="served", format=kind, quiet=True)
     made = np.asarray(runner(kind, export)(images)["decision"])
@@ -69,6 +70,16 @@ def test_every_export_decides_as_predict_does(line, kind):
         made = np.array(json.loads((export / "decisions.json").read_text()), "S")[made]
     expected = cidatf.predict(line, images).decisions
     assert [each.decode() for each in made] == expected and len(set(expected)) == 2
+    if kind != "savedmodel":
+        monkeypatch.chdir(export)
+        Image.fromarray(images[-1]).save("photo.jpg", "PNG")
+        exec(Path("README.md").read_text().split("```")[1].removeprefix("python"), {})
+        assert capsys.readouterr().out.endswith("decision: reject\n")
+
+
+def test_eight_bits_are_checked_on_images_that_the_model_stops(line):
+    with pytest.raises(cidatf.InputError, match="needs 20 images that the model stops"):
+        cidatf.export(line, format="litert", int8=True, images=parts(["ok"], 60, seed=3)[0])
 
 
 def test_the_whole_loop_from_a_review_to_decisions_in_service(line):
@@ -101,6 +112,17 @@ def test_the_whole_loop_from_a_review_to_decisions_in_service(line):
     later = cidatf.upgrade("served", shots=parts(["stain"], 1, seed=8)[:2], output_dir="b", **SHIP)
     assert later.held and "gives no decisions" in later.metrics["service"]["reasons"][-1]
     assert np.mean(np.array(cidatf.predict(later, images).labels) == labels) > 0.85
+
+
+def test_labels_of_easy_defects_let_no_part_pass_that_the_model_stopped(line):
+    shots, options = parts(["spot"], 1, seed=8)[:2], {"export": False, "quiet": True}
+    upgraded = cidatf.upgrade(line, shots=shots, output_dir="up", report=False, **options)
+    checked = parts(["ok", "spot"], [300, 40], seed=5)[:2]
+    point = cidatf.edit(upgraded, "point", test=checked, recall=0.9, **options)
+    assert point.metrics["point"]["reject_from"] > 0.5
+    images = parts(["ok", "dent", "stain"], 100, seed=9)[0]
+    before, after = (np.array(cidatf.predict(r, images).decisions) for r in (upgraded, point))
+    assert ((before == "pass") == (after == "pass")).all()
 
 
 def test_its_class_can_be_renamed_and_keeps_its_threshold(line):
@@ -137,5 +159,5 @@ def test_the_promise_in_service_binds_an_upgrade_of_an_earlier_run(line, light_e
     tested = cidatf.upgrade(line, shots=shots, test=checked, output_dir="tested", **SHIP)
     assert (tested.metrics["point"]["recall"], tested.metrics["point"]["precision"]) == (0.9, 0.8)
     with pytest.raises(cidatf.InputError, match="every example of 'spot' another class"):
-        cidatf.upgrade(tested, shots=(shots[0][:1], ["ok"]), output_dir="x", **SHIP)
+        cidatf.upgrade(bare, shots=(shots[0][:1], ["ok"]), output_dir="x", **SHIP)
     assert not cidatf.promote(line, checked, export_dir="served", quiet=True).in_service

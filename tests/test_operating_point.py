@@ -140,8 +140,8 @@ def test_fewer_false_rejects_do_not_buy_more_escapes(defects, good_parts, gain, 
         (Tally(75, 0, 0), Tally(25, 0, 4), None, "undecided"),
         (Tally(75, 0, 0), Tally(200, 0, 40), None, "worse"),
         (Tally(75, 0, 0), Tally(2000, 0, 10), Tally(2000, 0, 10), "better"),
-        (Tally(75, 2, 0), Tally(200, 0, 40), Tally(200, 0, 40), "undecided"),
-        (Tally(75, 2, 0), Tally(200, 0, 40), Tally(200, 9, 11), "better"),
+        (Tally(75, 9, 0), Tally(200, 0, 40), Tally(200, 0, 40), "undecided"),
+        (Tally(75, 9, 0), Tally(200, 0, 40), Tally(200, 9, 11), "better"),
     ],
 )
 def test_a_level_curve_does_not_excuse_a_student_that_stops_more_good_parts(
@@ -150,6 +150,13 @@ def test_a_level_curve_does_not_excuse_a_student_that_stops_more_good_parts(
     level = Estimate(0, -0.01, 0.01)
     contest = Contest(defects, good_parts, (0, 0), (0, 0), level, 0.03, False, false_alarms)
     assert contest.outcome == outcome
+
+
+def test_one_more_defect_caught_buys_no_scrap_unless_another_promise_asks_for_it():
+    counts = Tally(32, 1, 0), Tally(65, 0, 23), (1, 0), (22, 45)
+    contest = Contest(*counts, Estimate(-0.007, -0.013, 0), 0)
+    assert contest.outcome == "undecided"
+    assert dataclasses.replace(contest, is_asked=True).outcome == "better"
 
 
 def test_good_parts_that_a_student_takes_for_unknown_count_against_it(served):
@@ -170,10 +177,10 @@ def test_good_parts_that_a_student_takes_for_unknown_count_against_it(served):
     assert "more good parts for unknown" in str(contest)
 
 
-def test_eight_bits_may_not_let_stopped_images_through():
+def test_eight_bits_may_not_change_decisions():
     exact = {"probabilities": np.ones((100, 1)), "unknown": np.zeros(100)}
     exact["decision"] = (np.arange(100) < 20).astype(int)
-    for stopped, will_do in (19, False), (22, True):
+    for stopped, will_do in (19, False), (22, True), (23, False):
         rounded = exact | {"decision": (np.arange(100) < stopped).astype(int)}
         assert Comparison.of(exact, rounded, 0.5, [1, 2]).will_do == will_do
 
@@ -243,6 +250,32 @@ def test_without_a_good_class_it_answers_or_asks(photo_base):
     assert set(made[-5:]) == {"review"} and np.mean(made[:-5] == test[1].astype(str)) > 0.8
     with pytest.raises(cidatf.InputError, match="--recall needs --good"):
         cidatf.evaluate(run, test, recall=0.9)
+
+
+def test_an_older_or_withdrawn_ask_does_not_weaken_the_promise_in_service(
+    served, monkeypatch, capsys
+):
+    dates = (f"2100-01-{day:02}" for day in range(1, 30))
+    monkeypatch.setattr("cidatf.commands.shipping.now", dates.__next__)
+    trial = cidatf.edit("served", "trial", test="checked", recall=0.6, export=False, quiet=True)
+    cidatf.edit("served", "strict", test="checked", recall=0.9, **SHIP)
+    assert "promises less now. It passes '0', and stops 90%" in capsys.readouterr().err
+    loose = cidatf.edit("served", "loose", test="checked", recall=0.7, **SHIP)
+    cidatf.rollback("served", quiet=True)
+    for parent in trial, loose:
+        options = UPGRADE | {"target": textures(range(4), 15, seed=2)[0], "test": "checked"}
+        run = cidatf.upgrade(parent, output_dir=f"{parent.output_dir}_up", **options)
+        assert run.metrics["point"]["recall"] == 0.9
+    capsys.readouterr()
+    cidatf.rollback("served", to=1, quiet=True)
+    assert "promises less now. It gives no decisions." in capsys.readouterr().err
+
+
+def test_evaluate_says_when_its_labels_refute_the_promise(served, capsys):
+    images, labels = textures(range(4), 20, seed=3)
+    for truth, is_refuted in (labels, False), (np.array([1, 0, 2, 3])[labels], True):
+        cidatf.evaluate(served, (images, truth))
+        assert ("does not keep that promise" in capsys.readouterr().out) == is_refuted
 
 
 def test_labels_of_one_kind_decide_nothing():

@@ -90,6 +90,18 @@ def test_a_slip_makes_no_class_unasked(browser):
     assert [row["label"] for row in saved(browser)] == ["danger", "keep_right", "tram", "limit 70"]
 
 
+def test_undo_takes_a_mistyped_class_back_and_s_a_clicked_answer(browser):
+    browser.open(review_of(SIGNS, 4))
+    browser.press("n", *"yeild", "Enter", "u", "n", *"yield", "Enter", "2", "ArrowLeft", "s")
+    assert texts(browser, "#status") == ["Image 2: still “keep_right”."]
+    browser.press("s", "s")
+    click(browser, "#grid button")
+    browser.press("s")
+    click(browser, "#skipped")
+    browser.press("s", "ArrowLeft", "ArrowLeft", "s", "1", "g")
+    assert [row["label"] for row in saved(browser)] == ["yield", "", "danger", ""]
+
+
 def test_save_first_shows_the_answers_and_a_click_mends_one(browser):
     browser.open(review_of(SIGNS))
     browser.press("1", "1", "2")
@@ -140,6 +152,10 @@ def test_the_report_opens_with_what_a_user_asks_first(browser, photo_base, light
     assert max(findings) == verdict["level"]
     shown = "[...document.querySelectorAll('#classes tr:not(#junk) img')].map(n => n.alt)"
     assert set(browser.value(shown)) <= set(map(str, paths)) and texts(browser, "#junk")
+    cidatf.promote(run, force=True, quiet=True)
+    browser.open(Path("run/report.html"))
+    assert texts(browser, "#summary td")[:2] == [accuracy, "The model went into service."]
+    assert texts(browser, "#summary code")[0].startswith("cidatf drift --model=")
 
 
 def test_drift_and_groups_say_what_to_run(tmp_path, photo_base, request):

@@ -16,6 +16,7 @@ from cidatf.data.groups import groups_of, one_of_each
 from cidatf.data.photos import distinct, is_marked
 from cidatf.errors import some
 from cidatf.model.model import Model
+from cidatf.model.operating_point import Promise
 from cidatf.model.predictor import Predictor
 from cidatf.results import Predictions
 
@@ -24,17 +25,17 @@ from cidatf.results import Predictions
 class Decider:
     """A model that passes one class, by its own name for it, and stops the others."""
 
-    good: str
+    promise: Promise
     ask: Callable[[Domain], Predictions]
 
     @classmethod
     def of(cls, model: Predictor, candidate: Model) -> "Decider | None":
         """For images that were prepared for the candidate."""
-        if not model.point or not (good := model.point.promise.good):
+        if not model.point or not (promise := model.point.promise).good:
             return None
         if model.space == candidate.space:
-            return cls(good, model.classify_prepared)
-        return cls(good, lambda images: model.classify(images.as_listed()))
+            return cls(promise, model.classify_prepared)
+        return cls(promise, lambda images: model.classify(images.as_listed()))
 
 
 @dataclasses.dataclass(frozen=True)

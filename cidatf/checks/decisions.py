@@ -13,7 +13,6 @@ from cidatf.checks.verdict import Verdict, stated
 from cidatf.data.domain import Domain
 from cidatf.data.names import JUNK
 from cidatf.model.model import Model
-from cidatf.model.operating_point import Promise
 from cidatf.recipes import PROMISES
 from cidatf.results import PASS
 
@@ -47,6 +46,7 @@ class Contest:
             rejects. Only a fair sample has it.
         false_alarms: Of the good parts that are taken for unknown. No threshold lets those pass,
             and so the curve does not show them.
+        is_asked: Whether the candidate makes another promise, so that a trade is wanted.
     """
 
     defects: Tally
@@ -57,6 +57,7 @@ class Contest:
     margin: float
     is_of_disputes: bool = False
     false_alarms: Tally | None = None
+    is_asked: bool = False
 
     @classmethod
     def of(
@@ -74,7 +75,7 @@ class Contest:
         is_defect, gain = fair.required_labels() != point.promise.good, None
         if skipped is None and min(is_defect.sum(), (~is_defect).sum()) >= _FEWEST:
             trials = (Trial(each, is_defect, np.arange(len(fair))) for each in answers)
-            promises = Promise(decider.good), point.promise
+            promises = decider.promise, point.promise
             theirs, ours = map(Trial.suspicion, trials, promises)
             gain = area_gained(theirs, ours, is_defect)
         defects, good_parts = (
@@ -85,8 +86,9 @@ class Contest:
         false_rejects = int(np.sum(~is_defect & before)), int(np.sum(~is_defect & after))
         flags = (each.is_unknown[~is_defect] for each in answers)
         alarms = Tally.of(Paired(is_defect[~is_defect], *flags))
+        is_asked = dataclasses.replace(decider.promise, good=point.promise.good) != point.promise
         counts = defects, good_parts, escapes, false_rejects
-        return cls(*counts, gain, incumbent.margin, skipped is not None, alarms)
+        return cls(*counts, gain, incumbent.margin, skipped is not None, alarms, is_asked)
 
     @property
     def outcome(self) -> str:
@@ -97,12 +99,12 @@ class Contest:
             return UNDECIDED
         if BETTER in outcomes and all(t.wins >= t.losses + t.skipped for t in tallies):
             return BETTER
+        only_loses = all(t.losses >= t.wins for t in tallies)
+        if only_loses and WORSE in map(self._within_margin, tallies):
+            return WORSE
+        is_trade = BETTER in outcomes or (self.is_asked and not only_loses)
         # What it loses and gets nothing for, the curve cannot excuse. A student's margin can.
-        unpaid = [self.false_alarms] if self.false_alarms else []
-        if all(t.losses >= t.wins for t in tallies):
-            if WORSE in map(self._within_margin, tallies):
-                return WORSE
-            unpaid += tallies
+        unpaid = [*filter(None, [self.false_alarms]), *(() if is_trade else tallies)]
         is_excused = all(t.outcome != WORSE or self._within_margin(t) == BETTER for t in unpaid)
         if is_excused and self.gain and self.gain.low >= -max(PROMISES.tolerated_loss, self.margin):
             return BETTER

@@ -13,7 +13,8 @@ from scipy.stats import binom
 from cidatf.checks.estimates import Estimate, Sample
 from cidatf.data.groups import one_of_each
 from cidatf.errors import InputError
-from cidatf.learn.labeling.good_parts import rarely_exceeded
+from cidatf.learn.labeling.good_parts import EVEN, rarely_exceeded
+from cidatf.model.architecture import Architecture
 from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.recipes import PROMISES
 from cidatf.results import PASS, REJECT, REVIEW, Predictions
@@ -32,16 +33,29 @@ class CannotPromise(InputError):
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """A model's answers for labeled images, with their (N,) true classes and their groups."""
+    """A model's answers for labeled images, with their (N,) true classes and their groups.
+
+    Attributes:
+        ceiling: The suspicion from which no part may pass, whatever the labels allow.
+    """
 
     answers: Predictions
     truth: np.ndarray
     groups: np.ndarray
+    ceiling: float = NEVER
+
+    @classmethod
+    def of(
+        cls, model: Architecture, answers: Predictions, truth: np.ndarray, groups: np.ndarray
+    ) -> "Trial":
+        # Labels of easy defects would raise the threshold over those that no label has shown.
+        ceiling = EVEN if model.knows_good_parts else NEVER
+        return cls(answers, truth, groups, ceiling)
 
     def take(self, rows: np.ndarray) -> "Trial":
         scores = {name: getattr(self.answers, name)[rows] for name in ("probabilities", "unknown")}
         answers = dataclasses.replace(self.answers, paths=[], decisions=None, **scores)
-        return Trial(answers, self.truth[rows], self.groups[rows])
+        return Trial(answers, self.truth[rows], self.groups[rows], self.ceiling)
 
     def suspicion(self, promise: Promise) -> np.ndarray:
         answers = self.answers
@@ -113,11 +127,11 @@ def point_for(promise: Promise, trial: Trial) -> OperatingPoint:
         limit = defects[_shows(np.arange(len(defects)), len(defects), promise.recall).sum() - 1]
         limit = without_needless_escapes(limit, suspicion, is_good)
     if promise.precision is None:
-        return OperatingPoint(promise, limit, limit)
+        return OperatingPoint(promise, min(limit, trial.ceiling), limit)
     rows = one_of_each(trial.groups)
     bad = int(np.sum(~is_good[rows]))
     sure = -_precise_below(-suspicion[rows], is_good[rows], promise.precision, bad, "defects")
-    return OperatingPoint(promise, limit, max(limit, sure))
+    return OperatingPoint(promise, min(limit, trial.ceiling), max(limit, sure))
 
 
 def without_needless_escapes(limit: float, suspicion: np.ndarray, is_good: np.ndarray) -> float:

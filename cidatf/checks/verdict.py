@@ -75,9 +75,16 @@ def _bound(check: Check, finding: Finding) -> float | None:
     return check.failed if check.rank(finding) == 2 else check.doubtful
 
 
+def value_text(value: float, bound: float | None = None) -> str:
+    """With as many digits as show it to be under a bound that it has crossed."""
+    digits = next((n for n in range(2, 7) if bound is None or round(value, n) < bound), 2)
+    return f"{value:z.{digits}f}"
+
+
 def _reason(check: Check, finding: Finding) -> str:
     classes = f", most of all for {some(finding.classes)}" if finding.classes else ""
-    measured = f"{check.name}: {finding.value:.2f} < {_bound(check, finding)}"
+    bound = _bound(check, finding)
+    measured = f"{check.name}: {value_text(finding.value, bound)} < {bound}"
     return f"{check.meaning}{classes} ({measured}). {check.remedy}."
 
 

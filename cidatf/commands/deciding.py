@@ -70,7 +70,12 @@ def require_fair(config: ReadingConfig, data: Any, test: Domain) -> None:
 
 def trial_of(model: Predictor, prepared: Domain) -> Trial:
     prepared = prepared.take(prepared.required_labels() != JUNK)
-    return Trial(model.classify_prepared(prepared), prepared.required_labels(), groups_of(prepared))
+    return Trial.of(
+        model.classifier.architecture,
+        model.classify_prepared(prepared),
+        prepared.required_labels(),
+        groups_of(prepared),
+    )
 
 
 def with_point(

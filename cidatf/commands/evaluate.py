@@ -99,7 +99,7 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
         scores["against"] = {"model": os.fspath(config.against or "")}
         scores["against"] |= _compared(answers.take(rows), right[rows], theirs[rows])
     if promise or (model.point and is_even):
-        trial = Trial(predictions, truth, groups).take(real)
+        trial = Trial.of(model.architecture, predictions, truth, groups).take(real)
         scores |= _trade(trial, promise, model.point)
     if config.output:
         write_json(Path(config.output), scores)

@@ -80,4 +80,9 @@ def _measured(export: Path, kind: str) -> str:
             f"\nIn eight bits: {found['layers']}. On {found['images']:,} images it agrees with the "
             f"model on {found['agreement']:.1%}, and loses about {100 * found['loss']:.1f} points."
         )
+        if "point" in record["lineage"][-1]:
+            text += (
+                f" It lets through {found['let_through']:.1%} of those that the model stops, and "
+                f"stops {found['held_back']:.1%} of the others."
+            )
     return text

@@ -61,10 +61,9 @@ def parent_incumbent(folder: ModelFolder) -> Incumbent:
     """The one that a model's folder keeps, which has no memory."""
     parent: Predictor = folder.predictor("parent")
     incumbent = _by_pictures(parent.classify, parent.class_names, (), folder.marks)
-    point = folder.lineage.runs[-2].get("point") if folder.lineage.runs[1:] else None
-    if not point or folder.is_distilled:
+    if not (point := folder.lineage.parents_point):
         return incumbent
-    decider = Decider.of(parent.deciding(OperatingPoint.of(point)), folder.model())
+    decider = Decider.of(parent.deciding(OperatingPoint.of(point)), folder.served_model())
     return dataclasses.replace(incumbent, decider=decider)
 
 

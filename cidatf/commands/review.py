@@ -10,13 +10,13 @@ from cidatf.commands.monitor import Progress
 from cidatf.commands.opening import open_to_look
 from cidatf.commands.predict import classify
 from cidatf.commands.sampling import distinct_sample
-from cidatf.commands.sheet_folder import SheetFolder
+from cidatf.commands.sheet_folder import SheetFolder, has_row
 from cidatf.config.using import ReviewConfig
 from cidatf.data.domain import Domain
 from cidatf.data.lists import EARLIER, SKIPPED_EARLIER
 from cidatf.data.names import check_spellings
-from cidatf.data.photos import distinct, is_among, short_marks
-from cidatf.data.sheets import Stratum, sheet_at, sheet_text, skipped_in, without_junk
+from cidatf.data.photos import distinct, is_among
+from cidatf.data.sheets import Stratum, oldest_first, sheet_at, sheet_text, skipped_in, without_junk
 from cidatf.errors import InputError, warn
 from cidatf.features.preparation import Preparer
 from cidatf.learn.adaptation.inversion import face_domain
@@ -52,9 +52,8 @@ def run_review(config: ReviewConfig) -> Path:
         if sheet := sheet_at("labels", config.labels, config.data_dir):
             rows_of_it = reading.read(config, "labels", config.labels, architecture, labeled=False)
             skipped = skipped_in(sheet, rows_of_it, earlier).images
-    if len(skipped) and not (
-        listed := listed.take(~np.isin(short_marks(listed.images), short_marks(skipped)))
-    ):
+            earlier = oldest_first(sheet, earlier)
+    if len(skipped) and not (listed := listed.take(~has_row(listed.images, skipped))):
         raise InputError("--images has no image but those that were skipped in --labels")
     session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
     if config.audit:
@@ -98,7 +97,9 @@ def _lessons(
     images = distinct_sample(config, listed, model.space, 2, REVIEW.most_images)
     (earlier,) = Preparer(model.space, config)(earlier)
     shots, junk = without_junk(earlier) if earlier else (None, None)
-    new = tuple(n for n in (shots.class_names() if shots else ()) if n not in model.class_names)
+    # In the order of their first use, so that each keeps its key on the page.
+    used = dict.fromkeys(shots.required_labels() if shots else ())
+    new = tuple(name for name in used if name not in model.class_names)
     names = (*model.class_names, *new)
     check_spellings(names)
     if shots:

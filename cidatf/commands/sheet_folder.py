@@ -8,7 +8,7 @@ from cidatf.data.files import picture_of, pixels_of
 from cidatf.data.lists import checksum
 from cidatf.data.photos import digest
 from cidatf.data.ranges import PixelRange
-from cidatf.data.sheets import Checked, Disputed, SheetRow, Stratum, is_listable
+from cidatf.data.sheets import PAGE, Checked, Disputed, SheetRow, Stratum, is_listable
 from cidatf.errors import InputError
 from cidatf.storage.atomic import file_digest, replacing
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
@@ -16,8 +16,18 @@ from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 _PAGE_MARK = '<meta name="cidatf-sheet"'
 
 
+def _copy_name(image: Path | np.ndarray) -> str:
+    return f"{digest(image).hex()[:16]}.png"
+
+
+def has_row(images: np.ndarray, files: np.ndarray) -> np.ndarray:
+    """Which of these images are among a sheet's files, as they are or by a copy that it made."""
+    names = {name for file in files for name in (file.name, _copy_name(file))}
+    return np.array([_copy_name(image) in names for image in images])
+
+
 class SheetFolder:
-    def __init__(self, path: Path, sheet: str = "labels.csv", page: str = "review.html") -> None:
+    def __init__(self, path: Path, sheet: str = "labels.csv", page: str = PAGE) -> None:
         self.sheet, self.page, self._copies = path / sheet, path / page, path / "images"
 
     @classmethod
@@ -55,7 +65,7 @@ class SheetFolder:
     ) -> SheetRow:
         """With an absolute path, as a browser saves the sheet elsewhere. An array gets a file."""
         if not is_listable(image):
-            copy = self._copies / f"{digest(image).hex()[:16]}.png"
+            copy = self._copies / _copy_name(image)
             if not copy.exists():
                 with replacing(copy) as draft:
                     picture_of(pixels_of(image, pixel_range)).save(draft)

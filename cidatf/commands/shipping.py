@@ -10,10 +10,21 @@ from cidatf.checks.student import Exam, judge_student
 from cidatf.checks.verdict import OF_DISTANT_MODELS, Verdict, stated, worst
 from cidatf.commands.comparison import draw_comparison, pair_of
 from cidatf.commands.deciding import trial_of, with_point
-from cidatf.commands.incumbents import large_incumbent, served_incumbent, with_margin
+from cidatf.commands.incumbents import (
+    large_incumbent,
+    parent_incumbent,
+    served_incumbent,
+    with_margin,
+)
 from cidatf.commands.job import Job, Metrics
 from cidatf.commands.run_folder import REPORT, RunFolder
-from cidatf.commands.standing import promote_command, way_out, with_decision
+from cidatf.commands.standing import (
+    drift_command,
+    promote_command,
+    restate_report,
+    way_out,
+    with_decision,
+)
 from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, noted_warnings, warn
@@ -21,7 +32,6 @@ from cidatf.learn.candidate import Candidate
 from cidatf.model.folder import ModelFolder, save_model
 from cidatf.model.lineage import Lineage, now
 from cidatf.model.manifest import METRICS
-from cidatf.reports.commands import command
 from cidatf.reports.report import Subject, report
 from cidatf.reports.student import student_lines
 from cidatf.reports.trade import point_lines, point_scores
@@ -93,9 +103,11 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
         {"teacher": verdict, "student": _of_student(job, outcome, served)} if outcome.exam else {}
     )
     verdict = worst(*parts.values()) if parts else verdict
-    verdict = worst(_of_decisions(job, outcome, served), verdict)
+    verdict = worst(decisions := _of_decisions(job, outcome, served), verdict)
     step = _step(job, candidate, verdict, against)
     step |= {role: {"verdict": v["level"], "forgets": v["forgets"]} for role, v in parts.items()}
+    if candidate.student and decisions["level"] != "ok":
+        step["student"] = step.get("student", {"forgets": []}) | {"verdict": verdict["level"]}
     lineage = _with_standing(job, candidate, step)
     verdict = worst(outcome.setback, verdict) if outcome.setback else verdict
     is_failure = verdict["level"] == "failed" and not job.config.force
@@ -117,6 +129,7 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
         closing = closing_lines(job, Run(folder.path, metrics))
         steps = [line.removeprefix("Next").strip() for line in closing if line.startswith("Next ")]
         shown = metrics | {"losses": job.session.histories, "next": steps[0] if steps else None}
+        shown["is_distant"] = bool(candidate.parent and served and served.key != job.ancestry.key)
         explains = getattr(job.config, "explain", False)
         write_text(
             folder.report,
@@ -163,17 +176,19 @@ def _parent(job: Job, candidate: Candidate) -> Incumbent:
 def _of_decisions(job: Job, outcome: Outcome, served: Version | None) -> Verdict:
     """Against the model in service, or else its parent. New thresholds are the user's choice."""
     candidate, lineage = outcome.candidate, _unjudged(job, outcome.candidate)
-    if not candidate.point or not (served or candidate.parent):
+    is_edit, stored = job.method == "edit", job.parent and job.parent.folder
+    is_rethresholded = served and served.key in job.ancestry.keys_through_edits()
+    if not candidate.point or (is_edit and (not outcome.test or is_rethresholded)):
         return stated("ok")
-    if (
-        served
-        and job.method == "edit"
-        and (not outcome.test or served.key in job.ancestry.keys_through_edits())
-    ):
+    if served:
+        incumbent = served_incumbent(served, candidate.served, lineage)
+    elif candidate.parent:
+        incumbent = _parent(job, candidate)
+    elif stored and stored.is_distilled and stored.has("parent") and not stored.point:
+        # A student's first decisions, which its teacher's must judge.
+        incumbent = parent_incumbent(stored)
+    else:
         return stated("ok")
-    incumbent = (
-        served_incumbent(served, candidate.served, lineage) if served else _parent(job, candidate)
-    )
     return judge_decisions(outcome.test, candidate.served, with_margin(incumbent, lineage, served))
 
 
@@ -285,6 +300,7 @@ def _again(job: Job, metrics: Metrics) -> Metrics:
         metrics, job.folder.path, job.serving, promote(job.serving, model, grounds)
     )
     job.folder.record(metrics)
+    restate_report(job.folder.path, job.serving, metrics)
     return metrics
 
 
@@ -333,7 +349,8 @@ def closing_lines(job: Job, run: Run) -> list[str]:
     exports = (run.metrics.get("exports") or [{"": run.metrics.get("export")}])[-1]
     lines += [f"Export   {p}{f' ({role})' if role else ''}" for role, p in exports.items() if p]
     if not any(exports.values()):
-        if owed_point(job.serving, (model := ModelFolder(path)).lineage):
+        names, lineage = (model := ModelFolder(path)).architecture.class_names, model.lineage
+        if owed_point(job.serving, lineage) or objections(job.serving, lineage, names, Grounds()):
             return lines + way_out(path, job.serving, model, {})
         return [*lines, f"Next     {promote_command(path, job.serving, job.ancestry)}"]
     served = job.serving.in_service()
@@ -341,4 +358,4 @@ def closing_lines(job: Job, run: Run) -> list[str]:
         lines.append(
             f"Service  It is in service, as version {served.number} of {job.serving.path}."
         )
-    return [*lines, f"Next     {command('drift', model=job.serving.path, images='NEW_IMAGES')}"]
+    return [*lines, f"Next     {drift_command(job.serving)}"]

@@ -9,12 +9,14 @@ from typing import Any
 from cidatf.checks.disagreement import Census
 from cidatf.checks.paired import is_clear
 from cidatf.commands.opening import Opened
+from cidatf.commands.run_folder import REPORT
 from cidatf.commands.sheet_folder import SheetFolder
 from cidatf.config.values import PathLike
 from cidatf.model.folder import ModelFolder
 from cidatf.model.lineage import Lineage
 from cidatf.model.manifest import METRICS
 from cidatf.reports.commands import command
+from cidatf.reports.pages import restate
 from cidatf.results import HELD, IN_SERVICE
 from cidatf.service.folder import MAIN, ServingFolder
 from cidatf.service.gate import Decision, owed_point
@@ -47,6 +49,16 @@ def record_decision(model: Opened, folder: ServingFolder, decision: Decision, **
         # A run may be read-only. The serving folder's history is the record that counts.
         with contextlib.suppress(OSError):
             write_json(model.run / METRICS, metrics)
+            restate_report(model.run, folder, metrics)
+
+
+def restate_report(run: Path, folder: ServingFolder, metrics: Metrics) -> None:
+    if metrics["service"]["status"] == IN_SERVICE:
+        restate(run / REPORT, metrics["service"], drift_command(folder))
+
+
+def drift_command(folder: ServingFolder) -> str:
+    return command("drift", model=folder.path, images="NEW_IMAGES")
 
 
 def promote_command(run: PathLike, folder: ServingFolder, lineage: Lineage, **flags: str) -> str:
@@ -73,13 +85,6 @@ def way_out(
             "         With --images=UNLABELED in place of --labels, it makes a page to label.",
         ]
     census, output = Census(**comparison["census"]), SheetFolder.of_comparison(run)
-    if not is_clear(census.disputed, 0):
-        return [
-            f"Compare  The two models differ on {census.disputed} of {census.images:,} images, "
-            "too few for labels to show a gain.",
-            f"Next     {promotion(images='OTHER_IMAGES')}",
-            "         If it is meant to name the classes as the other does, pass --force instead.",
-        ][: 2 if model.is_distilled else 3]
     if model.point and model.point.promise.good:
         return [
             f"Compare  {output.page}: the two models decide otherwise on {census.disputed:,} of "
@@ -88,6 +93,13 @@ def way_out(
             f"         The page's {output.sheet.name} will do, if this model is ahead both in "
             "escapes and in false rejects.",
         ]
+    if not is_clear(census.disputed, 0):
+        return [
+            f"Compare  The two models differ on {census.disputed} of {census.images:,} images, "
+            "too few for labels to show a gain.",
+            f"Next     {promotion(images='OTHER_IMAGES')}",
+            "         If it is meant to name the classes as the other does, pass --force instead.",
+        ][: 2 if model.is_distilled else 3]
     return [
         f"Compare  {output.page}: the two models differ on {census.disputed:,} of "
         f"{census.images:,} images.",

@@ -42,7 +42,7 @@ def path_column(header: Sequence[str]) -> int | None:
 
 
 def id_column(header: Sequence[str]) -> int | None:
-    return _find(header, ("id", "ids", "imgid", "name", "stem"))
+    return _find(header, (*_PATHS, "id", "ids", "idcode", "imgid", "name", "stem"))
 
 
 def label_and_description(header: Sequence[str]) -> tuple[int, int] | None:

@@ -5,19 +5,19 @@ import itertools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
 from cidatf import limits
 from cidatf.data.files import is_image
+from cidatf.data.folders import files_under
 from cidatf.data.names import class_name, on_disk
 from cidatf.errors import InputError
 
 # Label Studio's two forms. It puts eight random digits before the name of an upload.
-_SERVED = re.compile(r".*/data/(?:local-files/\?d=|upload/(?:\d+/)?[0-9a-f]{8}-)(.+)")
-_UPLOADED = re.compile(r"^[0-9a-f]{8}-")
-_URL = re.compile(r"\w+://([^?]+).*")
+_SERVED = re.compile(r".*/data/(?:local-files/\?d=|upload/(?:\d+/)?(?=([0-9a-f]{8}-)))(?P<path>.+)")
+_URL = re.compile(r"\w+://(?P<path>[^?]+).*")
 
 # Whether a file is the one that a row means, by the row's checksum.
 Proof = Callable[[Path], bool]
@@ -25,7 +25,12 @@ Proof = Callable[[Path], bool]
 
 def as_path(entry: str) -> Path:
     address = _SERVED.fullmatch(entry) or _URL.fullmatch(entry)
-    return Path((unquote(address[1]) if address else entry).replace("\\", "/"))
+    return Path((unquote(address["path"]) if address else entry).replace("\\", "/"))
+
+
+def _as_uploaded(name: str) -> str:
+    """As Django stores it, after the random digits."""
+    return re.sub(r"[^-\w.]", "", class_name(name).replace(" ", "_"))
 
 
 def _parts(path: Path) -> tuple[str, ...]:
@@ -40,18 +45,23 @@ class Ends:
         """Of two that end alike, one under a `preferred` folder wins."""
         self._preferred = [folder.absolute() for folder in preferred]
         self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._by_upload: dict[str, list[Path]] = defaultdict(list)
         self._folders = set()
         for file in files:
             self._folders.add(class_name(file.parent.name))
-            for name in {file.name, file.stem, _UPLOADED.sub("", file.name)}:
+            for name in {file.name, file.stem}:
                 self._by_name[class_name(name)].append(file)
+            self._by_upload[_as_uploaded(file.name)].append(file)
 
     def best(
         self, entry: str, more: Iterable[Path] = (), proof: Proof | None = None
     ) -> Path | None:
         """The one, of these and of `more` files, that shares most of the entry's end."""
         name, *folders = _parts(as_path(entry)) or [""]
-        files = [*{file.resolve(): file for file in (*more, *self._by_name.get(name, ()))}.values()]
+        named = self._by_name.get(name, [])
+        if not named and (served := _SERVED.fullmatch(entry)) and served[1]:
+            named = self._by_upload.get(_as_uploaded(name.removeprefix(served[1])), [])
+        files = [*{file.resolve(): file for file in (*more, *named)}.values()]
         if proof and (proven := next(filter(proof, files), None)):
             return proven
 
@@ -78,20 +88,26 @@ class Finder:
     """Takes a path as it stands under one of the `bases`, or else looks under the `searched`.
 
     The last of those is the list's own folder, and any before it are the command's.
+
+    Attributes:
+        guesses: Entries and their files, where the two name different folders.
     """
 
     def __init__(self, bases: Sequence[Path], searched: Sequence[Path]) -> None:
-        self.bases, self._searched = list(bases), searched
+        self._bases, self._searched = list(bases), searched
+        self.guesses: list[tuple[Path, Path]] = []
         self._moved = functools.cache(self._moved_folders)
 
     def find(self, entry: str, proof: Proof | None = None) -> Path | None:
         listed = as_path(entry)
-        for base in self.bases:
+        for base in self._bases:
             if _is_file(base / listed):
                 # One base serves a whole list.
-                self.bases = [base]
+                self._bases = [base]
                 return on_disk(base / listed)
-        has_folder = listed.parent.parts and any(_is_folder(b / listed.parent) for b in self.bases)
+        has_folder = listed.parent.parts and any(
+            _holds_images(b / listed.parent) for b in self._bases
+        )
         if has_folder and is_image(listed) and not proof:
             # Its folder is in place, so a file that ends alike is another image.
             return None
@@ -101,16 +117,21 @@ class Finder:
             # So a sheet that has moved with its project costs no walk through any folder.
             return proven
         found = self._ends.best(entry, moved, proof)
-        is_relative = not (listed.is_absolute() or ":" in entry)
-        if not found or not is_relative or found in moved or (proof and proof(found)):
+        if not found or found in moved or (proof and proof(found)):
             return found
-        # All of it was meant, so june/ok/1.jpg is not july/ok/1.jpg, unless july/ was named.
+        # june/ok/1.jpg is not july/ok/1.jpg, unless july/ was named.
         own = [
             found.absolute(),
             *(found.relative_to(s) for s in self._searched if found.is_relative_to(s)),
         ]
         pairs = (zip(_parts(each)[1:], _parts(listed)[1:], strict=False) for each in own)
-        return found if any(all(b in (a, "..") for a, b in each) for each in pairs) else None
+        if any(all(b in (a, "..") for a, b in each) for each in pairs):
+            return found
+        # All of a relative path was meant. The start of another is that of some other machine.
+        if not listed.is_absolute() and ":" not in entry:
+            return None
+        self.guesses.append((listed, found))
+        return found
 
     def _moved_folders(self, parts: tuple[str, ...]) -> list[Path]:
         """Where a folder lies if it has moved along with the list, or with the working folder."""
@@ -122,14 +143,12 @@ class Finder:
 
     @functools.cached_property
     def _ends(self) -> Ends:
-        files = itertools.chain.from_iterable(map(_images_under, self._searched))
+        files = filter(is_image, itertools.chain.from_iterable(map(files_under, self._searched)))
         return Ends(itertools.islice(files, limits.MOST_IMAGES), self._searched[:-1])
 
 
-def _images_under(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
-        yield from filter(is_image, (Path(parent, name) for name in sorted(names)))
+def _holds_images(folder: Path) -> bool:
+    return _is_folder(folder) and any(map(is_image, folder.iterdir()))
 
 
 def _is_file(path: Path) -> bool:

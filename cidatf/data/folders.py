@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,14 +21,14 @@ _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "te
 def read_folder(folder: Path, labeled: bool) -> Domain:
     """Lists the images under a folder. The first level below it names their classes."""
     paths, others = [], Counter[str]()
-    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_refuse):
-        folders[:] = sorted(n for n in folders if _is_shown(n) and not _loops(Path(parent, n)))
-        for path in (Path(parent, name) for name in sorted(names) if _is_shown(name)):
-            if is_image(path):
-                paths.append(path)
-            else:
-                others[path.suffix.lower() or "no extension"] += 1
-        limits.require_within(repr(str(folder)), len(paths), limits.MOST_IMAGES, "images or more")
+    for path in files_under(folder, _refuse):
+        if is_image(path):
+            paths.append(path)
+        else:
+            others[path.suffix.lower() or "no extension"] += 1
+        if len(paths) > limits.MOST_IMAGES:
+            break
+    limits.require_within(repr(str(folder)), len(paths), limits.MOST_IMAGES, "images or more")
     if not paths:
         raise InputError(f"{str(folder)!r} holds no image ({', '.join(IMAGE_SUFFIXES)})")
     labels = _folder_labels(folder, paths) if labeled else None
@@ -35,6 +36,13 @@ def read_folder(folder: Path, labeled: bool) -> Domain:
         kinds = some(suffix for suffix, _ in others.most_common())
         warn(f"{str(folder)!r}: passed over {count:,} file{'s' * (count > 1)} of the kinds {kinds}")
     return Domain(str(folder), objects(paths), objects([str(path) for path in paths]), labels)
+
+
+def files_under(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
+    """In order, through links, and without what a file manager hides."""
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=on_error):
+        folders[:] = sorted(n for n in folders if _is_shown(n) and not _loops(Path(parent, n)))
+        yield from (Path(parent, name) for name in sorted(names) if _is_shown(name))
 
 
 def _refuse(error: OSError) -> None:

@@ -38,7 +38,7 @@ _SPACED_ENTRY = re.compile(
 _CHECKSUM = re.compile(r"\bsha256:[0-9a-f]{12}\b", re.IGNORECASE)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _LONGEST_PREAMBLE = 1000
-_UNSAVED = (
+UNSAVED = (
     "A page saves its labels among your downloads, as in ~/Downloads, and numbers a second file of "
     "one name: give the newest"
 )
@@ -65,6 +65,7 @@ class ListOptions:
         skips_blanks: Whether a row with no label is left out, and not refused.
         known: The classes of the model that the images are for.
         image_folders: The command's own, where the list's images are looked for too.
+        skips_missing: Whether a row whose image is gone is left out, and not refused.
     """
 
     labeled: bool
@@ -75,6 +76,7 @@ class ListOptions:
     known: Collection[str] = ()
     image_folders: Sequence[Path] = ()
     warns_of_blanks: bool = True
+    skips_missing: bool = False
 
 
 def read_list(path: Path, options: ListOptions) -> Domain:
@@ -86,13 +88,8 @@ def read_list(path: Path, options: ListOptions) -> Domain:
     try:
         entries, has_header = _entries(lines, options)
         paths, relative, labels, numbers = _found(path, lines, entries, options)
-        if (
-            is_ours
-            and options.labeled
-            and (asked := asked_lines(lines))
-            and not {*asked} & {*numbers}
-        ):
-            raise InputError(f"no row of its newest round has a label. {_UNSAVED}")
+        if is_ours and options.labeled and _is_unsaved(lines, numbers):
+            raise InputError(f"no row of its newest round has a label. {UNSAVED}")
     except InputError as error:
         raise InputError(f"{str(path)!r}, {error}") from error
     if options.labeled and options.names:
@@ -108,6 +105,12 @@ def read_list(path: Path, options: ListOptions) -> Domain:
     return dataclasses.replace(
         domain, groups=_groups(lines, numbers, options), lines=np.array(numbers)
     )
+
+
+def _is_unsaved(lines: list[str], labeled: list[int]) -> bool:
+    """Whether no row of a sheet's newest round was labeled or skipped."""
+    asked = asked_lines(lines)
+    return bool(asked) and not {*asked} & {*labeled} and SKIPPED not in guesses(lines).values()
 
 
 def _groups(lines: list[str], numbers: list[int], options: ListOptions) -> np.ndarray | None:
@@ -169,7 +172,8 @@ def _found(
     """Each image's path, that path as listed, its label and its line. Stops at the first fault."""
     bases = [path.parent, path.with_name(path.stem.removesuffix("_labels")), Path()]
     root = [path.parent / options.root] if options.root else []
-    finder = Finder(root or bases, root or [*options.image_folders, path.parent])
+    searched = root or [*options.image_folders, path.parent]
+    finder = Finder(root or bases, searched)
     paths, relative, labels, numbers, blanks = [], [], [], [], 0
     listed_as: dict[Path, str] = {}
     for line, entry, label in entries:
@@ -182,12 +186,12 @@ def _found(
             image = finder.find(entry, functools.partial(_has, stated[0]) if stated else None)
         except InputError as error:
             raise InputError(f"line {line}: {error}") from error
-        if image is None and is_comment:
+        if image is None and (is_comment or options.skips_missing):
             continue
         if image is None:
             raise InputError(
                 f"line {line}: {entry[:300]!r} does not exist, and no image under "
-                f"{str(finder.bases[0])!r} ends so. Name the images' folder as LIST@root=FOLDER"
+                f"{some(searched)} ends so. Name the images' folder as LIST@root=FOLDER"
             )
         other = listed_as.setdefault(image, entry)
         if other != entry and as_path(other) != as_path(entry) and not stated:
@@ -199,13 +203,13 @@ def _found(
         labels.append(class_name(label))
         numbers.append(line)
     if not paths:
-        expected = "expected 'path label' or 'path,label'"
+        expected = "expected 'path label' or 'path,label', or ids under a header 'id,label'"
         raise InputError(
-            f"no row has a label. {_UNSAVED}" if blanks else f"no line names an image: {expected}"
+            f"no row has a label. {UNSAVED}" if blanks else f"no line names an image: {expected}"
         )
     pairs = zip(relative, paths, strict=True)
     moved = ((a, b) for a, b in pairs if a.parent.name not in ("", "..", b.absolute().parent.name))
-    if not is_sheet(lines) and (pair := next(moved, None)):
+    if not is_sheet(lines) and (pair := next(itertools.chain(moved, finder.guesses), None)):
         warn(f"{str(path)!r}: taking {str(pair[0])!r} for {str(pair[1])!r}, by its name alone")
     if blanks and options.warns_of_blanks:
         warn(f"{str(path)!r}: {blanks:,} rows have no label, and are left out")

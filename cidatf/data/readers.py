@@ -51,7 +51,13 @@ def read(
                 options.get("names"),
             )
             listing = lists.ListOptions(
-                *wanted, label_column, flag in ("shots", "labels"), known, image_folders
+                *wanted,
+                label_column,
+                flag in ("shots", "labels"),
+                known,
+                image_folders,
+                # Only `review` reads them so, for the rows that were skipped.
+                skips_missing=flag == "labels" and not labeled,
             )
             domain = _read_location(location, listing, "test" if "test" in flag else "train", scale)
             domain = _select(domain, location, seed, pixel_range)

@@ -20,6 +20,7 @@ from cidatf.data.names import JUNK
 from cidatf.data.text import read_lines
 from cidatf.errors import InputError
 
+PAGE = "review.html"
 _DRAWN_FROM, _CHECKED = "drawn_from", "label check: "
 # In words, so that no spreadsheet takes them for dates or numbers. They are found by these words,
 # whatever has become of the header.
@@ -122,6 +123,13 @@ def skipped_in(sheet: Path, listed: Domain, labeled: Domain) -> Domain:
     last = np.intersect1d(labeled.lines, lists.asked_lines(lines)).max(initial=0)
     is_passed = np.isin(listed.lines, marked) | (listed.lines < last)
     return listed.take(is_passed & ~np.isin(listed.lines, labeled.lines))
+
+
+def oldest_first(sheet: Path, labeled: Domain) -> Domain:
+    """A sheet lists its newest round first."""
+    assert labeled.lines is not None
+    is_newest = np.isin(labeled.lines, lists.asked_lines(read_lines(sheet)))
+    return labeled.take(np.argsort(is_newest, kind="stable"))
 
 
 def is_check(sheet: Path) -> bool:

@@ -10,7 +10,7 @@ from cidatf.data.photos import distinct, is_among, marks_of
 from cidatf.errors import InputError, some
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.upgrade import UpgradeData
-from cidatf.learn.labeling.good_parts import Fit, fit
+from cidatf.learn.labeling.good_parts import EVEN, Fit, fit
 from cidatf.learn.profiling import profiled
 from cidatf.model.architecture import Architecture
 from cidatf.model.classifier import Classifier
@@ -22,9 +22,6 @@ from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
 from cidatf.model.unknown import UnknownScore
 from cidatf.recipes import GOOD_PARTS
-
-# The fit puts the good parts' threshold where they are as likely as not.
-EVEN = 0.5
 
 
 def own_point(good: str) -> OperatingPoint:

@@ -64,6 +64,13 @@ class Lineage:
         """The share of accuracy that its student may lose against a large model."""
         return next((run["margin"] / 100 for run in self.runs[::-1] if "margin" in run), 0.0)
 
+    @property
+    def parents_point(self) -> Step | None:
+        """Of the large model that its last run began with. No student's point holds for that."""
+        earlier = steps_of_teacher(self.runs[:-1])
+        is_large = all(step["method"] != "distill" for step in earlier)
+        return earlier[-1].get("point") if earlier and is_large else None
+
     def points_since(self, other: Sequence[Mapping[str, Any]]) -> list[Step]:
         """Its steps that have an operating point, since it parted from these runs.
 

@@ -7,15 +7,18 @@ import numpy as np
 
 from cidatf.config.shared import ReadingConfig
 from cidatf.config.values import Data, is_path
-from cidatf.data import readers
+from cidatf.data import readers, sheets
 from cidatf.data.domain import Domain
 from cidatf.data.files import range_of_files
+from cidatf.data.lists import UNSAVED
 from cidatf.data.location import locate
 from cidatf.data.names import check_spellings
 from cidatf.data.photos import is_marked
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError, some, warn
 from cidatf.model.architecture import Architecture
+from cidatf.storage.atomic import file_digest
+from cidatf.storage.ownership import bears
 
 
 def stated_range(pixel_range: str | None) -> PixelRange | None:
@@ -31,6 +34,8 @@ def read(
     labeled: bool,
 ) -> Domain:
     """`architecture` is that of the model that the images are for, once there is one."""
+    if labeled and (sheet := sheets.sheet_at(flag, data, config.data_dir)):
+        _warn_if_unmended(sheet)
     own = architecture.preprocessing.pixel_range if architecture else None
     return readers.read(
         flag,
@@ -44,6 +49,11 @@ def read(
         pixel_range=own or stated_range(config.pixel_range),
         image_folders=_image_folders(config),
     )
+
+
+def _warn_if_unmended(sheet: Path) -> None:
+    if sheets.is_check(sheet) and bears(sheet.with_name(sheets.PAGE), file_digest(sheet)):
+        warn(f"{str(sheet)!r} is as `review --check` wrote it, with no label mended. {UNSAVED}")
 
 
 def _image_folders(config: ReadingConfig) -> list[Path]:
@@ -91,7 +101,7 @@ def without_learnt(test: Domain, is_learnt: np.ndarray) -> tuple[Domain | None, 
         return test, []
     warn(
         f"{test.origin}: {is_learnt.sum():,} of its {len(test):,} images were trained on with "
-        f"their labels{', or share a group with such' * (test.groups is not None)}, so they are no "
+        "their labels, or share a group with such or are near copies, so they are no "
         f"evidence, and are left out: {some(test.ids[is_learnt], 3)}"
     )
     return test.take(~is_learnt) or None, test.ids[is_learnt].tolist()

@@ -27,7 +27,7 @@ def record_of(model: ModelFolder) -> Record:
 
 def _step(run: dict[str, Any]) -> Record:
     step = {name: run.get(name) for name in ("run", "method", "date", "images", "verdict")}
-    later = ("new_classes", "changes", "found", "forced", "key", "margin", "point")
+    later = ("new_classes", "changes", "found", "forced", "key", "margin", "point", "asked")
     step |= {name: run[name] for name in later if run.get(name)}
     # An upgrade's own name says whether it had an oracle.
     return step | {"method": run.get("upgrade", step["method"])}

@@ -11,7 +11,7 @@ from sklearn.metrics import confusion_matrix
 
 from cidatf.checks.estimates import wilson
 from cidatf.checks.scores import predicted_names
-from cidatf.checks.verdict import CHECKS
+from cidatf.checks.verdict import CHECKS, value_text
 from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct, is_among
 from cidatf.features.forward import apply
@@ -25,6 +25,7 @@ from cidatf.reports.pages import grid_chart, line_chart, render, thumbnails
 _THUMBNAILS = 6
 _MAPPED = 500
 _CHANGED_PAIRS = 12
+_NOT_SERVED = " Before is its parent, and the verdict is against another model: the one in service."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +43,9 @@ def report(
     title: str, metrics: Mapping[str, Any], subject: Subject, model: Predictor, explains: bool
 ) -> str:
     before, after, shown, test = subject.before, subject.after, subject.shown, subject.test
-    is_junk, explainer = _is_junk(subject, model), model if explains else None
-    junk, shown = shown.take(is_junk), shown.take(~is_junk)
+    unknown, explainer = model.judge(shown.images)[1], model if explains else None
+    is_junk, oddest = _is_junk(subject, unknown > model.unknown.threshold), np.argsort(-unknown)
+    junk, shown = shown.take(oddest[is_junk[oddest]]), shown.take(~is_junk)
     probabilities = after.probabilities(shown.images)
     labels = probabilities.argmax(axis=1)
     classes = []
@@ -65,7 +67,9 @@ def report(
     sample = np.random.default_rng(0).permutation(len(shown))[:_MAPPED]
     moments = {"Before": before, "After": after} if before else {"The source": after}
     verdict = metrics["verdict"]
-    checks = verdict["checks"] | dict.fromkeys(verdict["not_measured"])
+    bounds = {name: bound for name, (_, bound) in verdict["alarms"].items()}
+    values = {name: value_text(v, bounds.get(name)) for name, v in verdict["checks"].items()}
+    checks = values | dict.fromkeys(verdict["not_measured"])
     return render(
         "report",
         title=title,
@@ -89,13 +93,12 @@ def report(
     )
 
 
-def _is_junk(subject: Subject, model: Predictor) -> np.ndarray:
+def _is_junk(subject: Subject, is_flagged: np.ndarray) -> np.ndarray:
     """Of the images shown: those that the model flags, or that its training left out."""
-    images = subject.shown.images
-    is_junk = model.judge(images)[1] > model.unknown.threshold
+    is_junk = is_flagged.copy()
     if subject.pseudo_labeled:
         judged, pseudo = subject.pseudo_labeled
-        is_junk |= is_among(images, judged[pseudo.labels == ABSTAINS])
+        is_junk |= is_among(subject.shown.images, judged[pseudo.labels == ABSTAINS])
     return is_junk & ~is_junk.all()
 
 
@@ -110,11 +113,13 @@ def _accuracy(metrics: Mapping[str, Any], subject: Subject) -> str:
         told = ", and ".join(
             f"{share:.1%} {m * (len(shares) > 1)}".strip() for m, share in shares.items()
         )
-        return f"{told}, on {len(test):,} test images."
+        return f"{told}, on {len(test):,} test images.{_NOT_SERVED * metrics['is_distant']}"
     if not subject.before and (source := metrics.get("source", {})).get("held_out_images"):
         return (
             f"{source['held_out_accuracy']:.1%} on {source['held_out_images']:,} held-out images."
         )
+    if (agreement := metrics.get("found", {}).get("agreement")) is not None:
+        return f"Not known. It agrees with your classifier on {agreement:.1%} of held-out images."
     return "Not known: the run had no labeled images to test on."
 
 

@@ -1,7 +1,5 @@
 """An operating point in words, and the whole trade between escapes, false rejects and reviews."""
 
-import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +8,10 @@ from cidatf.checks.promises import NEVER, Trial, without_needless_escapes
 from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.reports.evaluation import share_text
 from cidatf.reports.pages import render
+from cidatf.reports.promise import is_refuted, promise_text
 
 TITLE = "What each threshold costs"
+_REFUTED = "It does not keep that promise on these images. `cidatf edit --test` sets it anew."
 _NAMES = {
     "escapes": "escapes",
     "false_rejects": "false rejects",
@@ -44,21 +44,11 @@ def trade(trial: Trial, promise: Promise, point: OperatingPoint | None) -> dict[
     )
 
     def rows(limits: np.ndarray) -> list[Row]:
+        limits = limits.clip(max=trial.ceiling if promise.good else NEVER)
         points = (OperatingPoint(promise, n, max(n, least)) for n in np.unique(limits).tolist())
         return [point_scores(each, trial) for each in points]
 
     return {"table": rows(limits), "curve": rows(np.quantile(suspicion, np.linspace(0, 1, _CURVE)))}
-
-
-def promise_text(point: Mapping[str, Any]) -> str:
-    good, recall, precision = (point[field.name] for field in dataclasses.fields(Promise))
-    if good is None:
-        return f"It answers where {100 * precision:g}% or more are right, and else asks a person."
-    text = f"It passes {good!r}"
-    text += f", and stops {100 * recall:g}% or more of the rest." if recall else ", but for a few."
-    if precision:
-        text += f" It rejects where {100 * precision:g}% or more are bad, and else asks a person."
-    return text
 
 
 def _cells(row: Row) -> dict[str, str]:
@@ -73,6 +63,7 @@ def point_lines(point: Row | None) -> list[str]:
     return [
         f"Decides  {promise_text(point)}",
         *[f"         On the test: {measured}."] * bool(measured),
+        *[f"         {_REFUTED}"] * is_refuted(point),
     ]
 
 

@@ -19,6 +19,7 @@ from cidatf.model.lineage import Lineage, Step, now, renamed
 from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST
 from cidatf.model.operating_point import OperatingPoint
 from cidatf.model.record import record_of
+from cidatf.reports.promise import warn_if_weaker
 from cidatf.service.folder import (
     GENERALIST,
     MAIN,
@@ -103,7 +104,11 @@ def due_point(folder: ServingFolder, lineage: Lineage) -> Step | None:
     served = folder.in_service() if folder.exists else None
     steps = served.steps if served else []
     own = lineage.points_since(steps)
-    points = [step["point"] for step in own if step.get("asked")]
+    # What was asked before the promise in service, or was rolled back, is no longer wanted.
+    since = max((step["date"] for step in steps if step.get("asked")), default="")
+    withdrawn = folder.rolled_back() if served else set()
+    asks = (step for step in own if step.get("asked") and step["date"] >= since)
+    points = [step["point"] for step in asks if step["key"] not in withdrawn]
     points += [lineage.naming(step["point"], steps) for step in steps[-1:] if "point" in step]
     return next(iter([*points, *(step["point"] for step in own)]), None)
 
@@ -154,6 +159,7 @@ def promote(
             if (found := _all_objections(folder, model, grounds)) and not grounds.force:
                 return Decision({}, found)
             _keep_copy(folder, model)
+            earlier = folder.in_service()
             channels = {role: _channel(role, kind) for role in roles}
             by_channel = {channels[role]: draft for role, draft in drafts.items()}
             if kind == FORMATS[0] and (GENERALIST in roles or folder.versions(GENERALIST)):
@@ -162,6 +168,7 @@ def promote(
                 by_channel[MAIN if GENERALIST in roles else GENERALIST] = twin
             owner = {"name": model.lineage.name, "id": model.lineage.id}
             versions = publish(folder, by_channel, owner, entry | {"forced": bool(found)})
+    warn_if_weaker(earlier.steps if earlier else [], model.lineage.runs)
     return Decision({role: versions[channel].path for role, channel in channels.items()})
 
 

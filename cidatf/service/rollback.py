@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cidatf.errors import InputError, some
 from cidatf.model.lineage import now
+from cidatf.reports.promise import warn_if_weaker
 from cidatf.service.folder import CHANNELS, GENERALIST, RECORD, Entry, ServingFolder, Version, asset
 from cidatf.service.publishing import link_or_copy, locked, publish
 from cidatf.storage.atomic import scratch, sweep, write_json
@@ -25,7 +26,9 @@ def roll_back(folder: ServingFolder, number: int | None) -> tuple[Version, Versi
         for channel, version in _exports_of(wanted).items():
             drafts[channel] = stack.enter_context(scratch(folder.path / "export"))
             _copy(version, change, drafts[channel])
-        return wanted, publish(folder, drafts, {}, wanted.entry() | change)[wanted.channel]
+        copy = publish(folder, drafts, {}, wanted.entry() | change)[wanted.channel]
+    warn_if_weaker(served.steps, wanted.steps)
+    return wanted, copy
 
 
 def _previous(served: Version) -> Version:

@@ -15,6 +15,9 @@ from sklearn.linear_model import Ridge
 from cidatf.learn.labeling.graph import unit
 from cidatf.recipes import DEPTHS, GOOD_PARTS, PROMISES
 
+# The fit puts the good parts' threshold where they are as likely as not.
+EVEN = 0.5
+
 
 @dataclasses.dataclass(frozen=True)
 class Gaussian:

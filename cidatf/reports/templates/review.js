@@ -194,30 +194,41 @@ function next() {
   return state.tour === "skipped" && skip >= 0 ? skip : items.length;
 }
 
-function answer(label) {
+// Passing over an image leaves its label, unless it was clicked to be mended.
+function answer(label, clears = false) {
   if (state.at >= items.length) return;
   const { guess, sure } = items[state.at];
   const number = state.at + 1;
   state.history.push([state.at, state.labels[state.at]]);
-  // Skipping an image that has a label leaves it.
-  state.labels[state.at] = label || state.labels[state.at];
+  const kept = clears ? "" : state.labels[state.at];
+  state.labels[state.at] = label || kept;
   state.at = next();
   const isDoubt = Boolean(label) && sure && label !== guess;
   const doubt = isDoubt ? ` The model is sure that it is “${guess}”. If you slipped, press U.` : "";
-  changed(label ? `Image ${number}: “${label}”.${doubt}` : `Image ${number}: skipped.`, isDoubt);
+  const told = label ? `“${label}”.${doubt}` : kept ? `still “${kept}”.` : "skipped.";
+  changed(`Image ${number}: ${told}`, isDoubt);
 }
 
 function undo() {
   if (!state.history.length) return;
   const [at, label] = state.history.pop();
+  const undone = state.labels[at];
   state.at = at;
   state.labels[at] = label;
+  const isUsed = state.labels.includes(undone) || state.history.some(([, earlier]) => earlier === undone);
+  if (state.made.at(-1) === undone && !isUsed) state.made.pop();
   changed("Undone.");
 }
 
 function goTo(at, tour = "all", message = "") {
   Object.assign(state, { at: Math.max(at, 0), tour });
   changed(message);
+}
+
+function back() {
+  if (state.tour !== "skipped" || state.at >= items.length) return goTo(state.at - 1);
+  const skip = items.findLastIndex((_, at) => at < state.at && isSkipped(at));
+  goTo(skip < 0 ? state.at : skip, "skipped");
 }
 
 function toggleHeat() {
@@ -263,11 +274,11 @@ const actions = new Map([
   ["c", () => openSearch(false)],
   ["n", () => openSearch(true)],
   ["j", () => answer(junk)],
-  ["s", () => answer("")],
+  ["s", () => answer("", state.tour === "one")],
   ["ArrowRight", () => answer("")],
   ["u", undo],
   ["h", toggleHeat],
-  ["ArrowLeft", () => goTo(state.at - 1)],
+  ["ArrowLeft", back],
   ...[...KEYS, "y"].map((key) => [key, () => choose(new Map(offered).get(key))]),
 ]);
 const whileTyping = new Map([

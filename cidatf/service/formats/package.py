@@ -59,9 +59,12 @@ pixels = np.stack([prepare("photo.jpg")])
 
 with open("class_names.json", encoding="utf-8") as file:
     print(json.load(file)[outputs["probabilities"][0].argmax()], outputs["unknown"][0])
-```
+{decide}```
 """
 _DECISION = "\nAct on `decision`: a position in the list in `decisions.json`, counted from 0."
+_DECIDE = """with open("decisions.json", encoding="utf-8") as file:
+    print("decision:", json.load(file)[int(outputs["decision"][0])])
+"""
 # In floats, as the model was trained: Pillow would round after each direction.
 _SMOOTH = """    options = ({width}, {height}), Image.BILINEAR
     planes = [plane.convert("F").resize(*options) for plane in image.split()]"""
@@ -108,6 +111,7 @@ def _readme(model: Predictor, kind: str) -> str:
     return _README.format(
         height=height,
         width=width,
+        decide=_DECIDE * bool(model.point),
         channels=channels,
         draft=f"    image.draft(None, ({height}, {height}))\n" * preprocessing.reduces,
         crop="crop its middle to that shape, " * preprocessing.crops,

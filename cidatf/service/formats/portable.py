@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cidatf.errors import HeldError, InputError
+from cidatf.errors import InputError
 from cidatf.features import graphs
 from cidatf.features.backbones import gist
 from cidatf.features.scaling import synthetic_images
@@ -64,7 +64,7 @@ def _converting(kind: str) -> Iterator[None]:
     try:
         with silenced(), contextlib.redirect_stdout(io.StringIO()):
             yield
-    except (OSError, HeldError):
+    except (OSError, InputError):
         raise
     except Exception as error:  # The converters' errors have no common base.
         raise OSError(f"it does not convert to {kind}: {gist(error)}") from error

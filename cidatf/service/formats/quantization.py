@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf.checks.estimates import CLEAR
-from cidatf.errors import HeldError
+from cidatf.errors import HeldError, InputError
 from cidatf.model.predictor import Predictor
 from cidatf.recipes import INT8
 from cidatf.results import REJECT, REVIEW
@@ -134,6 +134,7 @@ class Comparison:
         alarms: The change in the share of images that are taken for unknown.
         let_through: Of the images that the model rejects or sends to a person, the share that it
             passes or answers.
+        held_back: Of the model's other images, the share that it stops.
     """
 
     images: int
@@ -142,6 +143,7 @@ class Comparison:
     most_loss: float
     alarms: float
     let_through: float = 0
+    held_back: float = 0
 
     @classmethod
     def of(
@@ -149,20 +151,27 @@ class Comparison:
     ) -> "Comparison":
         """`stops` are the decisions that hold an image back."""
         was, now = (np.isin(each.get("decision", -1), stops) for each in (exact, rounded))
-        let_through = np.sum(was & ~now) / max(was.sum(), 1)
+        changes = (np.sum(rows & (was != now)) / max(rows.sum(), 1) for rows in (was, ~was))
         probabilities, given = exact["probabilities"], rounded["probabilities"].argmax(axis=1)
         behind = probabilities.max(axis=1) - probabilities[np.arange(len(given)), given]
         before, after = (np.mean(each["unknown"] > threshold) for each in (exact, rounded))
         same = given == probabilities.argmax(axis=1)
         most = behind.mean() + CLEAR * behind.std() / len(given) ** 0.5
         return cls(
-            len(given), *map(float, (same.mean(), behind.mean(), most, after - before, let_through))
+            len(given), *map(float, (same.mean(), behind.mean(), most, after - before, *changes))
         )
 
     @property
     def will_do(self) -> bool:
-        losses = self.most_loss, self.let_through
-        return max(losses) <= INT8.most_loss and abs(self.alarms) <= INT8.most_alarms
+        return (
+            self.keeps_decisions
+            and self.most_loss <= INT8.most_loss
+            and abs(self.alarms) <= INT8.most_alarms
+        )
+
+    @property
+    def keeps_decisions(self) -> bool:
+        return self.let_through <= INT8.most_loss and self.held_back <= INT8.most_alarms
 
 
 def first_that_will_do(
@@ -178,13 +187,19 @@ def first_that_will_do(
     exact, threshold = answers(), float(model.unknown.threshold)
     has_good = bool(model.point and model.point.promise.good)
     stops = [n for n, name in enumerate(model.decisions) if name in (REVIEW, REJECT * has_good)]
+    if has_good and (count := np.isin(exact["decision"], stops).sum()) < INT8.fewest_stopped:
+        raise InputError(
+            f"--images: to check its decisions, --int8 needs {INT8.fewest_stopped} images that the "
+            f"model stops, and there are {count}. Add some defects"
+        )
     for layers in attempts:
         if (found := Comparison.of(exact, answers(), threshold, stops)).will_do:
             return {"layers": layers, **dataclasses.asdict(found)}
-    if found.let_through > INT8.most_loss:
+    if not found.keeps_decisions:
         raise HeldError(
             f"in eight bits the model lets through {found.let_through:.1%} of the images that it "
-            "stops in floats, which breaks its operating point. Export it without --int8"
+            f"stops in floats, and stops {found.held_back:.1%} of the others. That breaks its "
+            "operating point: export it without --int8"
         )
     raise HeldError(
         f"in eight bits the model may lose {100 * found.most_loss:.1f} points, "

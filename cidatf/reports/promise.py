@@ -1,0 +1,37 @@
+"""A stored operating point's promise, in words. Imports no TensorFlow."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cidatf.errors import warn
+
+Stored = Mapping[str, Any]
+# Each promised share, and the measured rate that is its complement.
+_MISSES = {"recall": "escapes", "precision": "errors"}
+
+
+def promise_text(point: Stored) -> str:
+    good, recall, precision = point["good"], point["recall"], point["precision"]
+    if good is None:
+        return f"It answers where {100 * precision:g}% or more are right, and else asks a person."
+    text = f"It passes {good!r}"
+    text += f", and stops {100 * recall:g}% or more of the rest." if recall else ", but for a few."
+    if precision:
+        text += f" It rejects where {100 * precision:g}% or more are bad, and else asks a person."
+    return text
+
+
+def is_refuted(scores: Stored) -> bool:
+    """Whether the whole interval of a measured rate lies beyond what was promised."""
+    return any(
+        scores[share] and scores.get(rate) and scores[rate][1] > 1 - scores[share]
+        for share, rate in _MISSES.items()
+    )
+
+
+def warn_if_weaker(earlier: Sequence[Stored], later: Sequence[Stored]) -> None:
+    """Of the lineages of a model that has left service, and of the one that took its place."""
+    before, after = (steps[-1].get("point") if steps else None for steps in (earlier, later))
+    if before and (not after or any((after[n] or 0) < (before[n] or 0) for n in _MISSES)):
+        now = promise_text(after) if after else "It gives no decisions."
+        warn(f"the model in service promises less now. {now} Before: {promise_text(before)}")
