@@ -23,6 +23,7 @@ from cidatf.features.preparation import Preparer
 from cidatf.model.folder import ModelFolder
 from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.service.formats.quantization import Comparison
+from cidatf.service.formats.runtimes import runner
 from tests.support import rows_of, write_folder
 from tests.textures import mottled, textures
 
@@ -192,6 +193,16 @@ def served(photo_base, light_exports):
     run = cidatf.edit("served", "point", test="checked", good="0", recall=0.95, **SHIP)
     assert not run.held and run.metrics["point"]["escapes"][0] == 0
     return run
+
+
+def test_eight_bits_that_keep_the_decisions_are_exported(served):
+    images, fresh = (textures(range(4), 20, seed=seed)[0] for seed in (3, 4))
+    (export,) = cidatf.export(served, format="litert", int8=True, images=images, quiet=True)
+    model = cidatf.load(served)
+    given = runner("litert", export)(model.space.preprocessing.load(fresh))["decision"]
+    made = np.array(model.decisions)[given]
+    assert made.tolist() == list(model.predict(fresh).decisions)
+    assert np.mean(made[:20] == "pass") > 0.8 and "pass" not in made[20:]
 
 
 def test_a_threshold_does_not_outlive_its_model(served, capsys):

@@ -122,7 +122,17 @@ def test_the_report_is_one_file_in_which_names_stay_text(job):
     assert not {tag for tag, _ in page.tags} & {"script", "link"}
     assert all(a["src"].startswith("data:") for _, a in page.tags if "src" in a)
     sections = [attributes["id"] for _, attributes in page.tags if "id" in attributes]
-    expected = ["verdict", "summary", "checks", "changes", "maps", "classes", "labeled", "losses"]
+    expected = [
+        "verdict",
+        "summary",
+        "standing",
+        "checks",
+        "changes",
+        "maps",
+        "classes",
+        "labeled",
+        "losses",
+    ]
     assert [each for each in sections if each not in ("warnings", "junk")] == expected
 
 
