@@ -3,7 +3,8 @@
 Wherever the network pools a feature map, each position gets its part of the score: its features,
 less the map's mean, times the score's slope there. For mean pooling under a linear head that is
 the class activation map. The slope lets it serve pooling by attention and by deviation too.
-A network that pools nothing is explained in the same way at its first filter's input.
+A transformer has mixed its positions by then, so it is explained in the same way at the inputs of
+its later blocks. A network that pools nothing is explained at its first filter's input.
 """
 
 import dataclasses
@@ -24,6 +25,8 @@ from cidatf.runtime import keras_defaults
 
 SIDE = 56
 _BATCH = 4
+# In a transformer's first blocks the slopes are mostly noise.
+_EARLY_BLOCKS = 1 / 3
 _NO_POOLING = ("Flatten", "Reshape", "GetItem")
 
 
@@ -62,7 +65,9 @@ def _traced(classifier: Classifier) -> Callable[[np.ndarray], tf.Tensor]:
             tape.watch(pixels)
             logits = graphs.inlined(network, pixels, taps.call)
             score = _lead(logits, classifier.architecture.knows_good_parts)
-        sources = taps.pooled or taps.filtered[:1]
+        # An encoder that is one closed layer has no later blocks to look into.
+        early = int(_EARLY_BLOCKS * len(taps.blocks))
+        sources = taps.blocks[early:] if early else taps.pooled or taps.filtered[:1]
         pairs = zip(sources, tape.gradient(score, sources), strict=True)
         parts = [_by_position(m, s) for m, s in pairs if s is not None]
         return tf.add_n([tf.zeros((tf.shape(pixels)[0], SIDE, SIDE)), *parts])
@@ -72,8 +77,9 @@ def _traced(classifier: Classifier) -> Callable[[np.ndarray], tf.Tensor]:
 
 @dataclasses.dataclass
 class _Taps:
-    """Runs a graph's operations, and notes the maps that go into poolings and into filters."""
+    """Runs a graph's operations, and notes the maps that go into blocks, poolings and filters."""
 
+    blocks: list[tf.Tensor] = dataclasses.field(default_factory=list)
     pooled: list[tf.Tensor] = dataclasses.field(default_factory=list)
     filtered: list[tf.Tensor] = dataclasses.field(default_factory=list)
 
@@ -91,9 +97,17 @@ class _Taps:
         is_vector = tf.is_tensor(outputs) and len(outputs.shape) == 2
         if is_vector and type(operation).__name__ not in _NO_POOLING:
             self.pooled.append(own)
+        elif _is_transformer_block(operation, [*args, *options.values()]):
+            self.blocks.append(own)
         elif getattr(operation, "weights", None):
             self.filtered.append(own)
         return outputs
+
+
+def _is_transformer_block(operation: keras.Operation, arguments: list[Any]) -> bool:
+    """It takes tokens alone, and has more to it than a projection or a normalisation has."""
+    ranks = [len(each.shape) for each in arguments if tf.is_tensor(each)]
+    return ranks == [3] and len(getattr(operation, "weights", ())) > 2
 
 
 def _lead(logits: tf.Tensor, knows_good_parts: bool) -> tf.Tensor:
