@@ -4,16 +4,17 @@ The other tenth has the same shape, and is moved at random. Hidden pixels get th
 """
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import tensorflow as tf
 
 import cidatf
 from benchmarks import harness
 from cidatf.data.readers import read
-from cidatf.model.heat_maps import evidence
-from cidatf.model.predictor import Predictor
 from cidatf.runtime import start_tensorflow
+
+if TYPE_CHECKING:
+    from cidatf.model.predictor import Predictor
 
 _TASKS = {
     "waste": "waste/web",
@@ -25,7 +26,11 @@ _TASKS = {
 _IMAGES, _BATCH = 40, 4
 
 
-def share_faithful(model: Predictor, images: np.ndarray, seed: int = 0) -> float:
+def share_faithful(model: "Predictor", images: np.ndarray, seed: int = 0) -> float:
+    import tensorflow as tf
+
+    from cidatf.model.heat_maps import evidence
+
     pixels = model.space.preprocessing.load(images)
     (count, side), rng = pixels.shape[:2], np.random.default_rng(seed)
     maps = [evidence(model.classifier, pixels[n : n + _BATCH]) for n in range(0, count, _BATCH)]
