@@ -37,6 +37,11 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
+@pytest.fixture(autouse=True)
+def brief_timings(monkeypatch):
+    monkeypatch.setattr("cidatf.service.formats.runtimes._TIMED_SECONDS", 0.001)
+
+
 @pytest.fixture(scope="session")
 def base(tmp_path_factory):
     """A source model of the digits 0 to 2."""
@@ -62,4 +67,3 @@ def light_exports(monkeypatch):
 
     monkeypatch.setattr(package, "write_saved_model", write)
     monkeypatch.setattr("cidatf.commands.export.runner", lambda kind, export: len)
-    monkeypatch.setattr("cidatf.service.formats.runtimes._TIMED_SECONDS", 0.001)

@@ -219,7 +219,10 @@ def _batches(arrays: Mapping[str, np.ndarray], seeds: np.ndarray) -> tf.data.Dat
 def _prefetched(batches: tf.data.Dataset) -> tf.data.Dataset:
     """Far ahead, so that augmentation runs on in one stretch and gets a core of its own."""
     floats = sum(spec.shape.num_elements() for spec in batches.element_spec.values())
-    return batches.prefetch(max(2, _PREFETCHED_FLOATS // floats))
+    options = tf.data.Options()
+    # They would rewrite the augmentation's graph at every epoch, and make it no faster.
+    options.experimental_optimization.apply_default_optimizations = False
+    return batches.prefetch(max(2, _PREFETCHED_FLOATS // floats)).with_options(options)
 
 
 def _augmented(batch: Batch, augment: Mapping[str, Augmentation], seed: tf.Tensor) -> Batch:
