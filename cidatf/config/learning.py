@@ -432,7 +432,8 @@ class AdoptConfig(FirstModelConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for version in Path(self.classifier).glob("*/saved_model.pb") if self.classifier else ():
+        versions = Path(self.classifier).glob("*/saved_model.pb") if self.classifier else iter(())
+        if version := next(versions, None):
             raise InputError(f"--classifier: name one version, as {str(version.parent)!r}")
         is_keras, is_table = not self.by_answers, self.classifier is None
         require(

@@ -16,7 +16,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from cidatf.config.values import PRETRAINED
+from cidatf.config.values import COLOUR_SCALINGS, PRETRAINED
 from cidatf.errors import InputError, some, warn
 from cidatf.features import depths, mobilenet, siglip
 from cidatf.features.hub import Snapshot
@@ -143,8 +143,7 @@ def wrapped(
             f"{name!r} takes images of {height}x{width}x{channels}, "
             f"and would get {size}x{size} in grey or colour"
         )
-    if channels == 1 and scaling in ("imagenet", "caffe"):
-        raise InputError(f"it takes grey images, and --scaling={scaling} is for colour")
+    check_scaling(scaling, channels)
     pixels = keras.Input((size, size, channels), name="pixels")
     outputs = [_feature_output(network, layer)]
     outputs += depths.earlier_outputs(network) if with_depths else []
@@ -156,6 +155,11 @@ def wrapped(
     if blocks := [block for output in earlier for block in depths.pooled_statistics(output)]:
         features = keras.layers.Concatenate(name=_JOINED)([features, *blocks])
     return keras.Model(pixels, features, name="backbone")
+
+
+def check_scaling(scaling: str | None, channels: int) -> None:
+    if channels == 1 and scaling in COLOUR_SCALINGS:
+        raise InputError(f"it takes grey images, and --scaling={scaling} is for colour")
 
 
 def scaled(pixels: Any, scaling: str | None, usual: Any = None) -> Any:

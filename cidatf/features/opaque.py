@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from cidatf.config.values import COLOUR_SCALINGS, OPAQUE_SUFFIXES, SCALINGS
+from cidatf.config.values import OPAQUE_SUFFIXES, SCALINGS
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.errors import InputError, some
 from cidatf.features import backbones
@@ -52,8 +52,8 @@ class Opaque:
         return Preprocessing.of(*sides, channels, "bilinear").resizing(resize)
 
     def check(self, scaling: str | None) -> None:
-        if self.shape and sides_of(self.shape)[2] == 1 and scaling in COLOUR_SCALINGS:
-            raise InputError(f"it takes grey images, and --scaling={scaling} is for colour")
+        if self.shape:
+            backbones.check_scaling(scaling, sides_of(self.shape)[2])
         if scaling is None and self.dtype.kind == "f":
             raise InputError(
                 "it does not say which pixel values it takes: give --scaling, as one of "

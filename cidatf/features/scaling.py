@@ -6,13 +6,12 @@ import keras
 import numpy as np
 from scipy.special import entr, softmax
 
-from cidatf.config.values import SCALINGS
+from cidatf.config.values import COLOUR_SCALINGS, SCALINGS
 from cidatf.features import backbones
 from cidatf.features.foreign import Dissection
 from cidatf.features.graphs import ancestry, maker, sources
 from cidatf.recipes import ADOPTION
 
-_FOR_COLOUR = ("imagenet", "caffe")
 _NORMS_ASKED = 3
 
 
@@ -36,7 +35,7 @@ def fits(parts: Dissection, pixels: np.ndarray, are_real: bool) -> dict[str, Fit
     norms = sorted(norms, key=lambda tensor: len([*ancestry(tensor)]))[:_NORMS_ASKED]
     network = parts.part([sources(tensor)[0] for tensor in norms] or [parts.logits])
     found = {}
-    for name in (n for n in SCALINGS if pixels.shape[3] == 3 or n not in _FOR_COLOUR):
+    for name in (n for n in SCALINGS if pixels.shape[3] == 3 or n not in COLOUR_SCALINGS):
         inputs = backbones.scaled(keras.ops.cast(pixels, "float32"), name)
         outputs = [np.asarray(o, "f4") for o in keras.tree.flatten(network(inputs, training=False))]
         if norms:

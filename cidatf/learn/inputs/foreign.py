@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from cidatf.config.learning import AdoptConfig
-from cidatf.config.values import COLOUR_SCALINGS, CROP, SCALINGS
+from cidatf.config.values import CROP, SCALINGS
 from cidatf.data.domain import Domain
 from cidatf.data.files import fault
 from cidatf.data.photos import distinct
@@ -61,8 +61,7 @@ class Adoptee:
         is_trained = is_small if config.finetune is None else config.finetune
         if is_trained and height != width:
             raise InputError(f"--finetune needs square images, and it takes {height}x{width}")
-        if channels == 1 and config.scaling in COLOUR_SCALINGS:
-            raise InputError(f"it takes grey images, and --scaling={config.scaling} is for colour")
+        backbones.check_scaling(config.scaling, channels)
         encoder = ADOPTED_SMALL if is_small and is_trained else ADOPTED
         bare = Architecture(names, preprocessing, encoder, (Level(len(names)),))
         bare, listed = _listed(config, bare)
