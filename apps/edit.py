@@ -1,8 +1,9 @@
-"""Rename, merge or retire classes, or set an operating point. Nothing is trained.
+"""Change classes, set an operating point, or tidy the example store. Nothing is trained.
 
 Examples:
   cidatf edit --model=runs/store --rename=mug=cup,jug=pitcher --retire=vase --output_dir=runs/tidy
   cidatf edit --model=runs/line --test=parts/checked --good=ok --recall=0.95 --output_dir=runs/95
+  cidatf edit --model=savedmodels/base --retire_domain=old_plant --withdraw=labels.csv
 
 Classes that end up with one name are merged.
 """

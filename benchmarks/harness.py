@@ -17,6 +17,7 @@ from cidatf.config.values import PathLike
 from cidatf.research.benchmarking import tables
 
 MANNERS: dict[str, Any] = {"export": False, "report": False, "quiet": True, "force": True}
+MANNERS["keep_examples"] = False
 
 
 class Records:

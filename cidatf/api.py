@@ -132,11 +132,11 @@ def adopt(
 
 
 @takes(EditConfig)
-def edit(model: PathLike, output_dir: PathLike, **options: Any) -> Run:
-    """Renames, merges or retires classes, and sets an operating point. It trains nothing.
+def edit(model: PathLike, output_dir: Any = None, **options: Any) -> Run:
+    """Changes classes, sets an operating point, or tidies the example store. It trains nothing.
 
     Returns:
-        The finished run.
+        The finished run. If only the store changed, that is the `model`, with no metrics.
 
     Example:
         >>> cidatf.edit("runs/store", "runs/tidy", rename={"mug": "cup"}, retire=["vase"])

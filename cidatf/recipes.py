@@ -72,6 +72,8 @@ class Networks:
     small_shape: tuple[int, int] | None = None
 
 
+# The tuned recipe keeps its plainer networks for the baselines.
+INVARIANT_NETWORK = "pooled"
 NETWORKS = {
     ("cida", "tuned"): Networks("small", "siglip"),
     ("cida", "paper"): Networks("cida_digits", "resnet50", "cida_photos", (32, 64), (32, 3)),
@@ -105,6 +107,7 @@ class SourceRecipe:
         summary_images: How many images make the prototypes; None for all.
         uses_depths: Whether a frozen backbone gives more than its last layer.
         solves: Whether a classifier on a frozen backbone is set by least squares.
+        is_invariant: Whether a network from scratch learns to ignore all that it safely can.
     """
 
     training: Training
@@ -113,6 +116,7 @@ class SourceRecipe:
     summary_images: int | None = None
     uses_depths: bool = True
     solves: bool = True
+    is_invariant: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -144,6 +148,10 @@ class GraphLabeler:
     no_gap: float = 0.025
     sure: float = 0.86
     least_contrast: float = 0.27
+
+    def untrained(self) -> "GraphLabeler":
+        """On the network's features as they are. Only new classes need better ones."""
+        return dataclasses.replace(self, embedding=None, shot_network=None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -191,12 +199,18 @@ class MixtureLabeler:
     whitens: bool = True
     reads_names: bool = True
 
+    def untrained(self) -> "MixtureLabeler":
+        return self
+
 
 @dataclasses.dataclass(frozen=True)
 class NearestGuideLabeler:
     """CIDA's Algorithm 3."""
 
     confident_share: float = 0.2
+
+    def untrained(self) -> "NearestGuideLabeler":
+        return self
 
 
 Labeler = GraphLabeler | MixtureLabeler | NearestGuideLabeler
@@ -208,11 +222,64 @@ LEFT_OUT_FOLDS = 3
 # A domain is an earlier one if the square of its shift is below this share of its variance.
 SAME_DOMAIN_NOVELTY = 0.04
 
-# How an encoder learns that a domain swaps light and dark: on so many replayed images, each
-# pasted on so many backgrounds.
-INVERSION = Training(0, (1000, 1000), 2, 3e-3)
-INVERSION_IMAGES, INVERSION_BACKGROUNDS = 5000, 4
+ADOPTED_WARM_UP_IMAGES = 5000
 ADOPTED_WARM_UP = Training(0, (300, 300), 1, 3e-3)
+
+
+@dataclasses.dataclass(frozen=True)
+class SelfTraining:
+    """How a network from scratch takes in a domain that has no new class.
+
+    Attributes:
+        specialist: Each of its epochs is a round, with labels made anew.
+        shares: Of each class's pseudo-labels, the surest so many teach in each round.
+        generalist: The stage that follows, with the last labels.
+        balancing: The power of a class's mean probability that its scores are divided by.
+        pseudo_worth: How many shots the pseudo-labels of an average class weigh.
+        unsure: The share of images whose likeliest class is under this sets the pace of learning.
+    """
+
+    specialist: Training = Training(4, (390, 1200), 3, 3e-3, 32, weight_decay=0.2)
+    shares: tuple[float, ...] = (0.4, 0.6, 0.8)
+    generalist: Training = Training(3, (160, 900), 1, 1.5e-3, 32, weight_decay=0.2)
+    balancing: float = 0.5
+    pseudo_worth: float = 8
+    unsure: float = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class StoreBounds:
+    """How many images the example store keeps, beside those with typed labels.
+
+    Attributes:
+        most_a_domain, most_in_all: To teach with, and as many again for the exams.
+        most_of_source: Or `least_a_class` for each class, if that is more.
+        exam_share, test_share: Of a domain's unlabeled images and of a test, for the exam.
+    """
+
+    most_a_domain: int = 300
+    most_in_all: int = 2000
+    most_of_source: int = 500
+    least_a_class: int = 20
+    exam_share: float = 0.15
+    test_share: float = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Rehearsal:
+    """How stored examples teach.
+
+    Attributes:
+        confident_share: Of each class's unlabeled ones, those that the parent is surest of.
+        pseudo_worth: How many shots those weigh, for one class of one domain.
+        full_cell: A class that weighs fewer shots than this in a domain is drawn less often there.
+        least_new_share: Of a batch, for the newest domain, however many came before it.
+    """
+
+    confident_share: float = 0.85
+    pseudo_worth: float = 6
+    full_cell: float = 3
+    least_new_share: float = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -220,13 +287,14 @@ class TunedUpgradeRecipe:
     """The default upgrade.
 
     Attributes:
-        replay_batch_size: Samples of the replay Gaussians in a step; 0 for none.
+        replay_batch_size: Examples of earlier domains in a step; 0 for none.
         balancing: How far the classes of a batch are evened out.
         most_images: Of the target, or `most_images_a_class` for each class if that is more.
     """
 
     training: Training = Training(12, (200, 1200), 3, 3e-3, 96)
-    replay_batch_size: int = 48
+    self_training: SelfTraining | None = None
+    replay_batch_size: int = 32
     balancing: float = 0.5
     proxy_batch_size: int = 32
     proxy_rate: float = 3e-3 / 10
@@ -315,13 +383,14 @@ DISCRIMINATOR = Training(0, (0, 0), 0, 2e-3, decays=False, beta_1=0.5)
 DISCRIMINATOR_NOISE = 0.5
 # Also of a user's own distance.
 DISTANCE = Training(10, (100, 1000), 4, 3e-4)
+SPECIALIST = Training(10, (100, 1000), 2, 3e-3)
 ALIGNMENT_TRAINING = {
     "adda": _ADVERSARIAL,
     "grl": _ADVERSARIAL,
     "mmd": DISTANCE,
     "coral": DISTANCE,
     "mutual_information": Training(5, (100, 600), 3, 2e-3),
-    "class_means": Training(10, (100, 1000), 2, 3e-3),
+    "class_means": SPECIALIST,
     "grcl": Training(4, (100, 400), 8, 0.01),
     "supervised": Training(12, (200, 1200), 4, 3e-3),
 }
@@ -337,7 +406,6 @@ class SpecialistRecipe:
         shot_weight: Of the cross-entropy on a domain's shots, beside the alignment.
         holds_out: Whether a tenth of the memory is not replayed, so that it measures forgetting.
         memory_size: Images of each domain; 0 for none, and None for all.
-        disputed_from: An image is dropped if adaptation overturns an answer that was so sure.
         summary_images: How many stand for a domain, in the Gaussians and as source features.
         labeled_images: How many are pseudo-labeled, or `labeled_a_class` each if that is more.
         partners: Among how many nearest neighbours mutual information picks an image's partner.
@@ -352,7 +420,6 @@ class SpecialistRecipe:
     shot_weight: float = 0.5
     memory_size: int | None = MEMORY_SIZE
     memory_cap: int = MEMORY_CAP
-    disputed_from: float | None = 0.7
     summary_images: int = 5000
     labeled_images: int = 10_000
     labeled_a_class: int = 100
@@ -366,25 +433,13 @@ class DistillRecipe:
     """How F2L's generalist is trained on the memory (Equation 8).
 
     Attributes:
-        accumulates: Whether it goes on from the last generalist, and sees the whole newest
-            domain. If not, it starts from the specialist, and sees the memory alone.
         augmented_a_class: Augmentation stretches a small memory, but keeps a large one from
             being fitted.
-        drops_out: Whether it keeps any dropout. ADDA needs that, but it costs the generalist room.
-        least_share: Of the largest domain in the memory. A smaller one is repeated up to that,
-            or thousands of replayed samples would drown a few dozen images.
     """
 
-    training: Training = Training(5, (400, 1300), 2, 6e-3, weight_decay=0.3)
-    accumulates: bool = True
+    training: Training = Training(3, (300, 1300), 2, 1e-2, weight_decay=0.1)
     augmented_a_class: int = 250
-    drops_out: bool = True
-    least_share: float = 0.1
 
-
-PAPER_DISTILL = DistillRecipe(
-    Training(3, (300, 1300), 2, 1e-2, weight_decay=0.1), accumulates=False, drops_out=False
-)
 
 Adapt = TypeVar("Adapt")
 
@@ -406,6 +461,9 @@ class Recipe(Generic[Adapt]):
 
 
 TUNED_SOURCE = SourceRecipe(Training(24, (200, 1500), 5, 3e-3))
+INVARIANT_SOURCE = SourceRecipe(
+    Training(8, (1400, 2000), 5, 6e-3, 64, weight_decay=0.2), is_invariant=True
+)
 # Too short to learn wrong labels by heart.
 NOISY_SOURCE = Training(8, (150, 600), 2, 3e-3)
 F2L_SOURCE = SourceRecipe(
@@ -414,8 +472,6 @@ F2L_SOURCE = SourceRecipe(
     # Every alignment trains the encoder by gradient steps, against this model's head.
     solves=False,
 )
-# The mutual information of F2L labels anew in each epoch, with the network that it trains.
-F2L_GRAPH_LABELER = GraphLabeler(embedding=None, shot_network=None)
 
 
 def paper(pretrained: bool) -> Recipe[PaperUpgradeRecipe]:
@@ -430,8 +486,9 @@ def paper(pretrained: bool) -> Recipe[PaperUpgradeRecipe]:
 
 def tuned(pretrained: bool) -> Recipe[TunedUpgradeRecipe]:
     if pretrained:
-        return Recipe(TUNED_SOURCE, MixtureLabeler(), TunedUpgradeRecipe(replay_batch_size=32))
-    return Recipe(TUNED_SOURCE, GraphLabeler(), TunedUpgradeRecipe())
+        return Recipe(TUNED_SOURCE, MixtureLabeler(), TunedUpgradeRecipe())
+    upgrade = TunedUpgradeRecipe(Training(6, (400, 1200), 3, 3e-3, 48), SelfTraining())
+    return Recipe(INVARIANT_SOURCE, GraphLabeler(), upgrade)
 
 
 # What each name in --without changes: by recipe, and for `tuned` by the kind of network.
@@ -451,6 +508,8 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
         "smoothing": {"source.training.smoothing": 0.0, "adapt.training.smoothing": 0.0},
     },
     "from scratch": {
+        "invariances": {"source.is_invariant": False, "source.training": TUNED_SOURCE.training},
+        "self_training": {"adapt.self_training": None},
         "exploring": {"labeler.embedding": None},
         "guesses": {"labeler.shot_network": None},
         "plausibility": {"labeler.weighs_plausibility": False},
@@ -500,6 +559,9 @@ class AugmentationLimits:
         zoom: For labeled images, which must stand for unseen domains.
         mild_zoom: Within one domain.
         shifts_a_side: An image moves by at most its side divided by this.
+        stroke, fog: The most of the way to a 3×3 maximum or minimum, and to a plain grey.
+        erased_side: Half the side of a rectangle, as a share of the image's.
+        grain: In levels of 255.
     """
 
     degrees: float = 15
@@ -508,6 +570,12 @@ class AugmentationLimits:
     stretch: float = 0.15
     shear: float = 0.25
     shifts_a_side: float = 14
+    reframed_stretch: float = 0.3
+    reframed_shifts_a_side: float = 8
+    stroke: float = 0.7
+    erased_side: float = 0.4
+    fog: float = 0.6
+    grain: float = 40
     thinning: float = 0.3
     contrast: float = 0.4
     contrast_bias: float = 0.2
@@ -519,37 +587,38 @@ class AugmentationLimits:
 
 @dataclasses.dataclass(frozen=True)
 class LocalContrast:
-    """How small images are normalised. A stored model depends on the first four.
+    """How small images are normalised. A stored model depends on these.
 
     Attributes:
         blur: The deviation, in pixels, of the Gaussian that gives a pixel's surroundings.
         black: Is added before the logarithm, so that sensor noise stays small.
         floor: The share of an image's mean deviation that is added to the local one.
-        most_clipped: It is not chosen for a source with more pixels of pure black or white.
     """
 
     blur: float = 4
     black: float = 4
     floor: float = 0.3
     levels_a_deviation: float = 56
-    most_clipped: float = 1 / 3
-    fewest_images: int = 60
-    most_images: int = 1000
 
 
 @dataclasses.dataclass(frozen=True)
-class Restyling:
-    """How a network from scratch meets other contrast or noise.
+class Invariances:
+    """How the source shows what a network from scratch may ignore.
 
     Attributes:
-        grain: The deviation, in pixels, of the blur that parts an image's content from its grain.
-        images: How many give the BatchNorm statistics.
-        clear_gain: In accuracy on restyled images, which other statistics must bring.
+        nearly_free: The accuracy that ignoring it may cost a linear classifier of random filters.
+        most_clipped: A source with more pixels of pure black or white is one of drawings.
+        penalty: Of that classifier, in units of its features' variance.
     """
 
-    grain: float = 1
-    images: int = 500
-    clear_gain: float = 0.05
+    nearly_free: float = 0.03
+    most_clipped: float = 1 / 3
+    fewest_images: int = 60
+    most_images: int = 1000
+    filters: int = 32
+    filter_side: int = 5
+    grid: int = 4
+    penalty: float = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -1047,7 +1116,9 @@ ADOPTION = Adoption()
 SPLITS = Splitting()
 AUGMENTATION = AugmentationLimits()
 CONTRAST = LocalContrast()
-RESTYLING = Restyling()
+INVARIANCES = Invariances()
+STORE = StoreBounds()
+REHEARSAL = Rehearsal()
 DEPTHS = Depths()
 LEAST_SQUARES = LeastSquares()
 REPLAY = ReplayShape()

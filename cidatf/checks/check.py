@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from cidatf.checks.paired import Paired
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Labeled
+from cidatf.features.forward import apply
 from cidatf.learn.labeling.graph import neighbour_pairs
 from cidatf.model.model import Model
 
@@ -39,6 +40,7 @@ class Observations:
         left_out: The same on shots, for which the model's answer is that with their labels hidden.
         earlier_inputs: Those images of earlier domains.
         held_out: Source images that a first model did not see.
+        exams, has_whole_past: As `Evidence` has them, with the answers of both.
     """
 
     model: Model
@@ -50,6 +52,8 @@ class Observations:
     earlier: Paired | None = None
     earlier_inputs: np.ndarray | None = None
     held_out: Labeled | None = None
+    exams: Mapping[str, Paired] = dataclasses.field(default_factory=dict)
+    has_whole_past: bool = False
 
     @staticmethod
     def sample(images: np.ndarray, num_classes: int, rng: np.random.Generator) -> np.ndarray:
@@ -79,9 +83,13 @@ class Observations:
     @functools.cached_property
     def neighbour_pairs(self) -> tuple[np.ndarray, np.ndarray]:
         assert self.images is not None
-        return neighbour_pairs(
-            self.incumbent.classifier.embed(self.images), len(self.model.class_names)
-        )
+        return neighbour_pairs(self.features, len(self.model.class_names))
+
+    @functools.cached_property
+    def features(self) -> np.ndarray:
+        """The parent's. Pixels would tell light and polarity apart, and not classes."""
+        assert self.images is not None
+        return apply(self.incumbent.classifier.trunk, self.images)
 
     def most_of(self, labels: np.ndarray, weights: np.ndarray | None = None) -> tuple[str, ...]:
         return heaviest(self.model.class_names, labels, weights)

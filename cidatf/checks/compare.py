@@ -1,7 +1,7 @@
 """Compares a candidate with an incumbent: its parent, or the model in service."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -13,12 +13,19 @@ from cidatf.checks.verdict import OF_ADAPTATION, Verdict, judge
 from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Domain
 from cidatf.data.groups import groups_of, one_of_each
-from cidatf.data.photos import distinct, is_marked
+from cidatf.data.names import JUNK
+from cidatf.data.photos import distinct, is_among, is_marked
 from cidatf.errors import some
+from cidatf.learn.inputs.lesson import Lesson
 from cidatf.model.model import Model
 from cidatf.model.operating_point import Promise
 from cidatf.model.predictor import Predictor
 from cidatf.results import Predictions
+
+_UNSTORED = (
+    "Some earlier domains could not be checked on real images, as no example store holds them. "
+    "Give labeled images of each as --source_test."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +79,8 @@ class Evidence:
         images: Unlabeled ones of the new domain, and the `augmentation` that keeps their classes.
         test, earlier: Labeled ones of the new domain, and of earlier ones.
         left_out: Shots, and the name that each got while its label was hidden.
+        exams: The stored exam of each earlier domain. Its label is "" where it has none.
+        has_whole_past: Whether the store has an exam of every domain that the model has learnt.
     """
 
     images: Domain | None = None
@@ -79,6 +88,25 @@ class Evidence:
     test: Domain | None = None
     earlier: Sequence[Domain] = ()
     left_out: tuple[Domain, np.ndarray] | None = None
+    exams: Mapping[str, Domain] = dataclasses.field(default_factory=dict)
+    has_whole_past: bool = False
+
+    def with_exams(self, lesson: Lesson) -> "Evidence":
+        """Labels in the exams count as those of --test and --source_test do."""
+        given = Domain.pooled([self.test, *self.earlier])
+        labeled = {}
+        for name, exam in lesson.exams.items():
+            exam = exam.take(~np.isin(exam.required_labels(), ("", JUNK)))
+            is_new = ~is_among(exam.images, given.images) if exam and given else slice(None)
+            labeled[name] = exam.take(is_new)
+        own = [labeled.pop(name, None) for name in lesson.domains]
+        return dataclasses.replace(
+            self,
+            test=Domain.pooled([self.test, *own]),
+            earlier=[*self.earlier, *filter(None, labeled.values())],
+            exams={name: lesson.exams[name] for name in labeled},
+            has_whole_past=lesson.unstored == 0,
+        )
 
 
 def unlearnt(images: Domain, candidate: Model, incumbent: Incumbent) -> Domain:
@@ -123,12 +151,21 @@ def compare(
         _left_out(evidence, incumbent),
         Paired.pooled([paired(each, candidate, incumbent) for each in earlier]),
         np.concatenate([each.images for each in earlier]) if earlier else None,
+        exams={name: _answers(e, candidate, incumbent) for name, e in evidence.exams.items()},
+        has_whole_past=evidence.has_whole_past,
     )
     checks = [lenient(check, incumbent.margin) for check in checks]
     verdict = judge(
         checks, seen, place, lacking_classes(incumbent.class_names, candidate.class_names)
     )
     return verdict | {"notes": _unchecked(seen, incumbent)}
+
+
+def _answers(exam: Domain, candidate: Model, incumbent: Incumbent) -> Paired:
+    """Where an image has no label, the incumbent is taken to be right."""
+    before, labels = incumbent.answers(exam), exam.required_labels()
+    after = predicted_names(candidate.classifier, exam.images)
+    return Paired(np.where(labels == "", before, labels), before, after)
 
 
 def _sample(images: Domain | None, candidate: Model) -> np.ndarray | None:
@@ -155,7 +192,9 @@ def _left_out(evidence: Evidence, incumbent: Incumbent) -> Paired | None:
 
 
 def _unchecked(seen: Observations, incumbent: Incumbent) -> list[str]:
-    """Names the classes whose forgetting nothing could measure."""
+    """Names what nothing could measure the forgetting of."""
+    if seen.has_whole_past:
+        return []
     names = incumbent.class_names
     replayed = seen.parent.replayable.with_spread().labels if seen.parent else ()
     measured = {
@@ -163,5 +202,5 @@ def _unchecked(seen: Observations, incumbent: Incumbent) -> list[str]:
         *(seen.earlier.truth if seen.earlier else ()),
     }
     if not (others := [name for name in names if name not in measured]):
-        return []
+        return [] if seen.earlier else [_UNSTORED]
     return [f"Forgetting could not be measured for {some(others)}; --source_test would show it."]

@@ -1,4 +1,4 @@
-"""The checks of earlier domains that need none of their images: the replay memory stands in."""
+"""The checks of earlier domains that need no labels: on their exams, or on the replay memory."""
 
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
@@ -29,6 +29,8 @@ def _unwitnessed(seen: Observations, replay: ReplayGaussians) -> ReplayGaussians
 
 def replayed_changes(seen: Observations) -> dict[str, float] | Unmeasured | None:
     """Each class's change in accuracy on samples of the incumbent's memory."""
+    if seen.has_whole_past:
+        return None
     if seen.parent is None or not len(replay := seen.parent.replayable.with_spread()):
         advice = "no memory of earlier domains serves, so give labeled images as --source_test"
         return None if seen.earlier else Unmeasured(advice)
@@ -56,8 +58,26 @@ def _forgotten(seen: Observations) -> Finding | None:
     return Finding(changes[name], (name,))
 
 
+def _exams(seen: Observations) -> Finding | None:
+    changes = {name: e.gains.sum() / (len(e) + _FEWEST_WITNESSES) for name, e in seen.exams.items()}
+    if not changes:
+        return None
+    name = min(changes, key=changes.__getitem__)
+    return Finding(float(changes[name]), (name,))
+
+
 _KEEP = "Add images of these classes to the run, or show with --source_test that they are kept"
 FORGETTING = (
+    Check(
+        "exams",
+        "Answers lost or changed on the exam of the earlier domain that loses most",
+        _exams,
+        -0.15,
+        None,
+        "It answers an earlier domain otherwise",
+        "Check the newest labels, or retire that domain by `cidatf edit --retire_domain`",
+        subject="past",
+    ),
     Check(
         "memory",
         "Change in accuracy on the replay memory of earlier domains",

@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf.checks.check import Check, Finding, Observations, Unmeasured
-from cidatf.data.augmentation import polarity_differs
 from cidatf.data.photos import loaded
+from cidatf.features.forward import apply
 from cidatf.learn.labeling.graph import agreement, unit
 
 _VIEWS = 500
@@ -20,27 +20,16 @@ _BENEFIT_OF_DOUBT = 5
 Measure = Callable[[Observations, np.ndarray], Finding | Unmeasured | None]
 
 
-def _of_images(
-    measure: Measure, despite_inversion: bool = False
-) -> Callable[..., Finding | Unmeasured | None]:
+def _of_images(measure: Measure) -> Callable[..., Finding | Unmeasured | None]:
     def checked(seen: Observations) -> Finding | Unmeasured | None:
         fewest = _FEWEST_A_CLASS * len(seen.model.class_names)
         if seen.parent is None:
             return Unmeasured("the two models differ too much in their networks or classes")
         if seen.images is None or len(seen.images) < fewest:
             return Unmeasured(f"give {fewest:,} unlabeled images or more, or labeled test images")
-        if _is_inverted(seen) and not despite_inversion:
-            return Unmeasured("the domain swaps light and dark; give labeled test images")
         return measure(seen, seen.images)
 
     return checked
-
-
-def _is_inverted(seen: Observations) -> bool:
-    """Where light and dark are swapped, pixels and the parent say nothing about classes."""
-    replay = seen.incumbent.memory.replay
-    of_pixels = not seen.model.space.pretrained and len(replay) > 0
-    return of_pixels and seen.images is not None and polarity_differs(replay.means, seen.images)
 
 
 def _sure_answers(seen: Observations) -> tuple[np.ndarray, np.ndarray]:
@@ -117,21 +106,19 @@ def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
 
     It is 0 where the Gaussians of other classes do as well, so that it suits any kind of features.
     """
-    replay, by_edges = seen.incumbent.memory.replay, _is_inverted(seen)
+    replay = seen.incumbent.memory.replay
     if not len(classes := np.intersect1d(seen.labels, replay.labels)):
         return None
 
     def described(rows: np.ndarray) -> np.ndarray:
-        rows = rows.astype(np.float32)
-        if by_edges:
-            rows = np.hypot(*np.gradient(rows, axis=(1, 2)))
-        rows = rows.reshape(len(rows), -1)
+        rows = rows.reshape(len(rows), -1).astype(np.float32)
         return rows - rows.mean(axis=1, keepdims=True)
 
-    points, stored = (
-        described(seen.incumbent.classifier.embed(images)),
-        unit(described(replay.means)),
+    parent = seen.incumbent
+    means = (
+        apply(parent.classifier.trunk, replay.means) if parent.space.replayable else replay.means
     )
+    points, stored = described(seen.features), unit(described(means))
     values, sizes = np.zeros(len(classes)), np.bincount(seen.labels)[classes]
     for place, label in enumerate(classes):
         best = np.full(replay.labels.max() + 1, np.nan)
@@ -203,7 +190,7 @@ LABEL_FREE = (
     Check(
         "views",
         "Agreement with augmented copies, which training did not see",
-        _of_images(_views, despite_inversion=True),
+        _of_images(_views),
         0.85,
         0.4,
         "Small changes to an image change its class",
@@ -212,7 +199,7 @@ LABEL_FREE = (
     Check(
         "resemblance",
         "Likeness of known classes to their own past, over that to others'",
-        _of_images(_resemblance, despite_inversion=True),
+        _of_images(_resemblance),
         0.2,
         0.05,
         "The images look like none of the known classes",

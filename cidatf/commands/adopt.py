@@ -56,6 +56,7 @@ def _as_it_is(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Work]:
         if images:
             model = profiled(model, images.images, job.session.rng("source profile"))
             _warn_of_unseen_classes(model, images)
+            job.keeper.keep_source(origin)
         else:
             warn(_WITHOUT_IMAGES)
         verdict = stated("doubtful", found.doubt) if found.doubt else stated("ok")
@@ -124,6 +125,7 @@ def _by_answers(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Work]
         # Its labels were another model's answers, so true labels of these images are still fair.
         model = model.remembering(marks=model.memory.marks[:0])
         images = source.train.joined(source.held_out).without_labels()
+        job.keeper.keep_source(dataclasses.replace(source, train=images))
         outcome = _outcome(model, verdict, found, images)
         return dataclasses.replace(outcome, metrics=outcome.metrics | {"corrections": changed})
 

@@ -48,14 +48,17 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
         parent, verdict, metrics["source"] = trained_source(
             job, origin, data.texts, config.precision
         )
+        job.keeper.keep_source(origin)
     else:
         parent, verdict = origin.model(config.precision), stated("ok")
-    candidate, findings = Candidate(parent), None
+    candidate, findings, lesson = Candidate(parent), None, data.lesson
     if config.upgrades:
-        candidate, findings = upgrade(parent, data, method, job.session)
+        lesson = job.keeper.lesson(lesson, parent.class_names, data.new_classes, job.folder.name)
+        candidate, findings = upgrade(parent, data, lesson, method, job.session)
         metrics["disputed_shots"] = findings.disputed
     counts = image_counts(origin, target=data.unlabeled, shots=data.shots, reject=data.rejects)
     facts = {"upgrade": name, "images": counts, "new_classes": list(data.new_classes)}
+    facts |= {"splits": list(findings.result.splits)} if findings else {}
     model = Model(plainly(candidate.model.predictor.in_float32), candidate.model.memory)
     candidate = Candidate(
         model, candidate.parent, facts | {"settings": {"augment": config.augment}}
@@ -66,7 +69,11 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
             job.say(f"The model is saved in {job.folder.model}. Now it is scored.")
         data = data.with_tests(config)
     data = data.unscoring(findings.result.told if findings else None)
+    data = data.unscoring(lesson.typed.images if lesson.typed else None)
+    job.keeper.keep_test(data.test, data.unlabeled)
+    job.keeper.keep_judging(data.source_test, share=1)
     evidence = _evidence(data, findings, job)
+    evidence = evidence.with_exams(lesson) if findings else evidence
     # Its decisions are judged at the gate. Accuracy would favour a model that passes everything.
     if findings and not model.classifier.architecture.knows_good_parts:
         verdict = worst(verdict, compare(model, Incumbent.of(parent), evidence))
@@ -77,7 +84,9 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     against = job.ancestry.key if job.parent else None
     subject = _subject(data, parent, model, findings)
     outcome = Outcome(candidate, verdict, metrics, against, evidence, evidence.images, subject)
-    return with_next_student(job, config, outcome, [data.unlabeled], [data.shots], data.rejects)
+    return with_next_student(
+        job, config, outcome, [lesson.unlabeled], [lesson.typed], lesson.rejects
+    )
 
 
 def _evidence(data: UpgradeData, findings: Findings | None, job: Job) -> Evidence:
@@ -88,7 +97,7 @@ def _evidence(data: UpgradeData, findings: Findings | None, job: Job) -> Evidenc
     if images and data.shots and is_among(images.images, data.shots.images).all():
         images = None
     earlier = [*filter(None, [data.source_test or held_out])]
-    augmentation = Augmentation.named(job.session.augment).mild()
+    augmentation = Augmentation.named(job.session.augment).harmless()
     return Evidence(images, augmentation, data.test, earlier, findings.left_out)
 
 

@@ -11,7 +11,7 @@ from cidatf.commands.picks_folder import PicksFolder
 from cidatf.commands.sampling import distinct_sample
 from cidatf.config.using import DiscoverConfig
 from cidatf.data.domain import Domain
-from cidatf.learn.adaptation.inversion import face_domain
+from cidatf.learn.adaptation.evidence import Observer
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.good_parts import EVEN
 from cidatf.learn.inputs.class_texts import class_texts, given_descriptions, require_text
@@ -32,14 +32,15 @@ _SHEET = 23
 
 def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
     output = PicksFolder(Path(config.output_dir))
-    model = open_to_look(config.model, config.pixel_range)
+    model = open_to_look(config.model, config.pixel_range).folder
     listed = reading.read(config, "images", config.images, model.architecture, labeled=False)
     described, texts = given_descriptions(config, model.architecture.class_names), None
     if described:
         require_text(model.architecture, "--descriptions")
         texts = class_texts(config, model.architecture, list(described), described)
     output.require_free(config.overwrite, listed.images)
-    session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
+    augment = model.architecture.augmenting(["auto"])
+    session = Session(config.seed, config.effort, augment=augment, monitor=Progress(config.quiet))
     bounds = _FEWEST_IMAGES, recipes.DISCOVERY.most_images
     images = distinct_sample(config, listed, model.architecture.space, *bounds)
     found = _find(model.model(), images.images, config.groups, session)
@@ -79,7 +80,7 @@ def _find(model: Model, images: np.ndarray, wanted: int | None, session: Session
         suspicion = np.asarray(promise.suspicion(model.class_names, probabilities, unknown))
         return suspect_groups(images, np.flatnonzero(suspicion >= EVEN), probabilities, wanted)
     labeler = recipes.tuned(model.space.pretrained).labeler
-    observer = face_domain("learn inversion", model.classifier, model, images, session)
+    observer = Observer.of("warm-up", model.classifier, model, session)
     unseen = wanted or len(model.class_names)
     evidence = observer.evidence(labeler, Target.unlabeled(images), unseen, "explore images")
     return find_groups(labeler, evidence, wanted)

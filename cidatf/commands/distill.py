@@ -16,6 +16,7 @@ from cidatf.data.domain import Domain
 from cidatf.errors import InputError, some
 from cidatf.learn.distill import as_teacher
 from cidatf.learn.inputs.distill import DistillData
+from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.student.lessons import Lessons
 from cidatf.learn.student.teaching import first_student
 from cidatf.learn.training.strategy import plainly
@@ -47,7 +48,12 @@ def _distill(config: DistillConfig, job: Job, parent: Opened, data: DistillData)
     candidate = plainly(lambda: as_teacher(parent.folder, data, facts))
     teacher = candidate.parent
     assert teacher is not None
-    lessons = plainly(lambda: Lessons.of(teacher, data.unlabeled, [data.shots], data.rejects))
+    given = Lesson(None, data.shots, data.rejects)
+    lesson = job.keeper.lesson(given, teacher.class_names, (), job.folder.name)
+    job.keeper.keep_judging(data.test)
+    job.keeper.keep_judging(data.source_test, share=1)
+    unlabeled = [lesson.without_exams(each) for each in data.unlabeled]
+    lessons = plainly(lambda: Lessons.of(teacher, unlabeled, [lesson.typed], lesson.rejects))
     assert lessons is not None
     if (
         not lessons.is_held_out.any()

@@ -39,7 +39,7 @@ def run_drift(config: DriftConfig) -> dict[str, Any]:
     record, page = (Path(config.output_dir, f"drift.{kind}") for kind in ("json", "html"))
     marks = {record: '"needs_action": ', page: f"<title>{_TITLE}</title>"}
     refuse_foreign(path for path, mark in marks.items() if is_taken(path) and not bears(path, mark))
-    folder = open_to_look(config.model, config.pixel_range)
+    folder = open_to_look(config.model, config.pixel_range).folder
     listed = [
         reading.read(config, "images", data, folder.architecture, labeled=False)
         for data in config.batches

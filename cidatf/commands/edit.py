@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 from cidatf import recipes
 from cidatf.checks.promises import CannotPromise, point_for
 from cidatf.checks.verdict import stated
 from cidatf.commands.deciding import asked_for, require_fair, trial_of
+from cidatf.commands.edit_store import edit_store
 from cidatf.commands.job import Job
 from cidatf.commands.opening import Opened, open_model
 from cidatf.commands.sampling import images_of_sheet
@@ -28,6 +30,15 @@ Changes = dict[str, str | None]
 
 
 def run_edit(config: EditConfig) -> Run:
+    """An edit of the store alone makes no run, and returns the model that it was given."""
+    # The model first, since that refuses bad flags, and a deletion cannot be undone.
+    run = _edit_model(config) if config.changes_model else Run(Path(config.model), {})
+    if config.changes_store:
+        edit_store(config)
+    return run
+
+
+def _edit_model(config: EditConfig) -> Run:
     parent = open_model(config.model, config.pixel_range).as_parent(config.force)
     architecture = parent.folder.architecture
     changes = read_changes(config, architecture)
@@ -88,6 +99,7 @@ def _edit(job: Job, parent: Opened, candidate: Candidate, test: Domain | None) -
     """Editing mends nothing, so it stands as the model that it edits does."""
     lineage, changes = parent.folder.lineage, candidate.facts["changes"]
     metrics = {"method": "edit", "classes": list(candidate.model.class_names), "changes": changes}
+    job.keeper.keep_judging(test)
     if (served := job.in_service()) and served.key == lineage.key:
         return Outcome(candidate, stated("ok"), metrics, served.key, test=test)
     level = lineage.last["verdict"]

@@ -11,6 +11,7 @@ from cidatf.checks.estimates import Answers, Sample, ranking
 from cidatf.checks.promises import CannotPromise, Trial, point_for
 from cidatf.checks.scores import by_class, calibration_error, predicted_names
 from cidatf.commands.deciding import asked_for, is_fair, require_fair
+from cidatf.commands.keeper import Keeper
 from cidatf.commands.opening import open_to_look
 from cidatf.commands.predict import classify
 from cidatf.config.options import require
@@ -34,8 +35,9 @@ from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 
 
 def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
-    model = open_to_look(config.model, config.pixel_range)
-    other = config.against and open_to_look(config.against, config.pixel_range, "against")
+    opened = open_to_look(config.model, config.pixel_range)
+    model = opened.folder
+    other = config.against and open_to_look(config.against, config.pixel_range, "against").folder
     names = model.architecture.class_names
     test = reading.read(config, "test", config.test, model.architecture, labeled=True)
     check_spellings(
@@ -61,6 +63,7 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
     fair, learnt = _unlearnt(test, [model, other] if other else [model], config)
     answers = answers.take(np.isin(test.ids, fair.ids))
     test, predictions = classify(model.served_predictor(), fair, config)
+    Keeper.of_model(config, opened).keep_aside(test)
     groups = (groups_of if len(test) <= COPIES.most_tested else named_groups)(test)
     answers = answers.clustered(groups)
     sample = answers.labeled

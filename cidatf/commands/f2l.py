@@ -24,8 +24,9 @@ from cidatf.learn.f2l import storage
 from cidatf.learn.f2l.alignment import Align, alignment_named
 from cidatf.learn.f2l.follow import Follower
 from cidatf.learn.f2l.state import State
-from cidatf.learn.follow import follow
+from cidatf.learn.follow import DefaultFollower
 from cidatf.learn.inputs.follow import SequenceData
+from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.inputs.source import Source
 from cidatf.model.classifier import Classifier
 from cidatf.recipes import SpecialistRecipe
@@ -34,6 +35,7 @@ from cidatf.reports.report import Subject
 from cidatf.results import Run
 from cidatf.service.folder import ROLES
 
+AnyFollower = DefaultFollower | Follower
 AlignmentOf = Callable[[SpecialistRecipe, Labeled | None], Align | None]
 
 
@@ -48,6 +50,8 @@ def run_follow(config: FollowConfig, alignment_of: AlignmentOf = _own_alignment)
     job = Job.of(config, "f2l", data.recipe, parent or data.first_source, data.domains)
 
     def work() -> Outcome:
+        if config.uses_default_learner:
+            return _follow(config, data, job, DefaultFollower(data.recipe, job.session))
         align = alignment_of(data.recipe.adapt, data.source.labeled if data.source else None)
         return _follow(config, data, job, Follower(data.recipe, align, job.session))
 
@@ -57,11 +61,12 @@ def run_follow(config: FollowConfig, alignment_of: AlignmentOf = _own_alignment)
 
 
 def _start(
-    config: FollowConfig, data: SequenceData, job: Job, follower: Follower
+    config: FollowConfig, data: SequenceData, job: Job, follower: AnyFollower
 ) -> tuple[State, Verdict, dict[str, Any], list[dict[str, Any]]]:
     """The state before the first target, its verdict and metrics, and its domains' scores."""
     if isinstance(origin := data.origin, Source):
         model, verdict, scores = trained_source(job, origin, data.texts, config.precision)
+        job.keeper.keep_source(origin)
         return follower.from_source(model, *origin.labeled), verdict, {"source": scores}, [{}]
     if storage.is_sequence(origin):
         domains = list(origin.lineage.last["domains"])
@@ -71,29 +76,41 @@ def _start(
     return follower.from_model(origin.model(config.precision)), stated("ok"), {}, [{}]
 
 
-def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: Follower) -> Outcome:
+def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: AnyFollower) -> Outcome:
     state, verdict, metrics, domains = _start(config, data, job, follower)
     first, subject, setback, evidence = state, None, None, Evidence()
+    for earlier_test in data.tests[: state.domains]:
+        job.keeper.keep_judging(earlier_test)
     domains.append(_merge(domains.pop(), _accuracies(state, data.tests)))
     if isinstance(data.origin, Source):
         subject = Subject(None, state.model.classifier, data.origin.train, data.tests[0])
         evidence = Evidence(test=data.tests[0] or data.origin.held_out)
+    lessons = []
     for target, shots in zip(data.targets, data.shots, strict=True):
         if verdict["level"] == "failed" and not config.force:
             break
         job.say(f"Domain {state.domains}: {len(target):,} distinct images, {target.origin}.")
-        moved, test = follow(follower, state, target, shots), data.tests[state.domains]
+        learnt, test = [*job.keeper.learnt], data.tests[state.domains]
+        unnamed = f"{job.folder.name} {state.domains}"
+        lesson = job.keeper.lesson(Lesson(target, shots), state.model.class_names, (), unnamed)
+        moved = follower.follow(state, lesson)
+        job.keeper.keep_test(test, target)
         subject = Subject(state.model.classifier, moved.model.classifier, target, test)
-        augmentation = Augmentation.named(job.session.augment).mild()
+        augmentation = Augmentation.named(job.session.augment).harmless()
         earlier = [*filter(None, data.tests[: state.domains])]
-        seen, judged = Evidence(target, augmentation, test, earlier), stated("ok")
-        if follower.align:
+        seen, judged = (
+            Evidence(target, augmentation, test, earlier).with_exams(lesson),
+            stated("ok"),
+        )
+        if follower.adapts:
             judged = compare(
                 moved.model, Incumbent.of(state.model), seen, f"Domain {state.domains}: "
             )
         if judged["level"] == "failed" and not config.force:
             metrics["stopped_at"], setback = state.domains, judged
+            job.keeper.learnt = learnt
             break
+        lessons.append(lesson)
         state, verdict, evidence = moved, worst(verdict, judged), seen
         domains.append(_label_free(config, state, target) | _accuracies(state, data.tests))
     facts = {
@@ -105,13 +122,14 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: Follow
     candidate = Candidate(state.model, parent, facts, storage.extras_of(state))
     metrics = {"method": config.method, "recipe": config.recipe, "seed": config.seed} | metrics
     metrics |= _metrics(state, domains, data.tests)
+    metrics["memory_images"] = len(state.memory) + job.keeper.teaching_images()
     # After several domains, no verdict has compared the last model with the first.
     against = job.ancestry.key if job.parent and state.domains <= first.domains + 1 else None
     outcome = Outcome(
         candidate, verdict, metrics, against, evidence, evidence.images, subject, setback
     )
-    followed = state.domains - first.domains
-    return with_next_student(job, config, outcome, data.targets[:followed], data.shots[:followed])
+    unlabeled, typed = [each.unlabeled for each in lessons], [each.typed for each in lessons]
+    return with_next_student(job, config, outcome, unlabeled, typed)
 
 
 def _metrics(
@@ -119,7 +137,6 @@ def _metrics(
 ) -> dict[str, Any]:
     metrics: dict[str, Any] = {
         "classes": list(state.specialist.class_names),
-        "memory_images": len(state.memory),
         "label_free": {n: [each.get(n) for each in domains] for n in ("plasticity", "stability")},
     }
     if any(tests):

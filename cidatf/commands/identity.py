@@ -14,7 +14,15 @@ from cidatf.data.photos import content
 from cidatf.model.lineage import short_hash
 
 # Where things lie does not change what is trained; the data's content is hashed instead.
-_PLACES = ("output_dir", "data_dir", "cache_dir", "cache_limit", "data_hint", "export_dir")
+_PLACES = (
+    "output_dir",
+    "data_dir",
+    "cache_dir",
+    "cache_limit",
+    "data_hint",
+    "export_dir",
+    "examples_dir",
+)
 _MANNERS = ("export", "overwrite", "quiet", "report", "explain", "skip_bad_images", "callbacks")
 
 

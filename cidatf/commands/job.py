@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from cidatf.commands.identity import fingerprint, flagfile
+from cidatf.commands.keeper import Keeper
 from cidatf.commands.monitor import RunMonitor
 from cidatf.commands.opening import Opened
 from cidatf.commands.run_folder import RunFolder
@@ -48,6 +49,7 @@ class Job:
     folder: RunFolder
     serving: ServingFolder
     session: Session
+    keeper: Keeper
     started: float = dataclasses.field(default_factory=time.monotonic)
 
     @classmethod
@@ -77,11 +79,13 @@ class Job:
         folder = RunFolder(path, fingerprint(config, [method, start], data), method == "tune")
         settings = {name: getattr(config, name) for name in _OF_SESSION if hasattr(config, name)}
         session = Session(
-            augment=architecture.space.augmentations(getattr(config, "augment", ("auto",))),
+            augment=architecture.augmenting(getattr(config, "augment", ("auto",))),
             monitor=RunMonitor(folder, config.quiet or not is_chief(), writes=is_chief()),
             **settings,
         )
-        return cls(config, method, recipe, parent, ancestry, folder, serving, session)
+        keeper = Keeper.of(config, parent, ancestry, serving, architecture.space)
+        keeper.fingerprint = folder.fingerprint
+        return cls(config, method, recipe, parent, ancestry, folder, serving, session, keeper)
 
     def say(self, message: str) -> None:
         self.session.monitor.say(message)

@@ -33,7 +33,9 @@ from cidatf.storage.atomic import write_text
 def run_check(config: ReviewConfig) -> Path:
     output = SheetFolder(Path(config.output_dir))
     output.require_free(config.overwrite)
-    own = open_to_look(config.model, config.pixel_range).architecture if config.model else None
+    own = (
+        open_to_look(config.model, config.pixel_range).folder.architecture if config.model else None
+    )
     listed = reading.read(config, "images", config.images, own, labeled=True)
     limits.require_within(listed.origin, len(listed), limits.MOST_CHECKED, "images")
     labeled, junk = without_junk(listed)

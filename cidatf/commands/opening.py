@@ -28,6 +28,12 @@ class Opened:
         return self.folder.path.parent
 
     @property
+    def first_run(self) -> Path | None:
+        """Where the run that made it lies, or lay."""
+        model = self.version.folder.run_of(self.version.key) if self.version else self.folder.path
+        return model and Path(os.path.normpath(model / ".."))
+
+    @property
     def service(self) -> dict[str, Any]:
         """What its run's metrics say of its way into service."""
         record = {} if self.version else read_record(self.run / METRICS).get("service", {})
@@ -108,7 +114,7 @@ def open_model(
     return Opened(folder.with_range(stated_range(pixel_range)), version)
 
 
-def open_to_look(path: PathLike, pixel_range: str | None, flag: str = "model") -> ModelFolder:
+def open_to_look(path: PathLike, pixel_range: str | None, flag: str = "model") -> Opened:
     """For a command that may well be meant to find out what is wrong with a model."""
     opened = open_model(path, pixel_range, flag)
     if opened.names_specialist:
@@ -117,7 +123,7 @@ def open_to_look(path: PathLike, pixel_range: str | None, flag: str = "model") -
             "name its serving folder for the generalist"
         )
     opened.warn_unless_sound()
-    return opened.folder
+    return opened
 
 
 def open_parent(config: RunConfig) -> Opened | None:

@@ -16,6 +16,7 @@ from cidatf.checks.verdict import OF_THE_PAST
 from cidatf.commands.comparison import draw_comparison, pair_of
 from cidatf.commands.deciding import require_fair
 from cidatf.commands.incumbents import parent_incumbent, served_incumbent, with_margin
+from cidatf.commands.keeper import Keeper
 from cidatf.commands.opening import Opened, open_model
 from cidatf.commands.sampling import distinct_sample
 from cidatf.commands.sheet_folder import SheetFolder
@@ -183,11 +184,16 @@ def _close_text(margin: float) -> str:
 def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, list[str]]:
     config, opened, labeled = contest.config, contest.opened, contest.prepared("labels")
     assert labeled is not None
+    given_labels = labeled
     skipped, images = _skipped(contest, labeled), contest.unlabeled()
     if skipped is not None:
         # The sheet was drawn with one image of each group, and its page has counted them all.
         labeled = dataclasses.replace(labeled, groups=labeled.ids)
     answers, census = _answers(contest, labeled), contest.census(images)
+    keeper = Keeper.of(
+        config, opened, opened.folder.lineage, folder, opened.folder.architecture.space
+    )
+    keeper.keep_aside(given_labels, keeper.newest_domain)
     if both_decide(contest.candidate, contest.incumbent):
         return _by_decisions(contest, folder, labeled, skipped)
     margin = contest.incumbent.margin

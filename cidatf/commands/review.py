@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cidatf import recipes
+from cidatf.commands.keeper import Keeper
 from cidatf.commands.monitor import Progress
 from cidatf.commands.opening import open_to_look
 from cidatf.commands.predict import classify
@@ -19,7 +20,7 @@ from cidatf.data.photos import distinct, is_among
 from cidatf.data.sheets import Stratum, oldest_first, sheet_at, sheet_text, skipped_in, without_junk
 from cidatf.errors import InputError, warn
 from cidatf.features.preparation import Preparer
-from cidatf.learn.adaptation.inversion import face_domain
+from cidatf.learn.adaptation.evidence import Observer
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.confidence import Neighbourhoods
 from cidatf.learn.finishing import disputed_labels
@@ -43,8 +44,8 @@ from cidatf.storage.atomic import write_text
 def run_review(config: ReviewConfig) -> Path:
     output = SheetFolder(Path(config.output_dir))
     output.require_free(config.overwrite)
-    folder = open_to_look(config.model, config.pixel_range)
-    architecture = folder.architecture
+    opened = open_to_look(config.model, config.pixel_range)
+    folder, architecture = opened.folder, opened.folder.architecture
     listed = reading.read(config, "images", config.images, architecture, labeled=False)
     earlier, skipped = None, listed.images[:0]
     if config.labels is not None:
@@ -55,11 +56,13 @@ def run_review(config: ReviewConfig) -> Path:
             earlier = oldest_first(sheet, earlier)
     if len(skipped) and not (listed := listed.take(~has_row(listed.images, skipped))):
         raise InputError("--images has no image but those that were skipped in --labels")
-    session = Session(config.seed, config.effort, monitor=Progress(config.quiet))
+    augment = architecture.augmenting(["auto"])
+    session = Session(config.seed, config.effort, augment=augment, monitor=Progress(config.quiet))
     if config.audit:
         questions = _audit(config, folder.served_predictor(), listed, session)
     else:
-        questions = _lessons(config, folder.model(), listed, earlier, session)
+        keeper = Keeper.of_model(config, opened)
+        questions = _lessons(config, folder.model(), listed, earlier, session, keeper)
     span = architecture.preprocessing.pixel_range
     asked = questions.images.take(questions.picks)
     picked = zip(
@@ -91,7 +94,12 @@ def run_review(config: ReviewConfig) -> Path:
 
 
 def _lessons(
-    config: ReviewConfig, model: Model, listed: Domain, earlier: Domain | None, session: Session
+    config: ReviewConfig,
+    model: Model,
+    listed: Domain,
+    earlier: Domain | None,
+    session: Session,
+    keeper: Keeper,
 ) -> Questions:
     """The labels that would help most, as seen by the pseudo-labeller of the next upgrade."""
     images = distinct_sample(config, listed, model.space, 2, REVIEW.most_images)
@@ -106,6 +114,8 @@ def _lessons(
         for slip in slips(new, model.class_names, shots.required_labels()):
             warn(f"{shots.origin}: {slip}, which `cidatf cida` will refuse")
         check_shots(shots, junk)
+    keeper.keep_aside(earlier, teaches=True)
+    images = keeper.worth_labeling(images, model.class_names)
     images = shots.joined(images) if shots else images
     images = images.take(~is_among(images.images, junk.images)) if junk else images
     # In the order that the target gives them.
@@ -118,7 +128,8 @@ def _lessons(
     if model.classifier.architecture.knows_good_parts:
         return _suspects(config, model, images, names, target, session)
     labeler = recipes.tuned(model.space.pretrained).labeler
-    observer = face_domain("learn inversion", model.classifier, model, target.images, session)
+    labeler = labeler if new else labeler.untrained()
+    observer = Observer.of("warm-up", model.classifier, model, session)
     evidence = observer.evidence(labeler, target, name="explore images")
     # Its stored names are those of the known classes alone.
     evidence = dataclasses.replace(evidence, texts=None) if new else evidence
@@ -170,7 +181,7 @@ def _suspects(
 def _audit(config: ReviewConfig, model: Predictor, listed: Domain, session: Session) -> Questions:
     """A random sample, from groups that make its estimates more precise."""
     rng, names = session.rng("audit"), list(model.class_names)
-    other = config.against and open_to_look(config.against, config.pixel_range, "against")
+    other = config.against and open_to_look(config.against, config.pixel_range, "against").folder
     sample = listed.take(np.sort(rng.permutation(len(listed))[: REVIEW.most_images]))
     images, answers = classify(model, sample, config)
     scores, count = answers.probabilities, min(config.budget or REVIEW.audited, len(images))

@@ -42,6 +42,7 @@ class RunFolder:
     def __init__(self, path: Path, fingerprint: str, is_search: bool = False) -> None:
         self.path, self.fingerprint = path, fingerprint
         self._marks = _MARKS | (_MARKS_OF_A_SEARCH if is_search else {})
+        self.name = path.resolve().name
         self.model = path / "model"
         self.report = path / REPORT
         self.logs = path / "logs"

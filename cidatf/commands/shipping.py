@@ -113,6 +113,7 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     is_failure = verdict["level"] == "failed" and not job.config.force
     folder = job.folder.for_failure() if is_failure else job.folder
     _save(folder, candidate, lineage)
+    job.keeper.conclude(lineage.key, verdict["level"])
     service = {"status": NOT_EXPORTED, "key": lineage.key}
     exports: Metrics = {"exports": []} if candidate.extras else {"export": None}
     metrics = outcome.metrics | exports | {"verdict": verdict, "service": service}
@@ -236,12 +237,13 @@ def _step(job: Job, candidate: Candidate, verdict: Verdict, against: str | None)
     return {
         "method": job.method,
         "recipe": getattr(job.config, "recipe", "tuned"),
-        "run": job.folder.path.resolve().name,
+        "run": job.folder.name,
         "date": now(),
         "key": candidate.key(job.ancestry.key),
         **({"forced": True} if job.config.force else {}),
         "recipe_values": job.recipe.values(),
         **candidate.facts,
+        **job.keeper.facts(job.folder.path),
         **({"point": candidate.point.to_dict()} if candidate.point else {}),
         "verdict": verdict["level"],
         "against": against,

@@ -49,7 +49,10 @@ class TuneConfig(FollowConfig):
             self.objective != "oracle" or len(self.tests) > len(self.targets),
             "--objective=oracle needs --tests for every domain, the source first",
         )
-        require(self.memory_size >= 10, "--memory_size must be at least 10, to hold a tenth out")
+        require(
+            self.memory_size is None or self.memory_size >= 10,
+            "--memory_size must be at least 10, to hold a tenth out",
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -8,15 +8,15 @@ from typing import Any
 from cidatf import plugins, recipes
 from cidatf.config.options import one_of, option, require, required
 from cidatf.config.shared import (
+    EXAMPLES,
     NETWORK,
     OUTPUTS,
     RESEARCH,
     TRAINING,
     EffortConfig,
+    ExamplesConfig,
     ModelConfig,
     PromiseConfig,
-    QuietConfig,
-    ReadingConfig,
     ShippingConfig,
     sets_in,
 )
@@ -55,7 +55,7 @@ def _one_of_or_own(flag: str, value: str, choices: Collection[str]) -> None:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class JobConfig(ShippingConfig, QuietConfig):
+class JobConfig(ShippingConfig, ExamplesConfig):
     """What every command that leaves a model takes."""
 
     output_dir: PathLike = required("The run's folder, for the model, the metrics and the report.")
@@ -70,7 +70,7 @@ class JobConfig(ShippingConfig, QuietConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FirstModelConfig(JobConfig, EffortConfig, ReadingConfig):
+class FirstModelConfig(JobConfig, EffortConfig):
     """What every command that can make a first model takes."""
 
     backbone: str = option(
@@ -154,6 +154,15 @@ class RunConfig(FirstModelConfig):
     def starts_from_names(self) -> bool:
         return False
 
+    @property
+    def uses_default_learner(self) -> bool:
+        return False
+
+    @property
+    def uses_store(self) -> bool:
+        """The papers' recipes and the baselines keep to their own memories."""
+        return self.uses_default_learner
+
     def __post_init__(self) -> None:
         super().__post_init__()
         require(
@@ -187,9 +196,11 @@ class RunConfig(FirstModelConfig):
 class CidaConfig(RunConfig):
     """Source training, a class-incremental upgrade, or both."""
 
-    target: Data = option(None, "Unlabeled images of the new domain.")
+    target: Data = option(None, "Unlabeled images of the new domain. Commas divide several.")
     shots: Data = option(
-        None, "One labeled image or more of each new class; known classes may have some."
+        None,
+        "One labeled image or more of each new class; known classes may have some. Commas "
+        "divide several.",
     )
     descriptions: Descriptions | None = option(
         None, "A file of label,description rows. A class in it needs no shot."
@@ -245,6 +256,10 @@ class CidaConfig(RunConfig):
         return joint or self.give_source or "proxies" in self.without
 
     @property
+    def uses_default_learner(self) -> bool:
+        return (self.method, self.recipe) == ("cida", "tuned")
+
+    @property
     def labeled_share(self) -> float:
         """Of the images that a baseline flags as unknown. The protocol's is 5%."""
         if self.method not in OPEN_SET_METHODS:
@@ -266,10 +281,9 @@ class CidaConfig(RunConfig):
         if self.method in OPEN_SET_METHODS and self.recipe == "paper":
             return ["negatives", "L_s1"]
         if self.method in OPEN_SET_METHODS:
-            of_backbone = ["depths", "least_squares"] * (
-                self.backbone not in ("auto", *FROM_SCRATCH)
-            )
-            return ["smoothing"] * (self.method != "shot") + of_backbone
+            is_named = self.backbone not in ("auto", *FROM_SCRATCH)
+            of_network = ["depths", "least_squares"] if is_named else ["invariances"]
+            return of_network + ["smoothing"] * (self.method != "shot")
         changes = {name: recipes.changes_of(name) for name in self.without}
         return [name for name in changes if any(p.startswith("source.") for p in changes[name])]
 
@@ -342,11 +356,19 @@ class FollowConfig(RunConfig):
     shots: Data = option(
         None, "Labels for some of their images, such as a sheet of `cidatf review`."
     )
-    memory_size: int = option(
-        recipes.MEMORY_SIZE, "Images of each domain that the model folder keeps.", TRAINING, least=1
+    memory_size: int | None = option(
+        None,
+        f"Images to keep of each domain. Default: {recipes.STORE.most_a_domain}; for the paper's "
+        f"methods, {recipes.MEMORY_SIZE}.",
+        EXAMPLES,
+        least=1,
     )
-    memory_cap: int = option(
-        recipes.MEMORY_CAP, "Images of all domains together that it keeps.", TRAINING, least=1
+    memory_cap: int | None = option(
+        None,
+        f"Images to keep of all domains together. Default: {recipes.STORE.most_in_all}; for the "
+        f"paper's methods, {recipes.MEMORY_CAP}.",
+        EXAMPLES,
+        least=1,
     )
     method: str = option(
         "f2l", "F2L, or a method that it is compared with.", RESEARCH, choices=METHODS
@@ -371,6 +393,15 @@ class FollowConfig(RunConfig):
     @property
     def extra_labels(self) -> str | None:
         return "supervised" if self.method.startswith("supervised") else None
+
+    @property
+    def uses_default_learner(self) -> bool:
+        return (self.method, self.recipe, self.alignment) == ("f2l", "tuned", "auto")
+
+    @property
+    def store_bounds(self) -> dict[str, int]:
+        bounds = {"memory_size": self.memory_size, "memory_cap": self.memory_cap}
+        return {name: bound for name, bound in bounds.items() if bound}
 
     @property
     def holds_out_memory(self) -> bool:
@@ -460,6 +491,7 @@ class AdoptConfig(FirstModelConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EditConfig(JobConfig, PromiseConfig, ModelConfig):
+    output_dir: PathLike = option(None, "The new run's folder, if the model changes.")
     rename: Sequence[str] = option(
         (), "OLD=NEW pairs. Classes that end up with one name are merged.", distinct=True
     )
@@ -467,6 +499,26 @@ class EditConfig(JobConfig, PromiseConfig, ModelConfig):
         (), "The classes that the model is no longer to give.", distinct=True
     )
     test: Data = option(None, "Labeled images that it never learnt, to set an operating point on.")
+    retire_domain: Sequence[str] = option(
+        (), "Domains that later runs are neither to rehearse nor to check.", distinct=True
+    )
+    delete_domain: Sequence[str] = option(
+        (), "Domains whose stored examples are to be deleted for good.", distinct=True
+    )
+    delete_class: Sequence[str] = option(
+        (), "Classes whose stored examples are to be deleted for good.", distinct=True
+    )
+    withdraw: Sequence[str] = option(
+        (), "Sheets or folders whose labels are to be taken back.", distinct=True
+    )
+
+    @property
+    def changes_model(self) -> bool:
+        return bool(self.rename or self.retire) or self.test is not None
+
+    @property
+    def changes_store(self) -> bool:
+        return bool(self.retire_domain or self.delete_domain or self.delete_class or self.withdraw)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -474,13 +526,15 @@ class EditConfig(JobConfig, PromiseConfig, ModelConfig):
             not self.asks_for_point or self.test is not None, "an operating point needs a --test"
         )
         require(
-            bool(self.rename or self.retire) or self.test is not None,
-            "give --rename, --retire or both, or a --test to set an operating point on",
+            self.changes_model or self.changes_store,
+            "give --rename, --retire or both, a --test to set an operating point on, or one of "
+            "--retire_domain, --delete_domain, --delete_class and --withdraw",
         )
+        require(bool(self.output_dir) or not self.changes_model, "--output_dir is required")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DistillConfig(JobConfig, EffortConfig, ReadingConfig, ModelConfig):
+class DistillConfig(JobConfig, EffortConfig, ModelConfig):
     """A small model that answers in a large one's place."""
 
     images: Data = required("Unlabeled images: a folder of each domain, divided by commas.")

@@ -15,9 +15,10 @@ from cidatf.config.values import (
 )
 from cidatf.errors import some
 
-NETWORK, TRAINING, OUTPUTS, READING, RESEARCH = GROUPS = (
+NETWORK, TRAINING, EXAMPLES, OUTPUTS, READING, RESEARCH = GROUPS = (
     "The network of a first model",
     "Training",
+    "The example store",
     "Outputs",
     "Reading data",
     "Research",
@@ -89,6 +90,8 @@ class ReadingConfig(PixelRangeConfig, PlacesConfig, QuietConfig):
         for flag in DATA_FLAGS:
             if (value := getattr(self, flag, None)) is not None:
                 several = value if flag in ("targets", "tests") else [value]
+                if flag in ("target", "shots") and (is_path(value) or _are_places(value)):
+                    several = sets_in(value, self.data_dir)
                 yield from ((flag, data) for data in several)
 
     def __post_init__(self) -> None:
@@ -103,7 +106,31 @@ class ReadingConfig(PixelRangeConfig, PlacesConfig, QuietConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PromiseConfig(ReadingConfig):
+class ExamplesConfig(ReadingConfig):
+    """What every command takes that is given labels, or learns from a domain."""
+
+    domain: str | None = option(
+        None, "The domain that these images belong to. Default: their folder's name.", EXAMPLES
+    )
+    examples_dir: PathLike | None = option(
+        None, "The example store. Default: the model's, or examples/<first run>.", EXAMPLES
+    )
+    keep_examples: bool | None = option(
+        None, "--nokeep_examples uses no store, in this run and those that go on from it.", EXAMPLES
+    )
+
+    @property
+    def uses_store(self) -> bool:
+        return True
+
+    @property
+    def store_bounds(self) -> dict[str, int]:
+        """Those that the user has set."""
+        return {}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PromiseConfig(ExamplesConfig):
     """An operating point, to be set on --test."""
 
     good: str | None = option(None, "The class of the parts that may pass.")
@@ -128,6 +155,10 @@ def sets_in(images: Data, data_dir: PathLike | None) -> list[Data]:
         return parse_list(images) or [images]
     is_several = isinstance(images, list) and images and all(map(_is_set, images))
     return images if is_several else [images]
+
+
+def _are_places(data: Data) -> bool:
+    return isinstance(data, list) and all(map(is_path, data))
 
 
 def _is_set(item: Data) -> bool:

@@ -8,6 +8,7 @@ from cidatf import limits, recipes
 from cidatf.config.options import option, require, required
 from cidatf.config.shared import (
     EffortConfig,
+    ExamplesConfig,
     ModelConfig,
     PixelRangeConfig,
     PromiseConfig,
@@ -84,7 +85,7 @@ class DiscoverConfig(SurveyConfig, EffortConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ReviewConfig(SurveyConfig, EffortConfig):
+class ReviewConfig(SurveyConfig, ExamplesConfig, EffortConfig):
     model: PathLike = option(None, "A run's folder, or a serving folder. --check needs none.")
     images: Data = required("Unlabeled images, or labeled ones to --check.")
     check: bool = option(False, "Pick the labels that look wrong, and the copies.")
@@ -160,7 +161,7 @@ class ExportConfig(ShippingConfig, ReadingConfig, ModelConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PromoteConfig(ShippingConfig, ReadingConfig, ModelConfig):
+class PromoteConfig(ShippingConfig, ExamplesConfig, ModelConfig):
     labels: Data = option(None, "A filled compare.csv, or any labeled images of the new domain.")
     images: Data = option(None, "Unlabeled images of the new domain, to draw a new sheet from.")
     source_test: Data = option(

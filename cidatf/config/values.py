@@ -13,7 +13,7 @@ PathLike = str | os.PathLike[str]
 Options = Mapping[str, Any]
 Descriptions = PathLike | Mapping[str, str | Sequence[str]]
 
-FROM_SCRATCH = ("small", "wide", "cida_digits", "lenet5", "lenet5_projection")
+FROM_SCRATCH = ("pooled", "small", "wide", "cida_digits", "lenet5", "lenet5_projection")
 PRETRAINED = {
     "resnet18": "hf://timm/resnet18.a1_in1k",
     "resnet50": "hf://timm/resnet50.a1_in1k",
@@ -68,7 +68,10 @@ INHERITED = (
     "memory_cap",
 )
 SET_BY_SEARCH = ("method", "bobu_lambda", "export", "export_dir")
-AUGMENTATIONS = ("rotate", "zoom", "shear", "shift", "tone", "invert", "flip", "jitter")
+AUGMENTATIONS = (
+    *("rotate", "zoom", "shear", "shift", "tone", "invert", "flip", "jitter"),
+    *("reframe", "stroke", "noise", "erase", "grey"),
+)
 SMALLEST_IMAGE, LARGEST_IMAGE = 16, 1024
 # What only a first model can be given, and the value that leaves each unsaid.
 OF_FIRST_MODEL = {

@@ -4,14 +4,17 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import tensorflow as tf
 
 from cidatf.config.values import AUGMENTATIONS
 from cidatf.recipes import AUGMENTATION
 
+GREY = "grey"
 FOR_PHOTOS = ("flip", "rotate", "jitter")
 _FOR_SMALL_IMAGES = ("rotate", "zoom", "shear", "shift", "tone")
+_STRONG = ("reframe", "stroke", "noise", "erase")
+# What no class of small images depends on.
+INVARIANT = (*_FOR_SMALL_IMAGES, *_STRONG)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,10 +35,9 @@ class Augmentation:
     centred: bool = False
 
     @classmethod
-    def named(cls, names: Sequence[str], *, invert: bool = False) -> "Augmentation":
-        """Resolves `none` and `auto`, which takes `invert` only where called for."""
-        if list(names) == ["auto"]:
-            names = [*_FOR_SMALL_IMAGES, "invert"] if invert else _FOR_SMALL_IMAGES
+    def named(cls, names: Sequence[str]) -> "Augmentation":
+        """Resolves `none` and `auto`."""
+        names = _FOR_SMALL_IMAGES if list(names) == ["auto"] else names
         return cls(tuple(name for name in AUGMENTATIONS if name in names))
 
     @classmethod
@@ -45,6 +47,11 @@ class Augmentation:
 
     def mild(self) -> "Augmentation":
         return dataclasses.replace(self, zoom=AUGMENTATION.mild_zoom)
+
+    def harmless(self) -> "Augmentation":
+        """For a check. Training's stronger changes may hide what tells an image's class."""
+        names = tuple(name for name in self.names if name not in _STRONG)
+        return dataclasses.replace(self.mild(), names=names)
 
     def __call__(self, pixels: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         """Maps (N, side, side, channels) in 0..255 to floats of the same shape and range.
@@ -64,6 +71,9 @@ class Augmentation:
             middle = self.centred * tf.reduce_mean(images, 0)
             rate = AUGMENTATION.centred_dropout if self.centred else AUGMENTATION.feature_dropout
             return middle + tf.nn.experimental.stateless_dropout(images - middle, rate, seed)
+        if GREY in self.names and images.shape[3] > 1:
+            grey = tf.reduce_mean(images, axis=3, keepdims=True)
+            return tf.broadcast_to(self._change(grey, seed), images.shape)
         seeds = tf.random.experimental.stateless_split(seed, 3)
         if "flip" in self.names:
             flips = tf.random.stateless_uniform([tf.shape(images)[0], 1, 1, 1], seeds[0] + 1)
@@ -77,18 +87,22 @@ class Augmentation:
         figure = self._warp(images - background, seeds[0])
         if "tone" in self.names:
             figure = _retone(figure, seeds[1])
-        images = tf.clip_by_value(background + figure, 0, 255)
-        return _invert(images, seeds[2]) if "invert" in self.names else images
+        images = background + figure
+        for number, name in enumerate(_OF_PIXELS):
+            if name in self.names:
+                images = _OF_PIXELS[name](images, seeds[2] + 2 * number)
+        return tf.clip_by_value(images, 0, 255)
 
     def _warp(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        side = images.shape[1]
+        side, reframes = images.shape[1], "reframe" in self.names
+        shifts = AUGMENTATION.reframed_shifts_a_side if reframes else AUGMENTATION.shifts_a_side
         limits = [
             ("rotate", math.radians(AUGMENTATION.degrees)),
             ("zoom", self.zoom),
-            ("zoom", AUGMENTATION.stretch),
+            ("zoom", AUGMENTATION.reframed_stretch if reframes else AUGMENTATION.stretch),
             ("shear", AUGMENTATION.shear),
-            ("shift", side / AUGMENTATION.shifts_a_side),
-            ("shift", side / AUGMENTATION.shifts_a_side),
+            ("shift", side / shifts),
+            ("shift", side / shifts),
         ]
         draws = tf.random.stateless_uniform([tf.shape(images)[0], len(limits)], seed, -1, 1)
         draws *= [limit if name in self.names else 0.0 for name, limit in limits]
@@ -102,9 +116,15 @@ class Augmentation:
             transforms=tf.stack([xx, xy, x0, yx, yy, y0, 0 * xx, 0 * xx], axis=1),
             output_shape=[side, side],
             fill_value=0.0,
+            # A loose crop shows parts of whatever lies beside its subject.
+            fill_mode="REFLECT" if reframes else "CONSTANT",
             interpolation="BILINEAR",
         )
         return tf.ensure_shape(warped, images.shape)
+
+
+def in_colour(names: Sequence[str]) -> list[str]:
+    return [name for name in names if name != GREY]
 
 
 def _retone(figure: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
@@ -129,19 +149,44 @@ def _jitter(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     return factors[0] * tint * (mean + factors[1] * (grey - mean + factors[2] * (images - grey)))
 
 
+def _draws(images: tf.Tensor, seed: tf.Tensor, count: int) -> list[tf.Tensor]:
+    """`count` numbers in -1..1 for each image."""
+    return tf.unstack(tf.random.stateless_uniform([count, images.shape[0], 1, 1, 1], seed, -1, 1))
+
+
+def _stroke(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Widens what is light, or what is dark."""
+    (amount,) = _draws(images, seed, 1)
+    widened = tf.sign(amount) * tf.nn.max_pool2d(tf.sign(amount) * images, 3, 1, "SAME")
+    return images + AUGMENTATION.stroke * tf.abs(amount) * (widened - images)
+
+
+def _erase(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Paints a grey rectangle over some images, so that no class rests on one detail."""
+    down, right, high, wide, shade = _draws(images, seed, 5)
+    steps, largest = tf.linspace(-1.0, 1.0, images.shape[1]), 2 * AUGMENTATION.erased_side
+    in_rows = tf.abs(steps[:, None, None] - down) < largest * high
+    in_columns = tf.abs(steps[:, None] - right) < largest * wide
+    return tf.where(in_rows & in_columns, 128 * (1 + shade), images)
+
+
+def _noise(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Fades an image towards a grey, as fog does, and adds grain."""
+    fog, shade, grain = _draws(images, seed, 3)
+    images += AUGMENTATION.fog * tf.nn.relu(fog) * (128 * (1 + shade) - images)
+    # Uniform numbers are drawn three times as fast as normal ones.
+    dots = tf.random.stateless_uniform(images.shape, seed + 1, -1, 1)
+    return images + AUGMENTATION.grain * tf.abs(grain) * dots
+
+
 def _invert(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """Swaps light and dark in each channel of each image, or not, at random."""
-    flips = tf.random.stateless_uniform([tf.shape(images)[0], 1, 1, images.shape[3]], seed)
-    return tf.where(flips < 0.5, 255 - images, images)
+    """Swaps light and dark in half of the images."""
+    return tf.where(_draws(images, seed, 1)[0] < 0, 255 - images, images)
 
 
-def polarity_differs(familiar: np.ndarray, target: np.ndarray) -> bool:
-    """Whether much of the target is dark on light, or light on dark, as few familiar images are."""
-
-    def dark_on_light(images: np.ndarray) -> float:
-        sample = images[:: max(1, len(images) // 2000)]
-        flat = sample.reshape(len(sample), -1)
-        return float(np.mean(np.median(flat, axis=1) > flat.mean(axis=1)))
-
-    known, met = dark_on_light(familiar), dark_on_light(target)
-    return (known < 0.1 and met > 0.25) or (known > 0.9 and met < 0.75)
+_OF_PIXELS = {
+    "stroke": _stroke,
+    "erase": _erase,
+    "noise": _noise,
+    "invert": _invert,
+}

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 from keras import ops
-from sklearn.linear_model import RidgeClassifier
-from sklearn.model_selection import cross_val_predict
 
 from cidatf.recipes import CONTRAST
 
@@ -37,24 +35,3 @@ def normalise(pixels: Any) -> Any:
 def normalised(images: np.ndarray) -> np.ndarray:
     parts = (images[start : start + _CHUNK] for start in range(0, len(images), _CHUNK))
     return np.concatenate([normalise(part).numpy().astype(np.uint8) for part in parts])
-
-
-def helps(images: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether a linear classifier reads these labeled images better when they are normalised.
-
-    In some data brightness is the class. A drawing on pure black or white has no light at all.
-    """
-    rows = np.random.default_rng(0).permutation(len(images))[: CONTRAST.most_images]
-    is_drawn = np.isin(images[rows], (0, 255)).mean() > CONTRAST.most_clipped
-    if is_drawn or len(rows) < CONTRAST.fewest_images:
-        return False
-    images, labels, order = images[rows], labels[rows], np.arange(len(rows))
-    folds = [(order[order % 3 != fold], order[order % 3 == fold]) for fold in range(3)]
-
-    def errors(pixels: np.ndarray) -> int:
-        flat = pixels.reshape(len(pixels), -1).astype(np.float32)
-        # So strong a penalty keeps near copies of one image from settling the matter.
-        reader = RidgeClassifier(alpha=10 * float(flat.var(axis=0).sum()) + 1)
-        return int((cross_val_predict(reader, flat, labels, cv=folds) != labels).sum())
-
-    return errors(normalised(images)) < errors(images)

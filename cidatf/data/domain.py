@@ -1,7 +1,8 @@
 """The one type that every reader yields."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class Domain:
         pixel_range: What their values spanned, if they came as arrays that were not 8-bit.
         groups: For each image: the part, patient or track that it shows, or "" if none is named.
         lines: For each image of a list: the number of its line.
+        places: For each image: the value of the flag that gave it, or "" if that was no path.
     """
 
     origin: str
@@ -36,6 +38,45 @@ class Domain:
     pixel_range: PixelRange | None = None
     groups: np.ndarray | None = None
     lines: np.ndarray | None = None
+    places: np.ndarray | None = None
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Domain | None"]) -> "Domain | None":
+        """All of them listed, or all prepared. It has labels if each of them has."""
+        given = [*filter(None, parts)]
+        if len(given) < 2:
+            return next(iter(given), None)
+
+        def joined(column: Callable[[Domain], Any]) -> np.ndarray:
+            return objects([item for part in given for item in column(part)])
+
+        forms = {(part.images.dtype, part.images.shape[1:]) for part in given}
+        images = np.concatenate([p.images for p in given]) if len(forms) == 1 else None
+        has_labels = all(part.labels is not None for part in given)
+        is_prepared = any(part.originals is not None for part in given)
+        return cls(
+            " and ".join(dict.fromkeys(part.origin for part in given)),
+            joined(lambda part: part.images) if images is None else images,
+            joined(lambda part: part.ids),
+            joined(lambda part: part.labels) if has_labels else None,
+            joined(lambda part: part.pictures) if is_prepared else None,
+            next(filter(None, (part.pixel_range for part in given)), None),
+            joined(lambda part: part.group_names),
+            places=joined(lambda part: part.place_names),
+        )
+
+    @property
+    def place_names(self) -> np.ndarray:
+        return objects([""] * len(self)) if self.places is None else self.places
+
+    @property
+    def place(self) -> str:
+        """Of images that came from one."""
+        return next(iter(self.place_names), "")
+
+    def by_place(self) -> list["Domain"]:
+        places = self.place_names
+        return [self.take(places == place) for place in dict.fromkeys(places)]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -59,11 +100,8 @@ class Domain:
 
     def joined(self, other: "Domain") -> "Domain":
         """With another's prepared images, which have no class."""
-        pictures = objects([*self.pictures, *other.pictures])
-        labels = None if self.labels is None else objects([*self.labels, *[""] * len(other)])
-        images, ids = np.concatenate([self.images, other.images]), np.append(self.ids, other.ids)
-        groups = np.append(self.group_names, other.group_names)
-        return Domain(self.origin, images, ids, labels, pictures, self.pixel_range, groups)
+        whole = Domain.pooled([self, dataclasses.replace(other, labels=objects([""] * len(other)))])
+        return dataclasses.replace(whole or self, origin=self.origin)
 
     def without_labels(self) -> "Domain":
         return dataclasses.replace(self, labels=None)

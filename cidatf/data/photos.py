@@ -67,6 +67,13 @@ def _group_marks(domain: Domain) -> np.ndarray:
     return np.frombuffer(b"".join(each[:8] for each in digests), "<u8")
 
 
+def ranks_of(images: Domain) -> np.ndarray:
+    """A number in 0..1 for each image, which its content fixes, or its group if it has one."""
+    marks = short_marks(images.images).copy()
+    marks[images.group_names != ""] = _group_marks(images)
+    return marks / 2.0**64
+
+
 def marks_of(prepared: Domain) -> np.ndarray:
     hashes = telling_hashes(prepared.pictures)[1]
     return np.unique(np.concatenate([*_marks(prepared), _group_marks(prepared), hashes]))

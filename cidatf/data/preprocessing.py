@@ -115,14 +115,15 @@ def _traced(preprocessing: Preprocessing) -> Callable[[np.ndarray], tf.Tensor]:
 
 
 def survey(domain: Domain) -> tuple[int, bool]:
-    """From a sample of the images: their median side, and whether any is in colour."""
+    """From a sample of the images: their median shorter side, and whether any is in colour."""
     sides, coloured = [], False
     for image in domain.images[:: max(1, len(domain) // 100)]:
         # Unreadable images are named later, all at once.
         with contextlib.suppress(InputError):
             pixels = np.atleast_3d(np.asarray(picture_of(image)))
-            sides.append(max(pixels.shape[:2]))
-            few = pixels[:: 1 + sides[-1] // 128, :: 1 + sides[-1] // 128, :3]
+            sides.append(min(pixels.shape[:2]))
+            step = 1 + max(pixels.shape[:2]) // 128
+            few = pixels[::step, ::step, :3]
             coloured |= bool(np.ptp(few, axis=2).max() > 8)
     return int(np.median(sides or [0])), coloured
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 import re
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -70,7 +71,10 @@ def read(
     except (InputError, OSError) as error:
         raise InputError(f"--{flag}: {error}") from error
     origin = f"--{flag}" + (f"={data}" if location else "")
-    return dataclasses.replace(domain, origin=origin, labels=domain.labels if labeled else None)
+    labels, places = domain.labels if labeled else None, [os.fspath(data) if location else ""]
+    return dataclasses.replace(
+        domain, origin=origin, labels=labels, places=objects(places * len(domain))
+    )
 
 
 def _respelled(domain: Domain, renames: Mapping[str, str], known: Collection[str]) -> Domain:

@@ -137,6 +137,10 @@ def is_check(sheet: Path) -> bool:
     return any(_CHECKED in line.casefold() for line in read_lines(sheet))
 
 
+def is_audit(sheet: Path) -> bool:
+    return any(map(_STRATUM.search, read_lines(sheet)))
+
+
 def _draws(
     sheet: Path, labeled: Domain, pattern: re.Pattern[str]
 ) -> tuple[list[re.Match[str]], list[re.Match[str]]]:

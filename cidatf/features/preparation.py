@@ -92,6 +92,11 @@ class Preparer:
             self._fill(self.cache, {key: by_digest[key] for key in lost})
         return features
 
+    def share_features(self, images: np.ndarray, copies: np.ndarray) -> None:
+        """Gives copies at the model's size the cached features of their originals."""
+        if self.cache and (features := self.cache.read(self.digests(images))) is not None:
+            self.cache.add(self.digests(copies), features)
+
     def _digest(self, image: Path | np.ndarray) -> bytes:
         if not isinstance(image, Path):
             return digest(image)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cidatf.data.augmentation import Augmentation
+from cidatf.data.augmentation import GREY, Augmentation
 from cidatf.data.domain import Labeled
 from cidatf.learn.cida.foresight import foresight_stages
 from cidatf.learn.confidence import calibrated_by_labels
@@ -14,6 +14,7 @@ from cidatf.learn.training.stages import Session
 from cidatf.learn.training.supervised import supervised_stage
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
+from cidatf.model.networks.encoders import blind_to_colour
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
 from cidatf.recipes import CALIBRATION, LEAST_SQUARES, SourceRecipe
@@ -31,6 +32,8 @@ def train_source(
         session.augment
     )
     (images, labels), training = source, recipe.training
+    if GREY in classifier.architecture.augmentations and GREY in augmentation.names:
+        blind_to_colour(classifier.encoder)
     if recipe.solves and is_solvable(classifier):
         solve(classifier, [(images, labels, np.ones(len(labels)))])
         training = LEAST_SQUARES.refining

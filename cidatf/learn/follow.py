@@ -1,24 +1,75 @@
-"""A candidate for each domain of a sequence (F2L)."""
+"""A candidate for each domain of a sequence (F2L), by the default learner."""
 
 import dataclasses
+from typing import Any
 
-from cidatf.data.domain import Domain
-from cidatf.learn.adaptation.target import Target
-from cidatf.learn.f2l.follow import Follower
+import numpy as np
+
+from cidatf.data.augmentation import Augmentation
+from cidatf.learn.adaptation.past import UNLABELED, Stored
+from cidatf.learn.cida import tuned
+from cidatf.learn.cida.upgrade import Upgraded
+from cidatf.learn.f2l.memory import ImageMemory
 from cidatf.learn.f2l.state import State
-from cidatf.learn.finishing import finished
+from cidatf.learn.inputs.lesson import Lesson
+from cidatf.learn.labeling.evidence import PseudoLabels
+from cidatf.learn.training.stages import Session
+from cidatf.learn.training.supervised import supervised_stage
+from cidatf.learn.upgrade import taught
+from cidatf.model.classifier import Classifier
+from cidatf.model.model import Model
+from cidatf.recipes import SPECIALIST, Recipe, SpecialistRecipe
 
 
-def follow(follower: Follower, state: State, images: Domain, shots: Domain | None) -> State:
-    """Takes in one domain. Only the supervised upper bounds read the labels of its `images`."""
-    names, supervised = state.model.class_names, follower.recipe.adapt.alignment == "supervised"
-    target = Target.unlabeled(images.images)
-    if shots:
-        target = Target.of(images.images, *shots.labeled_by(names), ())
-    moved = follower.step(state, target, images.positions(names) if supervised else None)
-    if follower.align is None:
-        return moved
-    purpose = f"domain {state.domains} finishing"
-    model, _ = finished(moved.model, state.model, target, shots, follower.session, None, purpose)
-    specialist = model if moved.specialist is moved.model else moved.specialist
-    return dataclasses.replace(moved, model=model, specialist=specialist)
+@dataclasses.dataclass(frozen=True)
+class DefaultFollower:
+    """Its memory is the example store, so it adds no image to a `State`."""
+
+    recipe: Recipe[Any]
+    session: Session
+    adapts = True
+
+    def from_source(self, model: Model, images: np.ndarray, labels: np.ndarray) -> State:
+        return self.from_model(model)
+
+    def from_model(self, model: Model) -> State:
+        """With stand-ins for the source's features, which a later --alignment may want."""
+        rng, count = self.session.rng("source stand-ins"), SpecialistRecipe.summary_images
+        source = model.memory.prototypes.sample(count, rng)
+        return State(model, model, ImageMemory.empty(model.space), *source, [], 1)
+
+    def follow(self, state: State, lesson: Lesson) -> State:
+        parent, session = state.model, self.session.within(f"domain {state.domains} ")
+        target = lesson.target(parent.class_names, (), parent.space.empty())
+        if len(memory := state.memory):
+            # A sequence that another recipe or an earlier release began brings its own images.
+            own = Stored(memory.images, np.full(len(memory), UNLABELED), memory.domains, 1)
+            target = dataclasses.replace(
+                target, stored=target.stored.joined(own) if target.stored else own
+            )
+        model, result, _ = taught(parent, target, lesson, tuned.upgrade, self.recipe, session)
+        model = specialist = model.with_texts(parent.memory.texts)
+        if result.pseudo_labeled:
+            network = result.specialist or _specialist(result, *result.pseudo_labeled, session)
+            specialist = Model.calibrated(
+                network,
+                model.memory.prototypes,
+                model.memory.replay,
+                target.images,
+                parent.rejects_with(network, target.rejects),
+            )
+        return dataclasses.replace(
+            self.from_model(model), specialist=specialist, memory=memory, domains=state.domains + 1
+        )
+
+
+def _specialist(
+    result: Upgraded, images: np.ndarray, pseudo: PseudoLabels, session: Session
+) -> Classifier:
+    """Where the labeller was no network, one that is trained on its labels and on nothing else."""
+    network, rows = result.model.classifier.copy(), pseudo.most_confident(1)
+    if len(rows):
+        labeled, changes = (images[rows], pseudo.labels[rows]), Augmentation.named(session.augment)
+        stage = SPECIALIST, dataclasses.replace(changes, centred=True), session
+        session.run(supervised_stage("specialist", network, labeled, *stage, train_head=False))
+    return network

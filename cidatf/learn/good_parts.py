@@ -8,8 +8,8 @@ from cidatf.data.domain import Domain
 from cidatf.data.groups import groups_of
 from cidatf.data.photos import distinct, is_among, marks_of
 from cidatf.errors import InputError, some
+from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.inputs.source import Source
-from cidatf.learn.inputs.upgrade import UpgradeData
 from cidatf.learn.labeling.good_parts import EVEN, Fit, fit
 from cidatf.learn.profiling import profiled
 from cidatf.model.architecture import Architecture
@@ -34,9 +34,11 @@ def from_good_parts(source: Source, rng: np.random.Generator) -> Model:
     return profiled(model, source.train.images, rng).with_marks(source.marks)
 
 
-def with_defects(parent: Model, data: UpgradeData, rng: np.random.Generator) -> Model:
+def with_defects(
+    parent: Model, names: tuple[str, ...], data: Lesson, rng: np.random.Generator
+) -> Model:
     """Fitted anew to all labels that its lineage was given, so it forgets none of them."""
-    examples, names, shots = parent.memory.examples, data.class_names, data.shots
+    examples, shots = parent.memory.examples, data.typed
     assert examples is not None
     if shots:
         # A new label outranks an old one of the same image.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cidatf.data.augmentation import in_colour
 from cidatf.data.domain import Domain, objects
 from cidatf.data.photos import rows_in, short_marks
 from cidatf.errors import some
@@ -15,6 +16,7 @@ from cidatf.learn.cida import paper, tuned
 from cidatf.learn.cida.upgrade import Upgraded
 from cidatf.learn.finishing import finished
 from cidatf.learn.good_parts import with_defects
+from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.inputs.upgrade import UpgradeData
 from cidatf.learn.labeling.evidence import ABSTAINS
 from cidatf.learn.training.stages import Session
@@ -40,21 +42,38 @@ class Findings:
 
 
 def upgrade(
-    parent: Model, data: UpgradeData, method: UpgradeMethod, session: Session
+    parent: Model, data: UpgradeData, lesson: Lesson, method: UpgradeMethod, session: Session
 ) -> tuple[Candidate, Findings]:
-    target = data.target(parent)
+    target = data.target(parent, lesson)
     session.monitor.say(_describe(target))
     if parent.classifier.architecture.knows_good_parts:
-        model = with_defects(parent, data, session.rng("defects")).with_texts(data.texts)
-        return Candidate(model, parent), Findings(Upgraded(model), [], None)
-    result = method(parent, target, data.recipe, session)
+        model = with_defects(parent, data.class_names, lesson, session.rng("defects"))
+        return Candidate(model.with_texts(data.texts), parent), Findings(Upgraded(model), [], None)
+    if target.new_classes:
+        session = dataclasses.replace(session, augment=in_colour(session.augment))
+    model, result, disputed = taught(parent, target, lesson, method, data.recipe, session)
+    findings = Findings(result, disputed, _left_out(result, target, lesson.shots, data.class_names))
+    return Candidate(model.with_texts(data.texts), parent), findings
+
+
+def taught(
+    parent: Model,
+    target: Target,
+    lesson: Lesson,
+    method: UpgradeMethod,
+    recipe: Recipe[Any],
+    session: Session,
+) -> tuple[Model, Upgraded, list[dict[str, str]]]:
+    """The finished model, what the method returned, and the shots that look mislabeled."""
+    result = method(parent, target, recipe, session)
     model, disputed = finished(
-        result.model, parent, target, data.shots, session, result.left_out, doubt=result.doubt
+        result.model, parent, target, lesson.shots, session, result.left_out, doubt=result.doubt
     )
     if result.told is not None:
         model = model.with_marks(short_marks(result.told))
-    findings = Findings(result, disputed, _left_out(result, target, data))
-    return Candidate(model.with_texts(data.texts), parent), findings
+    if lesson.earlier and (typed := lesson.typed):
+        model = model.with_marks(short_marks(typed.images))
+    return model, result, disputed
 
 
 def _describe(target: Target) -> str:
@@ -66,13 +85,13 @@ def _describe(target: Target) -> str:
 
 
 def _left_out(
-    result: Upgraded, target: Target, data: UpgradeData
+    result: Upgraded, target: Target, shots: Domain | None, class_names: tuple[str, ...]
 ) -> tuple[Domain, np.ndarray] | None:
-    if result.left_out is None or data.shots is None:
+    if result.left_out is None or shots is None:
         return None
     # A shot that was taken for junk got no class, though the model will give it one.
     picks, given = (values[result.left_out[1] != ABSTAINS] for values in result.left_out)
     if not len(picks):
         return None
-    rows = rows_in(data.shots.images, target.images[target.shot_rows[picks]])
-    return data.shots.take(rows), objects(data.class_names)[given]
+    rows = rows_in(shots.images, target.images[target.shot_rows[picks]])
+    return shots.take(rows), objects(class_names)[given]

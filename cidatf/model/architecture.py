@@ -1,10 +1,11 @@
 """All that is needed to build a classifier, as plain data."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from cidatf.data.augmentation import in_colour
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.data.ranges import PixelRange
 from cidatf.features.backbones import Backbone
@@ -18,6 +19,8 @@ BACKBONE_FILE, STUDENT_FILE = "backbone.keras", "student.keras"
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:
+    """`augmentations` are those that a network from scratch was taught to ignore from the start."""
+
     class_names: tuple[str, ...]
     preprocessing: Preprocessing
     encoder: str
@@ -25,6 +28,7 @@ class Architecture:
     backbone: Backbone | None = None
     local_contrast: bool = False
     depths: DepthWeights | None = None
+    augmentations: tuple[str, ...] = ()
 
     @property
     def space(self) -> InputSpace:
@@ -38,6 +42,13 @@ class Architecture:
         """Whether it started from one class alone, which is its first."""
         return self.encoder == DISTANCE
 
+    def augmenting(self, names: Sequence[str]) -> Sequence[str]:
+        """What --augment means for this model. A class that came later may depend on colour."""
+        if not self.augmentations or list(names) != ["auto"]:
+            return self.space.augmentations(names)
+        has_grown = any(level.classes for level in self.levels[1:])
+        return in_colour(self.augmentations) if has_grown else self.augmentations
+
     def with_range(self, pixel_range: PixelRange | None) -> "Architecture":
         preprocessing = dataclasses.replace(self.preprocessing, pixel_range=pixel_range)
         return dataclasses.replace(self, preprocessing=preprocessing)
@@ -49,6 +60,7 @@ class Architecture:
         fields["pixel_range"] = fields["preprocessing"].pop("pixel_range")
         optional: list[tuple[dict[str, Any], str, Any]] = [(fields, "pixel_range", None)]
         optional += [(fields, "local_contrast", False), (fields, "depths", None)]
+        optional += [(fields, "augmentations", ())]
         optional += [(level, "columns", ()) for level in fields["levels"]]
         usual = {"width": None, "resize": Preprocessing.resize, "crops": False, "reduces": False}
         optional += [(fields["preprocessing"], *pair) for pair in usual.items()]
@@ -75,4 +87,5 @@ class Architecture:
             backbone and Backbone(**backbone, file=backbone_file),
             bool(fields.get("local_contrast")),
             depths if fields.get("depths") else None,
+            tuple(fields.get("augmentations", ())),
         )

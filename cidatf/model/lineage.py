@@ -41,6 +41,8 @@ class Lineage:
         held: Whether it was kept out of service, so that only labels or --force let it in.
         passed: Whether being like it speaks for a later model.
         teacher, student: Of a distilled model: the `verdict` and `forgets` of each alone.
+        examples, learnt: The way from its run to the example store, or False where none is
+            wanted; and the domains that it learnt from there.
         point, asked: Its operating point, if it has one, and whether flags asked for that.
     """
 
@@ -55,6 +57,11 @@ class Lineage:
     @property
     def key(self) -> str:
         return key_of(self.runs)
+
+    @property
+    def keys(self) -> list[str]:
+        """Of all its models."""
+        return [key_of(self.runs[: count + 1]) for count in range(len(self.runs))]
 
     def extended(self, run: Step) -> "Lineage":
         return dataclasses.replace(self, runs=[*self.runs, run])

@@ -15,13 +15,15 @@ from cidatf.model.lineage import key_of, short_hash
 from cidatf.storage.atomic import read_record
 from cidatf.storage.ownership import bears
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+# Format 4 only adds a network and optional fields to this one.
+_SAME_LAYOUT_FROM = 3
 
 Arrays = dict[str, np.ndarray]
 
 
 def current_manifest(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
-    if stored["format_version"] == FORMAT_VERSION:
+    if stored["format_version"] >= _SAME_LAYOUT_FROM:
         return stored
     *earlier, last = stored["lineage"]["runs"]
     last = {"against": key_of(earlier), "passed": last["verdict"] != "failed"} | last
@@ -42,7 +44,7 @@ def current_arrays(
 ) -> Arrays:
     """`load` gives a part as it is stored, and nothing for one that the folder lacks."""
     arrays = load(name)
-    if manifest["format_version"] == FORMAT_VERSION:
+    if manifest["format_version"] >= _SAME_LAYOUT_FROM:
         return arrays
     # Under NumPy 2.1, format 1 got an array of this name by mistake.
     arrays.pop("allow_pickle", None)

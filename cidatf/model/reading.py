@@ -51,6 +51,17 @@ def read(
     )
 
 
+def read_several(
+    config: ReadingConfig, flag: str, architecture: Architecture, *, labeled: bool
+) -> Domain | None:
+    """As one, the sets that a flag names with commas between them."""
+    sets = (data for name, data in config.given_data() if name == flag)
+    whole = Domain.pooled([read(config, flag, d, architecture, labeled=labeled) for d in sets])
+    if whole and labeled:
+        check_spellings(whole.class_names())
+    return whole
+
+
 def _warn_if_unmended(sheet: Path) -> None:
     if sheets.is_check(sheet) and bears(sheet.with_name(sheets.PAGE), file_digest(sheet)):
         warn(f"{str(sheet)!r} is as `review --check` wrote it, with no label mended. {UNSAVED}")

@@ -11,7 +11,7 @@ from cidatf.model.networks.encoders import ADOPTED_ENCODERS, DISTANCE, ENCODERS,
 from cidatf.model.operating_point import OperatingPoint
 
 _PARTS = {"weights", "prototypes", "sketches"}
-_F2L_PARTS = ("specialist", "memory", "source", "discriminator")
+_F2L_PARTS = ("specialist", "source", "discriminator")
 
 
 def _require(condition: object, field: str) -> None:

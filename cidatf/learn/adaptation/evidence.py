@@ -5,7 +5,6 @@ import dataclasses
 import numpy as np
 
 from cidatf.data.augmentation import Augmentation
-from cidatf.data.domain import Labeled
 from cidatf.learn.adaptation.embedding import contrastive_embedding
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.labeling.evidence import Evidence
@@ -16,7 +15,7 @@ from cidatf.learn.training.stages import Session
 from cidatf.learn.training.supervised import supervised_stage
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
-from cidatf.recipes import SPLITS, GraphLabeler, Labeler
+from cidatf.recipes import ADOPTED_WARM_UP, ADOPTED_WARM_UP_IMAGES, SPLITS, GraphLabeler, Labeler
 
 
 def familiar_to(model: Model, target: Target) -> np.ndarray:
@@ -42,17 +41,25 @@ def familiar_to(model: Model, target: Target) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Observer:
-    """A classifier that faces a domain, with its past and that domain's augmentation.
-
-    Attributes:
-        restyled: Replayed images in the domain's style, if that is far from the earlier ones'.
-    """
+    """A classifier that faces a domain, with its past and that domain's augmentation."""
 
     classifier: Classifier
     past: Model
     augmentation: Augmentation
     session: Session
-    restyled: Labeled | None = None
+
+    @classmethod
+    def of(cls, name: str, classifier: Classifier, past: Model, session: Session) -> "Observer":
+        """Labellers rely on a network that is unsure of what it has not seen.
+
+        So a copy of an adopted one first learns augmented images and smoothed labels.
+        """
+        augmentation, replay = Augmentation.named(session.augment), past.memory.replay
+        if classifier.is_as_adopted and len(replay) and not classifier.space.pretrained:
+            labeled = replay.sample(ADOPTED_WARM_UP_IMAGES, session.rng(f"{name} sketches"))
+            classifier, stage = classifier.copy(), (ADOPTED_WARM_UP, augmentation, session)
+            session.run(supervised_stage(name, classifier, labeled, *stage, train_head=False))
+        return cls(classifier, past, augmentation, session)
 
     def evidence(
         self,
@@ -107,9 +114,7 @@ class Observer:
             return None
         rng = self.session.rng("guesser")
         network = self.classifier.extended(target.new_classes, 0, rng)
-        # If only the shots had the domain's style, all its images would pass for new classes.
-        replay = self.past.memory.replay
-        images, labels = self.restyled or replay.sample(labeler.replayed_images, rng)
+        images, labels = self.past.memory.replay.sample(labeler.replayed_images, rng)
         labeled = (
             np.concatenate([images, target.images[target.shot_rows]]),
             np.concatenate([labels, target.shot_labels]),

@@ -6,6 +6,7 @@ import numpy as np
 
 from cidatf.data.domain import Labeled
 from cidatf.data.photos import distinct
+from cidatf.learn.adaptation.past import Stored
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Target:
         rejects: Other images, which belong to no class.
         texts: A vector for the name or the descriptions of each class, known and new.
         described: The classes whose one shot was imagined from that vector.
+        stored: Examples of earlier domains, where any were kept.
     """
 
     images: np.ndarray
@@ -29,6 +31,7 @@ class Target:
     rejects: np.ndarray | None = None
     texts: np.ndarray | None = None
     described: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
+    stored: Stored | None = None
 
     @classmethod
     def of(
@@ -37,14 +40,13 @@ class Target:
         shots: np.ndarray,
         shot_labels: np.ndarray,
         new_classes: tuple[str, ...],
-        source: Labeled | None = None,
         oracle: np.ndarray | None = None,
     ) -> "Target":
         pool = np.concatenate([shots, unlabeled])
         rows, places = distinct(pool)
         shot_rows, first = np.unique(places[: len(shots)], return_index=True)
         truth = None if oracle is None else np.concatenate([shot_labels, oracle])[rows]
-        return cls(pool[rows], shot_rows, shot_labels[first], new_classes, source, truth)
+        return cls(pool[rows], shot_rows, shot_labels[first], new_classes, oracle=truth)
 
     @classmethod
     def unlabeled(cls, images: np.ndarray) -> "Target":

@@ -27,6 +27,8 @@ class Upgraded:
         absent: The known classes that the target was taken to lack.
         left_out: The positions of some shots, and the class that each got without its label.
         told: The inputs that an oracle labelled, which are not to be scored.
+        specialist: The network that labelled the target, if one was trained for that.
+        splits: The known classes of which a part now belongs to a new one.
     """
 
     model: Model
@@ -34,6 +36,8 @@ class Upgraded:
     absent: tuple[str, ...] = ()
     left_out: tuple[np.ndarray, np.ndarray] | None = None
     told: np.ndarray | None = None
+    specialist: Classifier | None = None
+    splits: tuple[str, ...] = ()
 
     @property
     def doubt(self) -> float:

@@ -212,9 +212,6 @@ def _mutual_information(job: Adaptation) -> Stage:
         real = count * num_present // (num_present + len(missing))
         rows = rng.choice(len(images), real, p=odds / odds.sum())
         near = evidence.graph.neighbours[:, : recipe.partners]
-        if "invert" in job.augmentation.names:
-            # On mixed backgrounds, neighbours share those more surely than their class.
-            near = np.arange(len(images))[:, None]
         pairs = np.stack([images[rows], images[near[rows, rng.integers(near.shape[1], size=real)]]])
         if len(missing):
             replayed, _ = gaussians.only(missing).sample(count - real, rng)

@@ -6,11 +6,13 @@ import numpy as np
 
 from cidatf.data.augmentation import Augmentation
 from cidatf.features.forward import apply
-from cidatf.learn.adaptation.inversion import face_domain
+from cidatf.learn.adaptation.evidence import Observer
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.f2l.alignment import Adaptation, Align, with_labeled
 from cidatf.learn.f2l.memory import ImageMemory
 from cidatf.learn.f2l.state import State
+from cidatf.learn.finishing import finished
+from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.training.stages import Session
 from cidatf.learn.training.supervised import supervised_stage
 from cidatf.model.classifier import Classifier
@@ -29,6 +31,10 @@ class Follower:
     align: Align | None
     session: Session
 
+    @property
+    def adapts(self) -> bool:
+        return self.align is not None
+
     def from_source(self, model: Model, images: np.ndarray, labels: np.ndarray) -> State:
         """Lines 1 to 4, for a model (E_0 and C_0) that was just trained on these images."""
         rows = self.session.source_sample(len(images), self.recipe.adapt.summary_images)
@@ -44,17 +50,30 @@ class Follower:
             memory = self._remember(memory, *model.replayable.sample(count, rng), 0)
         return State(model, model, memory, *model.memory.prototypes.sample(count, rng), [], 1)
 
+    def follow(self, state: State, lesson: Lesson) -> State:
+        """Takes in one domain. Only the supervised upper bounds read the labels of its images."""
+        images, shots, names = lesson.unlabeled, lesson.shots, state.model.class_names
+        assert images is not None
+        target = Target.unlabeled(images.images)
+        if shots:
+            target = Target.of(images.images, *shots.labeled_by(names), ())
+        is_supervised = self.recipe.adapt.alignment == "supervised"
+        moved = self.step(state, target, images.positions(names) if is_supervised else None)
+        if not self.adapts:
+            return moved
+        purpose = f"domain {state.domains} finishing"
+        model, _ = finished(moved.model, state.model, target, shots, self.session, None, purpose)
+        specialist = model if moved.specialist is moved.model else moved.specialist
+        return dataclasses.replace(moved, model=model, specialist=specialist)
+
     def step(self, state: State, target: Target, oracle: np.ndarray | None = None) -> State:
         """Lines 6 to 14. `oracle` holds true labels, for the supervised upper bounds only."""
         domain, recipe, session = state.domains, self.recipe.adapt, self.session
         if self.align is None:
             return dataclasses.replace(state, domains=domain + 1)
         start = state.model if recipe.starts_from == "generalist" else state.specialist
-        observer = face_domain(
-            f"domain {domain} inversion", start.classifier, state.model, target.images, session
-        )
+        observer = Observer.of(f"domain {domain} warm-up", start.classifier, state.model, session)
         specialist, augmentation = observer.classifier.copy(), observer.augmentation.mild()
-        before = specialist.probabilities(target.images)
         name = f"domain {domain} specialist"
         job = Adaptation(
             name, state, specialist, target, augmentation, self.recipe, session, oracle
@@ -66,23 +85,14 @@ class Follower:
         labels = specialist.labels(images) if oracle is None else oracle
         labels[target.shot_rows] = target.shot_labels
         if job.outliers is not None:
-            images, labels, before = (v[~job.outliers] for v in (images, labels, before))
-        typical = images
-        if (sure := recipe.disputed_from) and not len(target.shot_rows):
-            # Where adaptation overturned a sure answer, either may be wrong, unless labels led it.
-            undisputed = (before.argmax(axis=1) == labels) | (before.max(axis=1) < sure)
-            if undisputed.any():
-                images, labels = images[undisputed], labels[undisputed]
+            images, labels = images[~job.outliers], labels[~job.outliers]
         memory = self._remember(state.memory, images, labels, domain)
 
-        newest = ImageMemory(images, labels, np.full(len(labels), domain))
-        generalist = self._distil(job, memory, newest)
+        generalist = self._distil(job, memory)
         gaussians = self._summarise(state, generalist, images, labels)
         rejects = state.model.rejects_with(generalist, None)
         models = {
-            c: Model.calibrated(c, *gaussians, typical, rejects).with_texts(
-                state.model.memory.texts
-            )
+            c: Model.calibrated(c, *gaussians, images, rejects).with_texts(state.model.memory.texts)
             for c in {generalist, specialist}
         }
         critic = job.discriminator.get_weights() if job.discriminator else state.discriminator
@@ -104,37 +114,23 @@ class Follower:
         size = recipe.memory_size or len(images)
         return memory.updated(images, labels, domain, size, recipe.memory_cap, rng)
 
-    def _distil(self, job: Adaptation, memory: ImageMemory, newest: ImageMemory) -> Classifier:
+    def _distil(self, job: Adaptation, memory: ImageMemory) -> Classifier:
         """Equation 8. Returns the generalist, which is the specialist where none is trained."""
         if (recipe := self.recipe.distill) is None:
             return job.classifier
-        domain, training, names = job.state.domains, recipe.training, job.augmentation.names
-        if recipe.accumulates:
-            # The whole domain is still at hand, and is the only one new to the generalist.
-            least = recipe.least_share * np.bincount(memory.domains).max(initial=0)
-            memory = memory.take(memory.domains < domain).joined(newest)
-            repeats = np.maximum(least // np.bincount(memory.domains)[memory.domains], 1)
-            memory = memory.take(np.arange(len(memory)).repeat(repeats.astype(int)))
-        # Going on from the last generalist adds up the training of all steps, but only
-        # the specialist has learnt to read inverted images.
-        if recipe.accumulates and "invert" not in names:
-            generalist = job.state.model.classifier.copy()
-            error = np.mean(generalist.labels(newest.images) != newest.labels)
-            training = training.paced(float(error))
-        else:
-            generalist = job.classifier.copy()
-        if not recipe.drops_out:
-            switch_off_dropout(generalist.encoder)
+        generalist, names = job.classifier.copy(), job.augmentation.names
+        # ADDA needs dropout, but it costs the generalist room.
+        switch_off_dropout(generalist.encoder)
         share = min(recipe.augmented_a_class * len(generalist.class_names) / len(memory), 1)
         # A class that one domain lacks is known there only through its augmented images.
         partly = dataclasses.replace(job.augmentation, share=share)
         augmentation = Augmentation(names) if memory.has_gaps() else partly
         self.session.run(
             supervised_stage(
-                f"domain {domain} generalist",
+                f"domain {job.state.domains} generalist",
                 generalist,
                 (memory.images, memory.labels),
-                training,
+                recipe.training,
                 augmentation,
                 self.session,
                 train_head=False,

@@ -8,17 +8,18 @@ from cidatf.model.migrations import Arrays
 
 
 def extras_of(state: State) -> dict[str, Arrays]:
+    memory = {**vars(state.memory), "images": loaded(state.memory.images)}
     return {
         "specialist": state.specialist.predictor.arrays(),
-        "memory": {**vars(state.memory), "images": loaded(state.memory.images)},
+        **({"memory": memory} if len(state.memory) else {}),
         "source": {"features": state.source_features, "labels": state.source_labels},
         "discriminator": {str(index): array for index, array in enumerate(state.discriminator)},
     }
 
 
 def is_sequence(folder: ModelFolder) -> bool:
-    """Whether F2L made it, or made the model that it edits, and its images are at hand."""
-    return folder.has("memory")
+    """Whether F2L made it, or made the model that it edits, and any images of it are at hand."""
+    return folder.has("specialist") and folder.has("memory") == ("memory" in folder.digests)
 
 
 def domains_seen(folder: ModelFolder) -> int:
@@ -27,12 +28,14 @@ def domains_seen(folder: ModelFolder) -> int:
 
 
 def load_state(folder: ModelFolder, precision: str = "float32") -> State:
-    source, memory = folder.arrays("source"), folder.arrays("memory")
-    memory["images"] = folder.architecture.space.restored(memory["images"])
+    source, space = folder.arrays("source"), folder.architecture.space
+    memory = ImageMemory.empty(space)
+    if stored := folder.arrays("memory"):
+        memory = ImageMemory(**stored | {"images": space.restored(stored["images"])})
     return State(
         folder.model(precision),
         folder.model(precision, "specialist"),
-        ImageMemory(**memory),
+        memory,
         source["features"],
         source["labels"],
         list(folder.arrays("discriminator").values()),

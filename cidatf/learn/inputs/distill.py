@@ -43,7 +43,8 @@ class DistillData:
 
         sets = sets_in(config.images, config.data_dir)
         listed = [reading.read(config, "images", data, teacher, labeled=False) for data in sets]
-        shots, rejects = without_junk(shots) if (shots := labeled("shots")) else (None, None)
+        shots = reading.read_several(config, "shots", teacher, labeled=True)
+        shots, rejects = without_junk(shots) if shots else (None, None)
         if shots:
             check_spellings([*teacher.class_names, *shots.class_names()])
             if new := [name for name in shots.class_names() if name not in teacher.class_names]:

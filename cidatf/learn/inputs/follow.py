@@ -1,6 +1,7 @@
 """The data of an F2L run, read and checked before the first domain is trained."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from cidatf.learn.inputs.start import Start
 from cidatf.model import reading
 from cidatf.model.architecture import Architecture
 from cidatf.model.folder import ModelFolder
-from cidatf.recipes import Recipe, SpecialistRecipe
+from cidatf.recipes import Recipe
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,7 @@ class SequenceData:
     """
 
     origin: Source | ModelFolder
-    recipe: Recipe[SpecialistRecipe]
+    recipe: Recipe[Any]
     source: Source | None
     targets: list[Domain]
     shots: list[Domain | None]
@@ -109,9 +110,8 @@ def _labels_by_domain(
     config: FollowConfig, architecture: Architecture, targets: list[Domain]
 ) -> tuple[list[Domain | None], list[Domain | None]]:
     """For each target: its shots, and the images to leave out, which are of no known class."""
-    if config.shots is None:
+    if not (given := reading.read_several(config, "shots", architecture, labeled=True)):
         return [None] * len(targets), [None] * len(targets)
-    given = reading.read(config, "shots", config.shots, architecture, labeled=True)
     names = architecture.class_names
     check_spellings([*names, *given.class_names()])
     if new := [name for name in given.class_names() if name not in (*names, JUNK)]:

@@ -6,15 +6,19 @@ from typing import Any
 from cidatf import recipes
 from cidatf.config.learning import CidaConfig, FollowConfig, RunConfig
 from cidatf.model.architecture import Architecture
-from cidatf.recipes import Recipe, SpecialistRecipe
+from cidatf.recipes import Recipe, SourceRecipe, SpecialistRecipe
 
 
-def uses_depths(config: RunConfig) -> bool:
-    """Of a first model, whose architecture is settled before the rest of its recipe."""
-    if config.recipe == "paper":
-        return recipes.paper(pretrained=True).source.uses_depths
-    ablations = config.of_source_training if isinstance(config, CidaConfig) else []
-    return recipes.without(recipes.tuned(pretrained=True), ablations).source.uses_depths
+def source_recipe(config: RunConfig, pretrained: bool) -> SourceRecipe:
+    """A first model's architecture is settled by this, before the rest of its recipe."""
+    if isinstance(config, CidaConfig):
+        whole: Recipe[Any] = (recipes.paper if config.recipe == "paper" else recipes.tuned)(
+            pretrained
+        )
+        return recipes.without(whole, config.of_source_training).source
+    if config.uses_default_learner:
+        return recipes.tuned(pretrained).source
+    return dataclasses.replace(recipes.F2L_SOURCE, uses_depths=config.recipe != "paper")
 
 
 def upgrade_recipe(config: CidaConfig, architecture: Architecture) -> Recipe[Any]:
@@ -34,15 +38,15 @@ def upgrade_recipe(config: CidaConfig, architecture: Architecture) -> Recipe[Any
     return recipes.changed(recipes.without(recipe, config.without), changes)
 
 
-def follow_recipe(config: FollowConfig, pretrained: bool) -> Recipe[SpecialistRecipe]:
-    method, chosen, is_tuned = (
-        config.method,
-        config.chosen_alignment(pretrained),
-        config.recipe == "tuned",
-    )
+def follow_recipe(config: FollowConfig, pretrained: bool) -> Recipe[Any]:
+    if config.uses_default_learner:
+        return recipes.tuned(pretrained)
+    method, chosen = config.method, config.chosen_alignment(pretrained)
     alignment = config.extra_labels or {"grcl": "grcl", "source_only": None}.get(method, chosen)
     memory_sizes: dict[str, int | None] = {"supervised_generalist": None}
-    memory_sizes |= dict.fromkeys(("f2l", "bobu", "grcl"), config.memory_size)
+    memory_sizes |= dict.fromkeys(
+        ("f2l", "bobu", "grcl"), config.memory_size or recipes.MEMORY_SIZE
+    )
     adapt = SpecialistRecipe(
         alignment,
         recipes.ALIGNMENT_TRAINING.get(alignment or "", recipes.DISTANCE),
@@ -50,14 +54,14 @@ def follow_recipe(config: FollowConfig, pretrained: bool) -> Recipe[SpecialistRe
         replay_weight=config.bobu_lambda if method == "bobu" else None,
         holds_out=config.holds_out_memory,
         memory_size=memory_sizes.get(method, 0),
-        memory_cap=config.memory_cap,
+        memory_cap=config.memory_cap or recipes.MEMORY_CAP,
     )
-    if not is_tuned or config.extra_labels:
-        adapt = dataclasses.replace(adapt, disputed_from=None)
     distils = method in ("f2l", "supervised_generalist")
     return Recipe(
         recipes.F2L_SOURCE,
-        recipes.MixtureLabeler() if alignment == "class_means" else recipes.F2L_GRAPH_LABELER,
+        recipes.MixtureLabeler()
+        if alignment == "class_means"
+        else recipes.GraphLabeler().untrained(),
         adapt,
-        (recipes.DistillRecipe() if is_tuned else recipes.PAPER_DISTILL) if distils else None,
+        recipes.DistillRecipe() if distils else None,
     )

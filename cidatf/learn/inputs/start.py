@@ -9,8 +9,9 @@ import numpy as np
 from cidatf import recipes
 from cidatf.config.learning import RunConfig
 from cidatf.config.values import FROM_SCRATCH
-from cidatf.data import contrast
-from cidatf.data.domain import Domain
+from cidatf.data import invariances
+from cidatf.data.augmentation import INVARIANT
+from cidatf.data.domain import Domain, Labeled
 from cidatf.data.groups import groups_of
 from cidatf.data.photos import distinct
 from cidatf.data.preprocessing import Preprocessing, survey
@@ -20,7 +21,7 @@ from cidatf.features.depths import DepthWeights
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import ContrastSpace
 from cidatf.learn.inputs import good_parts
-from cidatf.learn.inputs.recipe import uses_depths
+from cidatf.learn.inputs.recipe import source_recipe
 from cidatf.learn.inputs.shots import refuse_stray_rows, refuse_twice_labeled
 from cidatf.learn.inputs.source import Source
 from cidatf.model.architecture import Architecture
@@ -143,9 +144,8 @@ class Start:
         prepared = Preparer(architecture.space, self.config, is_distilled)(source, *domains)
         if prepared[0]:
             refuse_twice_labeled(prepared[0].as_listed())
-        if not self.parent and prepared[0] and self._wants_local_contrast(prepared[0]):
-            architecture = dataclasses.replace(architecture, local_contrast=True)
-            prepared = [domain and ContrastSpace.from_plain(domain) for domain in prepared]
+        if not self.parent and not architecture.backbone:
+            architecture, prepared = self._with_invariances(prepared)
         if not self.parent and architecture.depths and prepared[0]:
             architecture, prepared = with_weighed_depths(
                 architecture, prepared[0], prepared[0], prepared
@@ -155,13 +155,26 @@ class Start:
             good_parts.require_enough(source, groups_of(source).max() + 1)
         return Source.of(source, architecture, self.config.seed) if source else None, others
 
-    def _wants_local_contrast(self, source: Domain) -> bool:
-        config = self.config
-        if config.contrast != "auto" or config.recipe == "paper" or self.architecture.backbone:
-            return config.contrast == "local"
-        # In an order that file names cannot affect.
-        source = source.take(distinct(source.images)[0])
-        return contrast.helps(source.images, source.positions(self.architecture.class_names))
+    def _with_invariances(
+        self, prepared: list[Domain | None]
+    ) -> tuple[Architecture, list[Domain | None]]:
+        """Settles what a network from scratch ignores, by the source, which comes first."""
+        config, architecture = self.config, self.architecture
+
+        def source() -> Labeled:
+            assert prepared[0] is not None
+            # In an order that file names cannot affect.
+            ordered = prepared[0].take(distinct(prepared[0].images)[0])
+            return ordered.labeled_by(architecture.class_names)
+
+        is_open = config.contrast == "auto" and config.recipe != "paper"
+        if config.contrast == "local" or (is_open and invariances.ignores_light(*source())):
+            architecture = dataclasses.replace(architecture, local_contrast=True)
+            prepared = [domain and ContrastSpace.from_plain(domain) for domain in prepared]
+        if source_recipe(config, pretrained=False).is_invariant:
+            names = *INVARIANT, *invariances.free_augmentations(*source())
+            architecture = dataclasses.replace(architecture, augmentations=names)
+        return architecture, prepared
 
 
 def with_weighed_depths(
@@ -188,6 +201,8 @@ def _first_architecture(
 ) -> Architecture:
     """Settles what the flags leave open from the source's images."""
     networks = recipes.NETWORKS[method, config.recipe]
+    if source_recipe(config, pretrained=False).is_invariant:
+        networks = dataclasses.replace(networks, from_scratch=recipes.INVARIANT_NETWORK)
     if len(names) < 2:
         good_parts.require_frozen_backbone(config, source, names)
         name = networks.backbone if config.backbone == "auto" else config.backbone
@@ -227,6 +242,6 @@ def _on_backbone(
     backbone, preprocessing = fetch_backbone(name, config)
     level = Level(len(names), networks.hidden[1])
     architecture = Architecture(tuple(names), preprocessing, networks.adapter, (level,), backbone)
-    if not backbone.blocks or not uses_depths(config):
+    if not backbone.blocks or not source_recipe(config, pretrained=True).uses_depths:
         return architecture
     return dataclasses.replace(architecture, depths=DepthWeights.neutral(backbone.width))

@@ -18,6 +18,7 @@ from cidatf.features.preparation import Preparer
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.inputs import good_parts
 from cidatf.learn.inputs.class_texts import Described, class_texts, given_descriptions, require_text
+from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.inputs.recipe import upgrade_recipe
 from cidatf.learn.inputs.shots import check_shots, draw_shots, refuse_slips, refuse_unnamed_groups
 from cidatf.learn.inputs.source import Source
@@ -72,7 +73,7 @@ class UpgradeData:
         start, described = _start(config, parent)
         target = _read_target(config, start.architecture)
         start = start.meeting(target)
-        shots = read("shots")
+        shots = reading.read_several(config, "shots", start.architecture, labeled=True)
         shots, marked = without_junk(shots) if shots else (None, None)
         start = start if target else start.meeting(shots)
         test, source_test = read("test"), read("source_test")
@@ -180,18 +181,19 @@ class UpgradeData:
         later = filter(None, [self.rejects, words])
         return [target, self.shots, self.test, self.source_test, source, *later]
 
-    def target(self, parent: Model) -> Target:
-        none = parent.space.empty()
-        shots = self.shots.labeled_by(self.class_names) if self.shots else (none, np.zeros(0, int))
-        given = self.unlabeled or self.shots
+    @property
+    def lesson(self) -> Lesson:
+        return Lesson(self.unlabeled, self.shots, self.rejects)
+
+    def target(self, parent: Model, lesson: Lesson) -> Target:
+        target = lesson.target(self.class_names, self.new_classes, parent.space.empty())
+        if self.oracle is not None and self.unlabeled:
+            shots = target.shots
+            target = Target.of(self.unlabeled.images, *shots, self.new_classes, oracle=self.oracle)
         source = self.source.labeled if self.source else None
-        target = dataclasses.replace(Target.unlabeled(none), new_classes=self.new_classes)
-        if given:
-            target = Target.of(given.images, *shots, self.new_classes, source, self.oracle)
-        rejects = self.rejects.images[distinct(self.rejects.images)[0]] if self.rejects else None
-        target = dataclasses.replace(target, rejects=rejects, texts=self.texts)
+        target = dataclasses.replace(target, source=source, texts=self.texts)
         new = np.arange(len(parent.class_names), len(self.class_names))
-        if self.texts is None or not len(classes := np.setdiff1d(new, shots[1])):
+        if self.texts is None or not len(classes := np.setdiff1d(new, target.shot_labels)):
             return target
         if target.only_shots:
             steps = imagined_steps(self.texts, parent.memory.replay.class_means())
@@ -248,11 +250,9 @@ def _with_benchmark_classes(target: Domain, config: CidaConfig, known: list[str]
 
 
 def _read_target(config: CidaConfig, architecture: Architecture) -> Domain | None:
-    if config.target is None:
-        return None
     labeled = bool(config.drawn_classes or config.extra_labels)
     try:
-        return reading.read(config, "target", config.target, architecture, labeled=labeled)
+        return reading.read_several(config, "target", architecture, labeled=labeled)
     except InputError as error:
         hint = "\nA baseline's oracle needs a labeled target; --oracle_share=0 does without."
         raise InputError(f"{error}{hint * bool(config.extra_labels)}") from error

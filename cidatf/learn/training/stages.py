@@ -95,10 +95,16 @@ class Session:
     monitor: Monitor = dataclasses.field(default_factory=Monitor)
     callbacks: Sequence[keras.callbacks.Callback] = ()
     histories: dict[str, History] = dataclasses.field(default_factory=dict)
+    prefix: str = ""
+
+    def within(self, prefix: str) -> "Session":
+        """For one of a run's several steps, whose stages have the same names."""
+        return dataclasses.replace(self, prefix=prefix)
 
     def rng(self, purpose: str, epoch: int = 0) -> np.random.Generator:
         """Another wording of a `purpose`, or of a stage's name, gives other weights."""
-        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), epoch])
+        words = f"{self.prefix}{purpose}".encode()
+        return np.random.default_rng([self.seed, zlib.crc32(words), epoch])
 
     def source_sample(self, size: int, count: int | None) -> np.ndarray | slice:
         """The rows that stand for the source, or all without a `count`."""
@@ -128,6 +134,7 @@ class Session:
         return Adam(rate, peak, quick, training.only_kernels_decay, **options)
 
     def run(self, stage: Stage) -> None:
+        stage = dataclasses.replace(stage, name=self.prefix + stage.name)
         history = self.histories[stage.name] = self.monitor.restore(stage)
         try:
             own, trainer = self.monitor.callbacks(stage, len(history)), stage.trainer(stage.updates)

@@ -109,6 +109,17 @@ def _wide(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
     return _normalised(keras.layers.ReLU()(x), 128, "features", rng)
 
 
+def _pooled(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasTensor:
+    """Five convolutions and a mean over positions, so that it matters little where a subject is."""
+    # Larger images cost no more: the first layer takes longer strides.
+    stride = max(2, round(x.shape[1] / 16))
+    layers = [(16, 2 * stride + 1, stride), (32, 3, 1), (48, 3, 2), (64, 3, 1), (96, 3, 2)]
+    for depth, sizes in enumerate(layers):
+        x = keras.layers.ReLU()(_convolve(x, f"conv{depth}", rng, *sizes, "same"))
+    positions = keras.layers.Reshape((-1, x.shape[3]))(keras.layers.Flatten(name=_TRUNK)(x))
+    return _normalised(keras.layers.GlobalAveragePooling1D()(positions), 128, "features", rng)
+
+
 def _normalised(
     x: keras.KerasTensor, width: int, name: str, rng: np.random.Generator
 ) -> keras.KerasTensor:
@@ -176,6 +187,7 @@ def _cida_photos(x: keras.KerasTensor, rng: np.random.Generator) -> keras.KerasT
 
 
 ENCODERS: dict[str, Callable[[keras.KerasTensor, np.random.Generator], keras.KerasTensor]] = {
+    "pooled": _pooled,
     "small": _small,
     "wide": _wide,
     "lenet5": _lenet5,
@@ -196,6 +208,12 @@ def trunk_of(encoder: keras.Model) -> keras.Model:
 def after_trunk(encoder: keras.Model) -> keras.Model:
     """From the trunk's outputs to the features."""
     return keras.Model(encoder.get_layer(_TRUNK).output, encoder.output)
+
+
+def blind_to_colour(encoder: keras.Model) -> None:
+    """Weighs all channels alike. Grey images keep that so, and coloured ones can undo it."""
+    kernel = encoder.get_layer("conv0").kernel
+    kernel.assign(np.broadcast_to(kernel.numpy()[:, :, :1], kernel.shape))
 
 
 def switch_off_dropout(encoder: keras.Model) -> None:

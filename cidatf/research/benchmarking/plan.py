@@ -27,7 +27,15 @@ _MANNERS: dict[str, Any] = {
     "overwrite": False,
 }
 _PLOTS = ("scores", "matrices", "trade_off", "memory")
-_OF_SOURCE = ("source", "shared_classes", "aliases", "recipe", "augment", "precision")
+_OF_SOURCE = (
+    "source",
+    "shared_classes",
+    "aliases",
+    "recipe",
+    "augment",
+    "precision",
+    "keep_examples",
+)
 # A method's own effort and rate are for its upgrade, so that all methods start from one model.
 _OF_TASK = ("effort", "learning_rate", "data_dir", "cache_dir", "skip_bad_images")
 _OF_READING = ("cache_limit", "label_column", "pixel_range", "all_images")
@@ -144,6 +152,8 @@ class Plan:
         for options in (*shared, own):
             refuse_unknown("the run", options, [field.name for field in dataclasses.fields(kind)])
         settled = _MANNERS | {"seed": seed, "output_dir": self.folder}
+        # CIDA's setting has no source data. The store is the default F2L's memory.
+        shared = [{"keep_examples": not is_cida} | options for options in shared]
         first = kind(**{**shared[0], **own, **settled})
         source = self._source(first, shared[0]) if isinstance(first, CidaConfig) else None
         steps = [_going_on(first, source.output_dir) if source else first]
@@ -161,7 +171,11 @@ class Plan:
         folder = self.folder / "runs" / key
         for index, step in enumerate(steps):
             model = folder / str(index - 1) if index else step.model
-            steps[index] = dataclasses.replace(step, output_dir=folder / str(index), model=model)
+            places: dict[str, Any] = {
+                "output_dir": folder / str(index),
+                "examples_dir": folder / "examples",
+            }
+            steps[index] = dataclasses.replace(step, model=model, **places)
         return Cell(task, method, seed, source, steps, folder.with_suffix(".json"))
 
     def _source(self, first: CidaConfig, of_task: Options) -> CidaConfig | None:

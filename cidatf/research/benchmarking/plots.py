@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cidatf.config.learning import FollowConfig
+from cidatf.recipes import MEMORY_SIZE, STORE
 from cidatf.research.plotting import new_figure
 
 if TYPE_CHECKING:
@@ -136,8 +137,11 @@ def _memory(sequences: Sequences) -> Figure:
         names = {}
         for runs in methods:
             config = _config(runs)
-            key = str({**vars(config), "memory_size": 0, "output_dir": "", "seed": 0})
-            lines.setdefault(key, []).append((config.memory_size, _mean(runs, "AHA")))
+            key = str(
+                {**vars(config), "memory_size": 0, "output_dir": "", "examples_dir": "", "seed": 0}
+            )
+            size = config.memory_size or (STORE.most_a_domain if config.uses_store else MEMORY_SIZE)
+            lines.setdefault(key, []).append((size, _mean(runs, "AHA")))
             names[key] = config.method
         for key, points in lines.items():
             axes.plot(*zip(*sorted(points), strict=True), "o-", label=names[key])

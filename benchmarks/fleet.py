@@ -1,0 +1,201 @@
+"""A fleet of sites, one after another, by the documented loop. Scores are of the model in service.
+
+pip install scikit-image
+python -m benchmarks.fleet --data_dir=data
+
+The first site has labels. A random 30% of each site is its test, and the folder of the rest is
+deleted once the site is in. True labels stand in for the person. A run that is held gets labels on
+its comparison sheet, in order, until `promote` has decided; without labels it stays held.
+"""
+
+import contextlib
+import csv
+import dataclasses
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from sklearn.linear_model import RidgeClassifierCV
+from sklearn.svm import SVC
+
+import cidatf
+from benchmarks import harness
+from cidatf.config.shared import ReadingConfig
+from cidatf.data.domain import Domain
+from cidatf.data.files import picture_of
+from cidatf.data.readers import read
+
+_METERS = ("gmt", "emeter", "heliowatt", "techem", "iskra", "altair", "pp", "integra", "lcd")
+_SERVED, _QUIET = "savedmodels/first", {"quiet": True, "report": False}
+_REVIEWED, _LABELS_A_CLASS, _LABELS_A_LOOK = 20, 5, 4
+NO_LABELS, REVIEW, NO_STORE, SHOTS = "no labels", "20 labels", "20 labels, no store", "5 a class"
+
+
+@dataclasses.dataclass(frozen=True)
+class Fleet:
+    folder: str
+    sites: Sequence[str]
+    ways: Sequence[str]
+
+
+FLEETS = {
+    "meters": Fleet("meters", _METERS, (NO_LABELS, REVIEW, NO_STORE)),
+    "meters, from iskra": Fleet("meters", _METERS[4:] + _METERS[:4], (NO_LABELS, REVIEW)),
+    "meters, backwards": Fleet("meters", _METERS[::-1], (NO_LABELS, REVIEW)),
+    "PACS": Fleet("pacs", ("photo", "art_painting", "cartoon", "sketch"), (SHOTS,)),
+    "blood": Fleet("bloodcells", ("jtsc", "cellavision", "bccd"), (SHOTS,)),
+}
+
+
+@dataclasses.dataclass
+class Project:
+    """One user's folder, which is the working directory, and the labels that they have typed."""
+
+    pools: dict[str, Domain]
+    tests: dict[str, Domain]
+    seed: int
+    truth: dict[str, tuple[Path, str]] = dataclasses.field(default_factory=dict)
+    typed: dict[Path, str] = dataclasses.field(default_factory=dict)
+    at_the_gate: int = 0
+
+    @classmethod
+    def of(cls, fleet: Fleet, data_dir: Path, seed: int) -> "Project":
+        def part(site: str, percent: str) -> Domain:
+            place = f"{fleet.folder}/{site}@part={percent}"
+            return read("images", place, labeled=True, data_dir=data_dir, seed=seed)
+
+        return cls(*({s: part(s, p) for s in fleet.sites} for p in ("0:70", "70:100")), seed)
+
+    def deliver(self, site: str, by_class: bool = False) -> Path:
+        """Under names that tell no class."""
+        folder, pool = Path("sites", site), self.pools[site]
+        for row in np.random.default_rng(self.seed).permutation(len(pool)):
+            file, label = pool.images[row], pool.required_labels()[row]
+            copy = folder / (label if by_class else "") / f"{len(self.truth)}{file.suffix}"
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+            self.truth[copy.name] = file, label
+        return folder
+
+    def fill(self, sheet: Path, count: int) -> tuple[Path, int]:
+        """A copy in which the first rows have labels, and how many those are."""
+        with sheet.open(newline="", encoding="utf-8-sig") as file:
+            header, *rows = csv.reader(file)
+        for row in rows[:count]:
+            original, row[1] = self.truth[Path(row[0]).name]
+            self.typed[original] = row[1]
+        with (saved := Path("saved.csv")).open("w", newline="") as file:
+            csv.writer(file).writerows([header, *rows])
+        return saved, min(count, len(rows))
+
+    def shots(self, folder: Path) -> tuple[list[Path], list[str]]:
+        files = sorted(folder.iterdir())
+        labels = np.array([self.truth[file.name][1] for file in files])
+        rows = np.concatenate([np.flatnonzero(labels == n)[:_LABELS_A_CLASS] for n in {*labels}])
+        self.typed |= dict(self.truth[files[row].name] for row in rows)
+        return [files[row] for row in rows], labels[rows].tolist()
+
+    def take_in(self, site: str, way: str) -> tuple[str | None, float]:
+        """Returns the verdict, and the processor seconds of the upgrade."""
+        folder, name = self.deliver(site), f"runs/{site}"
+        store: dict[str, Any] = {"keep_examples": way != NO_STORE, "quiet": True}
+        options: dict[str, Any] = {"output_dir": name, "seed": self.seed, **_QUIET, **store}
+        if way == SHOTS:
+            options["shots"] = self.shots(folder)
+        elif way != NO_LABELS:
+            sheet = cidatf.review(_SERVED, folder, f"{name}_sheet", budget=_REVIEWED, **store)
+            options["shots"] = self.fill(sheet, _REVIEWED)[0]
+        started = time.process_time()
+        run = cidatf.upgrade(_SERVED, target=folder, **options)
+        seconds, count = time.process_time() - started, 0
+        while way != NO_LABELS and run.held and Path(name, "compare.csv").exists():
+            labels, given = self.fill(Path(name, "compare.csv"), count + _LABELS_A_LOOK)
+            self.at_the_gate += given - count
+            if given == count or cidatf.promote(name, labels, **store).outcome != "undecided":
+                break
+            count = given
+        shutil.rmtree(folder)
+        return run.verdict, seconds
+
+    def accuracies(self) -> list[float]:
+        model = cidatf.load(_SERVED)
+        tests = self.tests.values()
+        return [float(np.mean(model.predict([*t.images]).labels == t.labels)) for t in tests]
+
+    def plain_classifier(self) -> list[float]:
+        """On all labels so far: a ridge head on a backbone's features, or else HOG and an SVM."""
+        from skimage.feature import hog
+
+        from cidatf.features.preparation import Preparer
+
+        space, source = cidatf.load(_SERVED).space, next(iter(self.pools.values()))
+
+        def features(files: Sequence[Path]) -> np.ndarray:
+            if not space.pretrained:
+                greys = (picture_of(file).convert("L").resize((24, 32)) for file in files)
+                return np.array([hog(np.asarray(g), 9, (4, 4), (2, 2)) for g in greys])
+            listed = read("images", [*files], labeled=False)
+            (prepared,) = Preparer(space, ReadingConfig(quiet=True))(listed)
+            assert prepared is not None
+            return prepared.images.astype(np.float32)
+
+        inputs = features([*source.images, *self.typed])
+        penalties = inputs.var(axis=0).sum() * np.logspace(-2, 1, 7)
+        plain = RidgeClassifierCV(penalties) if space.pretrained else SVC(C=10)
+        plain.fit(inputs, [*source.required_labels(), *self.typed.values()])
+        return [float(plain.score(features([*t.images]), t.labels)) for t in self.tests.values()]
+
+
+def _follow(records: harness.Records, task: str, way: str, seed: int, folder: Path) -> Any:
+    fleet, first = FLEETS[task], records.folder.resolve() / f"first {task} {seed}"
+    project = Project.of(fleet, records.data_dir, seed)
+    first.mkdir(exist_ok=True)
+    with filelock.FileLock(f"{first}.lock"), contextlib.chdir(first):
+        if not Path(_SERVED).exists():
+            source = project.deliver(fleet.sites[0], by_class=True)
+            cidatf.train(source, "runs/first", seed=seed, **_QUIET)
+            shutil.rmtree(source)
+    shutil.rmtree(folder, ignore_errors=True)
+    project.truth.clear()
+    with contextlib.chdir(shutil.copytree(first, folder)):
+        scores, runs = [project.accuracies()], []
+        for site in fleet.sites[1:]:
+            runs.append(project.take_in(site, way))
+            scores.append(project.accuracies())
+        plain = project.plain_classifier()
+    return {"scores": scores, "runs": runs, "plain": plain, "at_the_gate": project.at_the_gate}
+
+
+def _worst_loss(scores: Sequence[Sequence[float]]) -> float:
+    """Of any site from its own best, at any time after it came in."""
+    columns = (np.array(scores)[site:, site] for site in range(len(scores)))
+    return max(float(np.max(np.maximum.accumulate(each) - each)) for each in columns)
+
+
+def main() -> None:
+    options = harness.arguments(__doc__, FLEETS, range(501, 504))
+    records, by_site = harness.Records(options, "fleet"), []
+    titles = "no adaptation", "plain classifier", "cidatf", "worst loss"
+    harness.print_header("fleet", "each site has", *titles, "labels at the gate", "seconds")
+    for task in options.tasks:
+        for way in FLEETS[task].ways:
+            runs = records.of_seeds(f"{task} {way}", options.seeds, _follow, task, way)
+            ends = np.array([[r["scores"][0], r["plain"], r["scores"][-1]] for r in runs])
+            cells = [*ends.mean(axis=2).T, [_worst_loss(run["scores"]) for run in runs]]
+            labels = np.mean([run["at_the_gate"] / len(run["runs"]) for run in runs])
+            seconds = np.mean([seconds for run in runs for _, seconds in run["runs"]])
+            costs = f"{labels:.1f}", f"{seconds:.0f}"
+            harness.print_row(task, way, *map(harness.spread, cells), *costs)
+            by_site += [*zip(FLEETS[task].sites, ends.T, strict=True)] if way == SHOTS else []
+    print()
+    harness.print_header("domain", *titles[:3])
+    for site, rows in by_site:
+        harness.print_row(site, *map(harness.spread, rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,292 @@
+"""Joins a command to the example store of its model, or does without one."""
+
+import contextlib
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cidatf.commands.opening import Opened
+from cidatf.config.shared import ExamplesConfig
+from cidatf.data import sheets
+from cidatf.data.domain import Domain, objects
+from cidatf.data.names import JUNK
+from cidatf.data.photos import is_among
+from cidatf.errors import InputError, some, warn
+from cidatf.examples.keeping import Intake
+from cidatf.examples.places import is_foreign, store_of
+from cidatf.examples.recall import Recalled
+from cidatf.examples.store import AUDIT, EXAM, SHEET, SHOTS, TEACH, ExampleStore
+from cidatf.features.preparation import Preparer
+from cidatf.features.spaces import InputSpace
+from cidatf.learn.inputs.lesson import Lesson
+from cidatf.learn.inputs.source import Source
+from cidatf.learn.training.strategy import on_chief, plainly
+from cidatf.model.lineage import Lineage
+from cidatf.service.folder import ServingFolder
+from cidatf.storage.atomic import relative
+
+_TRAINING_METHODS = ("cida", "f2l", "adopt")
+
+
+@dataclasses.dataclass
+class Keeper:
+    """One command's use of a store.
+
+    Attributes:
+        is_on: If not, it reads and writes nothing.
+        fingerprint: Of the run, under which its shots are kept until it has a model.
+        learnt: The domains that this run has learnt so far.
+    """
+
+    config: ExamplesConfig
+    lineage: Lineage
+    serving: ServingFolder
+    space: InputSpace
+    store: ExampleStore | None
+    is_on: bool
+    fingerprint: str = ""
+    learnt: list[str] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        config: ExamplesConfig,
+        parent: Opened | None,
+        lineage: Lineage,
+        serving: ServingFolder,
+        space: InputSpace,
+    ) -> "Keeper":
+        """The choice to keep none is handed down, as is the place of the store."""
+        recorded = lineage.last.get("examples") if parent else None
+        is_wanted = recorded is not False or bool(config.examples_dir)
+        if not (is_wanted if config.keep_examples is None else config.keep_examples):
+            return cls(config, lineage, serving, space, None, False)
+        if config.examples_dir:
+            store = ExampleStore(Path(config.examples_dir))
+            _require_usable(
+                store, lineage, [serving.path, *([parent.folder.path] if parent else [])]
+            )
+        else:
+            run = parent and parent.first_run
+            places = [Path(os.path.relpath(run / recorded))] if run and recorded else []
+            store = store_of(lineage, serving.path, places)
+        return cls(config, lineage, serving, space, store, config.uses_store)
+
+    @classmethod
+    def of_model(cls, config: ExamplesConfig, model: Opened) -> "Keeper":
+        """For a command that trains nothing."""
+        serving = model.recorded_folder or model.serving_folder(None)
+        return cls.of(config, model, model.folder.lineage, serving, model.folder.architecture.space)
+
+    @property
+    def has_store(self) -> bool:
+        return self.is_on and self.store is not None and self.store.exists
+
+    @property
+    def newest_domain(self) -> str | None:
+        return next(iter(self._all_learnt()[::-1]), None)
+
+    def facts(self, run: Path) -> dict[str, Any]:
+        """For the run's step of the lineage."""
+        if self.store is None:
+            return {"examples": False}
+        place = {"examples": relative(self.store.path, run)} if self.store.exists else {}
+        return place | ({"learnt": self.learnt} if self.learnt else {})
+
+    @contextlib.contextmanager
+    def intake(self, unnamed: str | None = None) -> Iterator[Intake]:
+        assert self.store is not None
+        is_first = not self.store.exists
+        with self.store.opened(self.lineage.id) as contents:
+            if is_first and not self.config.quiet:
+                print(
+                    f"Labels and a sample of the images are kept in {self.store.path}, for later "
+                    "runs to learn from. --nokeep_examples keeps none.",
+                    file=sys.stderr,
+                )
+            for name, bound in self.config.store_bounds.items():
+                contents.set(name, bound)
+            unnamed = unnamed or self.newest_domain or self.lineage.name
+            preparer = Preparer(self.space, self.config)
+            yield Intake(contents, preparer, self.config, self.lineage, unnamed)
+            contents.trim()
+
+    def _written(self, write: Callable[[Intake], Any], unnamed: str | None = None) -> Any:
+        def work() -> Any:
+            with self.intake(unnamed) as intake:
+                return write(intake)
+
+        return on_chief(work)
+
+    def keep_source(self, source: Source) -> None:
+        """An adopted classifier's images have no labels, or none that a person gave."""
+        if not self.is_on or source.is_imagined or not source.train:
+            return
+
+        def write(intake: Intake) -> str:
+            if source.train.labels is not None:
+                return intake.source(source.train, source.held_out)
+            intake.unlabeled(source.train, name := intake.name(source.train))
+            return name
+
+        self.learnt.append(self._written(write))
+
+    def keep_judging(
+        self, labeled: Domain | None, domain: str | None = None, share: float | None = None
+    ) -> None:
+        """Labels that were given to judge a model: a test, an audit, or a sheet."""
+        if not self.is_on or not labeled:
+            return
+
+        def write(intake: Intake) -> None:
+            name = domain or intake.name(labeled)
+            intake.judging(labeled, name, *([share] if share else []))
+
+        self._written(write)
+
+    def keep_test(self, test: Domain | None, target: Domain | None) -> None:
+        """Of the domain that the run has just learnt, less the images that it was trained on."""
+        if test and target:
+            test = test.take(~is_among(test.images, target.images))
+        self.keep_judging(test, self.newest_domain)
+
+    def keep_aside(
+        self, labeled: Domain | None, domain: str | None = None, teaches: bool = False
+    ) -> None:
+        """For a command that trains nothing, and does its own work all the same if this fails.
+
+        A sheet starts a store here, and a mere test does not.
+        """
+        if not self.is_on or not labeled or not (self.has_store or self._sheet_of(labeled)):
+            return
+        try:
+            with self.intake() as intake:
+                name = self.config.domain or domain or intake.name(labeled)
+                if teaches:
+                    intake.typed(labeled, [name] * len(labeled), SHEET)
+                else:
+                    intake.judging(labeled, name)
+        except OSError as error:
+            warn(f"the labels of {labeled.origin} could not be kept: {error}")
+
+    def worth_labeling(self, images: Domain, class_names: Sequence[str]) -> Domain:
+        """Less those in an exam, whose labels would teach nothing, and those that have one."""
+        if not self.has_store:
+            return images
+        stored = self.recall(class_names)
+        spent = stored.images.take(stored.is_exam | (stored.labels != ""))
+        return (spent and images.take(~is_among(images.images, spent.images))) or images
+
+    def _sheet_of(self, labeled: Domain) -> Path | None:
+        return sheets.sheet_at("labels", labeled.place or None, self.config.data_dir)
+
+    def lesson(
+        self, given: Lesson, known: Sequence[str], new: Sequence[str], unnamed: str
+    ) -> Lesson:
+        """Keeps what a run was given. Returns that less its exam, and with the earlier examples."""
+        if not self.is_on:
+            return given
+        domains = self._written(lambda intake: self._keep(intake, given, known), unnamed)
+        recalled = plainly(lambda: self.recall([*known, *new]))
+        lesson = given.with_stored(recalled, domains, self._unstored())
+        self.learnt += [name for name in domains if name not in self.learnt]
+        exam = recalled.images.take(recalled.is_exam)
+        if given.shots and exam and (aside := is_among(given.shots.images, exam.images)).any():
+            warn(
+                f"{given.shots.origin}: {aside.sum():,} of its images are in the exam, so their "
+                f"labels judge models and teach none: {some(given.shots.ids[aside], 3)}"
+            )
+        return lesson
+
+    def _keep(self, intake: Intake, given: Lesson, known: Sequence[str]) -> list[str]:
+        """Returns the domains of the run."""
+        targets = given.unlabeled.by_place() if given.unlabeled else []
+        domains = [self.config.domain or intake.name(target) for target in targets]
+        junk = given.rejects and dataclasses.replace(
+            given.rejects, labels=objects([JUNK] * len(given.rejects))
+        )
+        homes = []
+        for part in (part for each in (given.shots, junk) if each for part in each.by_place()):
+            sheet = self._sheet_of(part)
+            names = objects([self._home(intake, part, domains)] * len(part))
+            for target, name in zip(targets, domains, strict=True):
+                names[is_among(part.images, target.images)] = name
+            kind = AUDIT if sheet and sheets.is_audit(sheet) else SHOTS
+            digests = np.array(intake.typed(part, names.tolist(), kind, self.fingerprint))
+            images = intake.contents.images()
+            is_exam = np.array([images[each]["role"] == EXAM for each in digests])
+            labels = part.required_labels()
+            # A new class must have something to be learnt from.
+            untaught = np.setdiff1d(labels, [*labels[~is_exam], *known, JUNK])
+            intake.contents.set_role(digests[np.isin(labels, untaught)].tolist(), TEACH)
+            homes += [images[each]["domain"] for each in digests]
+        # After the shots, which would otherwise fall into the exam.
+        for target, name in zip(targets, domains, strict=True):
+            intake.unlabeled(target, name)
+        return list(dict.fromkeys(domains or homes))
+
+    def _home(self, intake: Intake, shots: Domain, domains: Sequence[str]) -> str:
+        """Of shots that are in no target. A folder of shots is seldom a domain of its own."""
+        own = intake.name(shots)
+        if self._sheet_of(shots) or own in intake.contents.domains():
+            return own
+        return self.config.domain or next(iter(domains), self.newest_domain or own)
+
+    def recall(self, class_names: Sequence[str]) -> Recalled:
+        assert self.store is not None
+        with self.store.opened(self.lineage.id) as contents:
+            learnt, is_suspect = self._all_learnt(), self._suspicion()
+            recalled = Recalled.read(contents, self.lineage, class_names, learnt, is_suspect)
+        return recalled.prepared(Preparer(self.space, self.config))
+
+    def _suspicion(self) -> Callable[[Any], bool]:
+        """Of shots whose run broke off, failed or was rolled back. They may have been the cause."""
+        history = self.serving.history() if self.serving.exists else []
+        cleared = {entry["key"] for entry in history} | set(self.lineage.keys)
+        withdrawn = self.serving.rolled_back() if history else set()
+
+        def is_suspect(batch: Any) -> bool:
+            if batch["verdict"] is None:
+                return batch["model"] != self.fingerprint
+            has_failed = batch["verdict"] == "failed" and batch["model"] not in cleared
+            return has_failed or batch["model"] in withdrawn
+
+        return is_suspect
+
+    def _all_learnt(self) -> list[str]:
+        return [name for step in self.lineage.runs for name in step.get("learnt", ())] + self.learnt
+
+    def _unstored(self) -> int:
+        """How many of the lineage's trainings the store knows nothing of."""
+        assert self.store is not None
+        with self.store.opened(self.lineage.id) as contents:
+            stored = contents.domains()
+        steps = (step for step in self.lineage.runs if step["method"] in _TRAINING_METHODS)
+        return sum(not stored.keys() & step.get("learnt", ()) for step in steps)
+
+    def teaching_images(self) -> int:
+        if not (self.has_store and self.store):
+            return 0
+        with self.store.opened(self.lineage.id) as contents:
+            return sum(image["role"] == TEACH for image in contents.images().values())
+
+    def conclude(self, key: str, verdict: str) -> None:
+        if self.has_store and self.store:
+            with self.store.opened(self.lineage.id) as contents:
+                contents.conclude(self.fingerprint, key, verdict)
+
+
+def _require_usable(store: ExampleStore, lineage: Lineage, shipped: Sequence[Path]) -> None:
+    place = repr(str(store.path))
+    if any(store.path.resolve().is_relative_to(folder.resolve()) for folder in shipped):
+        raise InputError(f"--examples_dir: {place} lies in a folder that must hold no image")
+    if is_foreign(store.path) or store.owner not in (None, lineage.id):
+        raise InputError(
+            f"--examples_dir: {place} holds other files, or the examples of an unrelated model; "
+            "choose another folder"
+        )
