@@ -122,9 +122,10 @@ class Project:
         return run.verdict, seconds
 
     def accuracies(self) -> list[float]:
-        model = cidatf.load(_SERVED)
         tests = self.tests.values()
-        return [float(np.mean(model.predict([*t.images]).labels == t.labels)) for t in tests]
+        answers = cidatf.predict(_SERVED, [file for t in tests for file in t.images], quiet=True)
+        parts = np.split(np.array(answers.labels), np.cumsum([*map(len, tests)])[:-1])
+        return [float(np.mean(part == t.labels)) for part, t in zip(parts, tests, strict=True)]
 
     def plain_classifier(self) -> list[float]:
         """On all labels so far: a ridge head on a backbone's features, or else HOG and an SVM."""

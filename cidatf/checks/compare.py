@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from cidatf.checks.check import Check, Observations
+from cidatf.checks.label_free import SURE
 from cidatf.checks.labeled import lenient
 from cidatf.checks.paired import Paired
 from cidatf.checks.scores import predicted_names
@@ -104,7 +105,7 @@ class Evidence:
             self,
             test=Domain.pooled([self.test, *own]),
             earlier=[*self.earlier, *filter(None, labeled.values())],
-            exams={name: lesson.exams[name] for name in labeled},
+            exams={name: lesson.exams[name] for name in labeled if name in lesson.learnt},
             has_whole_past=lesson.unstored == 0,
         )
 
@@ -162,7 +163,12 @@ def compare(
 
 
 def _answers(exam: Domain, candidate: Model, incumbent: Incumbent) -> Paired:
-    """Where an image has no label, the incumbent is taken to be right."""
+    """Where an image has no label, the incumbent is taken to be right if it is sure."""
+    if incumbent.model:
+        is_sure = incumbent.model.classifier.probabilities(exam.images).max(axis=1) >= SURE
+        exam = exam.take(is_sure | (exam.required_labels() != ""))
+    if not exam:
+        return Paired(*[np.zeros(0)] * 3)
     before, labels = incumbent.answers(exam), exam.required_labels()
     after = predicted_names(candidate.classifier, exam.images)
     return Paired(np.where(labels == "", before, labels), before, after)

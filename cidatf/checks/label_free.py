@@ -13,7 +13,7 @@ from cidatf.learn.labeling.graph import agreement, unit
 _VIEWS = 500
 # With fewer images a class, neighbours are of other classes even when all is well.
 _FEWEST_A_CLASS = 4
-_SURE = 0.7
+SURE = 0.7
 # Images that are added to both sides of a ratio, so that a handful cannot sink it.
 _BENEFIT_OF_DOUBT = 5
 
@@ -39,7 +39,7 @@ def _sure_answers(seen: Observations) -> tuple[np.ndarray, np.ndarray]:
     """
     probabilities, unknown = seen.before
     confidence = probabilities.max(axis=1)
-    rows = confidence >= min(_SURE, np.median(confidence))
+    rows = confidence >= min(SURE, np.median(confidence))
     rows &= unknown <= max(float(seen.incumbent.predictor.unknown.threshold), np.median(unknown))
     classes = probabilities.argmax(axis=1)[rows]
     return classes, classes == seen.labels[rows]

@@ -193,7 +193,7 @@ class Keeper:
             return given
         domains = self._written(lambda intake: self._keep(intake, given, known), unnamed)
         recalled = plainly(lambda: self.recall([*known, *new]))
-        lesson = given.with_stored(recalled, domains, self._unstored())
+        lesson = given.with_stored(recalled, domains, self._all_learnt(), self._unstored())
         self.learnt += [name for name in domains if name not in self.learnt]
         exam = recalled.images.take(recalled.is_exam)
         if given.shots and exam and (aside := is_among(given.shots.images, exam.images)).any():

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from cidatf.data.domain import Labeled
-from cidatf.learn.labeling.evidence import PseudoLabels, label_weights
+from cidatf.learn.labeling.evidence import PseudoLabels, label_weights, trusted
 from cidatf.learn.training.least_squares import Weighted
 from cidatf.model.classifier import Classifier
 from cidatf.model.replay import ReplayGaussians
@@ -43,13 +43,14 @@ class Past:
     """Each domain weighs alike, and so does each class within one.
 
     Attributes:
-        examples: Stored ones, with their weights in shots. One class of one domain is a `cell`.
+        examples: Stored ones, with their weights in shots.
+        is_given, places: For each: whether a person gave its label, and the number of its domain.
         gaussians: They stand for `unstored` domains, and for classes that have no example.
     """
 
     examples: Weighted
-    cells: np.ndarray
-    domains: int
+    is_given: np.ndarray
+    places: np.ndarray
     gaussians: ReplayGaussians
     unstored: int
 
@@ -58,7 +59,8 @@ class Past:
         """The parent labels what no person has. So a model hands on no errors but its own."""
         if stored is None or not len(stored.labels):
             nothing = np.zeros(0, np.int32)
-            return cls((parent.space.empty(), nothing, np.zeros(0)), nothing, 0, gaussians, 1)
+            examples = parent.space.empty(), nothing, np.zeros(0)
+            return cls(examples, nothing.astype(bool), nothing, gaussians, 1)
         labels, weights = stored.labels.astype(np.int32), np.zeros(len(stored.labels))
         probabilities = parent.probabilities(stored.images)
         for domain in np.unique(stored.domains):
@@ -71,9 +73,9 @@ class Past:
                 labels[rows], np.arange(len(given)), REHEARSAL.pseudo_worth
             )
         kept = weights > 0
-        cells = (stored.domains * len(parent.class_names) + labels)[kept]
         examples = stored.images[kept], labels[kept], weights[kept]
-        past = cls(examples, cells, len(np.unique(stored.domains)), gaussians, stored.unstored)
+        is_given = stored.labels[kept] != UNLABELED
+        past = cls(examples, is_given, stored.domains[kept], gaussians, stored.unstored)
         return past.relabeled(labels[kept], gaussians)
 
     def relabeled(self, labels: np.ndarray, gaussians: ReplayGaussians) -> "Past":
@@ -83,16 +85,21 @@ class Past:
         return dataclasses.replace(self, examples=(images, labels, weights), gaussians=needed)
 
     @property
+    def domains(self) -> int:
+        return len(np.unique(self.places))
+
+    @property
     def classes(self) -> np.ndarray:
         return np.union1d(self.examples[1], self.gaussians.labels)
 
     def sample(self, count: int, rng: np.random.Generator, shift: np.ndarray | None) -> Labeled:
         """`shift` gives each Gaussian a copy in the new domain."""
         images, labels, weights = self.examples
-        gaussians, totals = self.gaussians.also_moved(shift), np.bincount(self.cells, weights)
+        gaussians = self.gaussians.also_moved(shift)
         if not len(labels):
             return gaussians.sample(count, rng)
-        odds = weights / np.maximum(totals, REHEARSAL.full_cell)[self.cells]
+        cells = self.places * (labels.max() + 1) + labels
+        odds = weights / np.maximum(np.bincount(cells, weights), REHEARSAL.full_cell)[cells]
         imagined = max(self.unstored, 1) * len(np.unique(gaussians.labels))
         replayed = round(count * imagined / (imagined + odds.sum()))
         rows = rng.choice(len(labels), count - replayed, p=odds / odds.sum())
@@ -103,9 +110,13 @@ class Past:
         images, labels = (np.concatenate(column)[order] for column in zip(*parts, strict=True))
         return images, labels
 
-    def points(self) -> list[Weighted]:
-        """For a regression on features."""
-        parts = [self.examples] if self.domains else []
+    def points(self, trust: float) -> list[Weighted]:
+        """For a regression on features. `trust` is that in pseudo-labels."""
+        (images, labels, weights), parts = self.examples, []
+        for rows in (self.places == place for place in np.unique(self.places)):
+            is_given = self.is_given[rows]
+            worth = trusted(trust, int(is_given.sum()), len(np.unique(labels[rows])))
+            parts.append((images[rows], labels[rows], weights[rows] * np.where(is_given, 1, worth)))
         if len(self.gaussians):
             points, labels, weights = self.gaussians.points()
             parts.append((points, labels, LEAST_SQUARES.past_worth * weights))

@@ -16,7 +16,7 @@ from cidatf.learn.adaptation.evidence import Observer, familiar_to
 from cidatf.learn.adaptation.past import Past
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.cida.upgrade import Upgrade, Upgraded
-from cidatf.learn.labeling.evidence import ABSTAINS, PseudoLabels, label_weights
+from cidatf.learn.labeling.evidence import ABSTAINS, PseudoLabels, label_weights, trusted
 from cidatf.learn.labeling.labelers import left_out_labels, pseudo_label
 from cidatf.learn.labeling.self_training import own_labels
 from cidatf.learn.labeling.splits import former_class, is_split, shared_out
@@ -104,12 +104,20 @@ class TunedUpgrade(Upgrade):
                     stored_labels[is_old] = np.append(classes, old)[shared_out(whole, members)]
         self.past_now = self.rehearsed.relabeled(stored_labels, self.gaussians)
 
-    def solve(self, examples: Weighted, shift: np.ndarray | None) -> None:
-        parts = [examples, *self.past_now.points()]
+    def solve(self, examples: Weighted, shift: np.ndarray | None, trust: float) -> None:
+        parts = [examples, *self.past_now.points(trust)]
         if shift is not None:
             past, labels, weights = self.past.points()
-            parts.append((past + shift, labels, LEAST_SQUARES.moved_worth * weights))
-        solve(self.classifier, parts, self.parent.classifier)
+            guessed = self.trusted(trust) / trust
+            parts.append((past + shift, labels, LEAST_SQUARES.moved_worth * guessed * weights))
+        # Evened out, a class that is rare in the source would take over the later domains.
+        least = LEAST_SQUARES.past_worth if self.past_now.domains else None
+        solve(self.classifier, parts, self.parent.classifier, least)
+
+    def trusted(self, trust: float) -> float:
+        """In what is guessed of the known classes, beside the target's shots of them."""
+        shots = int(np.sum(self.target.shot_labels < self.num_known))
+        return trusted(trust, shots, self.num_known)
 
     def surest(self, pseudo: PseudoLabels, share: float) -> np.ndarray:
         return np.union1d(pseudo.most_confident(share), self.target.shot_rows)
@@ -121,13 +129,14 @@ class TunedUpgrade(Upgrade):
         pseudo_worth: float = 1,
         name: str = "upgrade",
         shift: np.ndarray | None = None,
+        trust: float = 1,
     ) -> Stage:
         """Fits the generalist to these rows of the target, and to the past."""
         self.split_past(rows, labels)
         examples = inputs, labels, weights = self.examples(rows, labels, pseudo_worth, False)
         training = self.recipe.training
         if self.solves:
-            self.solve(examples, shift)
+            self.solve(examples, shift, trust)
             training = LEAST_SQUARES.refining
         elif self.num_classes == self.num_known and not self.was_gated:
             # Only a network that goes on as it was can afford to learn slowly.
@@ -209,10 +218,14 @@ def _on_shots_alone(job: TunedUpgrade, labeler: Labeler) -> Upgraded:
     rows, labels = target.shot_rows, target.shot_labels
     if not len(rows) and target.rejects is None:
         return Upgraded(parent)
-    job.session.run(job.stage(rows, labels))
-    if job.solves and len(rows) >= CALIBRATION.fewest_images:
+    trust = 1.0
+    if job.solves and len(rows) > 1:
         plain = Observer(parent.classifier, parent, Augmentation(()), job.session)
-        left_out = left_out_labels(labeler, plain.evidence(labeler, target))
+        evidence = plain.evidence(labeler, target)
+        trust = pseudo_label(labeler, evidence).trust
+        if len(rows) >= CALIBRATION.fewest_images:
+            left_out = left_out_labels(labeler, evidence)
+    job.session.run(job.stage(rows, labels, trust=trust))
     return Upgraded(job.result(rows, labels, None), left_out=left_out)
 
 
@@ -221,7 +234,8 @@ def _by_self_training(job: TunedUpgrade, recipe: SelfTraining, labeler: Labeler)
     target, session = job.target, job.session
     before = job.parent.classifier.probabilities(target.images)
     misread = before[target.shot_rows].argmax(axis=1) != target.shot_labels
-    error = max(np.mean(before.max(axis=1) < recipe.unsure), misread.sum() / max(len(misread), 1))
+    unsure = before.max(axis=1) < recipe.unsure
+    error = float(max(unsure.mean(), misread.sum() / max(len(misread), 1)))
 
     def labeled(share: float) -> tuple[PseudoLabels, np.ndarray, Weighted]:
         logits = job.head(apply(job.encoder, target.images)).numpy()
@@ -247,8 +261,9 @@ def _by_labeler(job: TunedUpgrade, labeler: Labeler) -> Upgraded:
     assert not isinstance(labeler, NearestGuideLabeler)
 
     def train(name: str, pseudo: PseudoLabels, share: float) -> np.ndarray:
-        rows, worth = job.surest(pseudo, share), labeler.pseudo_worth * pseudo.trust
-        job.session.run(job.stage(rows, pseudo.labels[rows], worth, name, pseudo.shift))
+        rows, worth = job.surest(pseudo, share), labeler.pseudo_worth * job.trusted(pseudo.trust)
+        stage = job.stage(rows, pseudo.labels[rows], worth, name, pseudo.shift, pseudo.trust)
+        job.session.run(stage)
         return rows
 
     observer = Observer.of("warm-up", job.parent.classifier, job.parent, job.session)

@@ -20,7 +20,7 @@ class Lesson:
     Attributes:
         earlier: The stored examples that are rehearsed. Their label is "" if no person gave one.
         exams: Of each domain in use, with labels likewise. No training sees them.
-        domains: The names of the domains that this step learns.
+        domains, learnt: The names of the domains that this step learns, and of earlier steps'.
         unstored: How many earlier domains the store lacks. None if there is no store.
     """
 
@@ -30,9 +30,12 @@ class Lesson:
     earlier: Recalled | None = None
     exams: Mapping[str, Domain] = dataclasses.field(default_factory=dict)
     domains: Sequence[str] = ()
+    learnt: Sequence[str] = ()
     unstored: int | None = None
 
-    def with_stored(self, stored: Recalled, domains: Sequence[str], unstored: int) -> "Lesson":
+    def with_stored(
+        self, stored: Recalled, domains: Sequence[str], learnt: Sequence[str], unstored: int
+    ) -> "Lesson":
         """Without the exams. Stored labels of its own domains become shots."""
         exam, taught = stored.take(stored.is_exam), stored.take(~stored.is_exam)
         given = [*filter(None, [self.shots, self.rejects])]
@@ -50,6 +53,7 @@ class Lesson:
             taught.take(~is_junk & ~is_shot & (taught.is_source | ~is_own)),
             {name: exam.images.take(exam.domains == name) for name in sorted({*exam.domains})},
             domains,
+            learnt,
             unstored,
         )
 

@@ -119,6 +119,11 @@ class PseudoLabels:
         return np.concatenate([order[:0], *(r[: max(1, round(share * len(r)))] for r in members)])
 
 
+def trusted(trust: float, shots: int, num_classes: int) -> float:
+    """Where classes overlap, a few labels of each say more than any number of pseudo-labels."""
+    return trust ** (1 + shots / num_classes)
+
+
 def label_weights(labels: np.ndarray, shot_rows: np.ndarray, worth: float) -> np.ndarray:
     """A shot weighs 1. The pseudo-labels of a class together weigh `worth`, or less if few."""
     sizes = np.bincount(np.delete(labels, shot_rows), minlength=labels.max() + 1)

@@ -21,15 +21,22 @@ def is_solvable(classifier: Classifier) -> bool:
     return is_plain and classifier.space.cached_backbone is not None
 
 
-def solve(classifier: Classifier, parts: list[Weighted], parent: Classifier | None = None) -> None:
-    """All classes weigh the same. The head must be linear, and the encoder is frozen afterwards.
+def solve(
+    classifier: Classifier,
+    parts: list[Weighted],
+    parent: Classifier | None = None,
+    least: float | None = None,
+) -> None:
+    """The head must be linear, and the encoder is frozen afterwards.
 
-    The penalty pulls towards the `parent`, which knows what the examples leave open.
+    All classes weigh the same or, with `least`, each weighs at least so many labels. The penalty
+    pulls towards the `parent`, which knows what the examples leave open.
     """
     features = np.concatenate([part[0] for part in parts], dtype=np.float32)
     labels, weights = (np.concatenate([part[n] for part in parts]) for n in (1, 2))
     totals, count = np.bincount(labels, weights), len(classifier.class_names) + 1
-    weights = (weights / totals[labels] * totals[totals > 0].mean()).astype(np.float32)
+    goals = totals[totals > 0].mean() if least is None else np.maximum(totals, least)[labels]
+    weights = (weights / totals[labels] * goals).astype(np.float32)
     wanted, kernel = np.eye(count, dtype=np.float32)[labels], np.zeros((features.shape[1], count))
     if parent:
         prior = LEAST_SQUARES.kept * _slopes(parent) / _usual_lead(len(parent.class_names) + 1)
