@@ -15,7 +15,7 @@ from cidatf.model.folder import ModelFolder
 
 ROOT = Path(__file__).parent.parent
 FORMAT1, FORMAT2 = (ROOT / "tests" / "fixtures" / f"format{n}" for n in (1, 2))
-QUICK = {"effort": 0.02, "export": False, "quiet": True, "report": False}
+QUICK = {"effort": 0.02, "export": False, "quiet": True, "report": False, "keep_examples": False}
 
 _read_demo = functools.cache(read_demo)
 

@@ -113,7 +113,7 @@ def test_tuned_replays_proxies_only_where_a_class_has_no_replay_gaussian(parent,
     def losses(model, *without):
         recipe = recipes.without(recipes.tuned(pretrained=True), without)
         job = TunedUpgrade(model, target, recipe.adapt, Session(effort=0.01))
-        return losses_of(job.stage(np.arange(5), np.arange(5, dtype=np.int32), Augmentation(())))
+        return losses_of(job.stage(np.arange(5), np.arange(5, dtype=np.int32)))
 
     assert losses(parent) == {"L_c"}
     sparse = parent.remembering(replay=parent.memory.replay.only([0, 1, 2]))

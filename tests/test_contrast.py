@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 import cidatf
-from cidatf.data import contrast
+from cidatf.data import contrast, invariances
 from tests.support import QUICK, digits
 
 RNG = np.random.default_rng(0)
@@ -38,10 +38,24 @@ def test_the_formula_against_scipy():
 
 
 def test_the_source_decides():
-    assert contrast.helps(SIGNS, LABELS)
-    assert not contrast.helps(bars(LABELS * 0, 1 + LABELS), LABELS)
+    assert invariances.ignores_light(SIGNS, LABELS)
+    assert not invariances.ignores_light(bars(LABELS * 0, 1 + LABELS), LABELS)
     images, labels = digits("01")
-    assert not contrast.helps(images, labels.astype(int))
+    assert not invariances.ignores_light(images, labels.astype(int))
+
+
+def test_polarity_and_colour_are_ignored_unless_they_are_the_class():
+    coloured = np.repeat(SIGNS, 3, axis=3)
+    assert invariances.free_augmentations(coloured, LABELS) == ("invert", "grey")
+    alike, is_second = (
+        np.repeat(bars(LABELS * 0, [1] * 120), 3, axis=3),
+        LABELS[:, None, None, None],
+    )
+    assert invariances.free_augmentations(np.where(is_second, 255 - alike, alike), LABELS) == (
+        "grey",
+    )
+    tinted = (alike * np.where(is_second, [1.2, 1, 0.8], [0.8, 1, 1.2])).astype(np.uint8)
+    assert "grey" not in invariances.free_augmentations(tinted, LABELS)
 
 
 def test_a_model_normalises_alike_in_training_and_in_service():

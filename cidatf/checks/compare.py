@@ -106,7 +106,7 @@ class Evidence:
             test=Domain.pooled([self.test, *own]),
             earlier=[*self.earlier, *filter(None, labeled.values())],
             exams={name: lesson.exams[name] for name in labeled if name in lesson.learnt},
-            has_whole_past=lesson.unstored == 0,
+            has_whole_past=lesson.has_whole_past,
         )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 from cidatf.checks.check import NAMED_CLASSES, Check, Finding, Observations, Unmeasured
+from cidatf.checks.paired import Paired
 from cidatf.learn.labeling.shift import novelty
 from cidatf.model.profiles import flat
 from cidatf.model.replay import ReplayGaussians
@@ -52,14 +53,22 @@ def _memory(seen: Observations) -> Finding | Unmeasured | None:
 
 
 def _forgotten(seen: Observations) -> Finding | None:
-    if not isinstance(changes := seen.measured(replayed_changes), dict):
+    changes = seen.measured(replayed_changes)
+    if seen.has_whole_past and (exams := Paired.pooled([*seen.exams.values()])):
+        changes = {str(name): _change(exams.gains[exams.truth == name]) for name in {*exams.truth}}
+    if not isinstance(changes, dict):
         return None
     name = min(changes, key=changes.__getitem__)
     return Finding(changes[name], (name,))
 
 
+def _change(gains: np.ndarray) -> float:
+    """With some unchanged images added, so that a handful cannot sink it."""
+    return float(gains.sum() / (len(gains) + _FEWEST_WITNESSES))
+
+
 def _exams(seen: Observations) -> Finding | None:
-    changes = {name: e.gains.sum() / (len(e) + _FEWEST_WITNESSES) for name, e in seen.exams.items()}
+    changes = {name: _change(e.gains) for name, e in seen.exams.items()}
     if not changes:
         return None
     name = min(changes, key=changes.__getitem__)
@@ -75,7 +84,7 @@ FORGETTING = (
         -0.15,
         None,
         "It answers an earlier domain otherwise",
-        "Check the newest labels, or retire that domain by `cidatf edit --retire_domain`",
+        "Check the newest labels, or retire that domain by `cidatf edit --retire_domain` and run anew",
         subject="past",
     ),
     Check(

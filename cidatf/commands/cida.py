@@ -45,10 +45,10 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     origin, name = data.origin, "_".join(filter(None, [config.extra_labels, config.method]))
     metrics: dict[str, Any] = {"method": name, "recipe": config.recipe, "seed": config.seed}
     if isinstance(origin, Source):
+        job.keeper.keep_source(origin)
         parent, verdict, metrics["source"] = trained_source(
             job, origin, data.texts, config.precision
         )
-        job.keeper.keep_source(origin)
     else:
         parent, verdict = origin.model(config.precision), stated("ok")
     candidate, findings, lesson = Candidate(parent), None, data.lesson
@@ -71,7 +71,7 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     data = data.unscoring(findings.result.told if findings else None)
     data = data.unscoring(lesson.typed.images if lesson.typed else None)
     job.keeper.keep_test(data.test, data.unlabeled)
-    job.keeper.keep_judging(data.source_test, share=1)
+    job.keeper.keep_earlier(data.source_test)
     evidence = _evidence(data, findings, job)
     evidence = evidence.with_exams(lesson) if findings else evidence
     # Its decisions are judged at the gate. Accuracy would favour a model that passes everything.

@@ -15,7 +15,7 @@ from cidatf.config.learning import DistillConfig
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, some
 from cidatf.learn.distill import as_teacher
-from cidatf.learn.inputs.distill import DistillData
+from cidatf.learn.inputs.distill import DistillData, suit_student
 from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.student.lessons import Lessons
 from cidatf.learn.student.teaching import first_student
@@ -50,9 +50,13 @@ def _distill(config: DistillConfig, job: Job, parent: Opened, data: DistillData)
     assert teacher is not None
     given = Lesson(None, data.shots, data.rejects)
     lesson = job.keeper.lesson(given, teacher.class_names, (), job.folder.name)
-    job.keeper.keep_judging(data.test)
-    job.keeper.keep_judging(data.source_test, share=1)
-    unlabeled = [lesson.without_exams(each) for each in data.unlabeled]
+    # The teacher learns nothing here.
+    job.keeper.learnt.clear()
+    job.keeper.keep_judging(data.test, None)
+    job.keeper.keep_earlier(data.source_test)
+    unlabeled = [*filter(None, map(lesson.without_exams, data.unlabeled))]
+    if lesson.earlier and lesson.earlier.images and suit_student(teacher.space, data.unlabeled):
+        unlabeled.append(lesson.earlier.images.without_labels())
     lessons = plainly(lambda: Lessons.of(teacher, unlabeled, [lesson.typed], lesson.rejects))
     assert lessons is not None
     if (
@@ -71,7 +75,7 @@ def _distill(config: DistillConfig, job: Job, parent: Opened, data: DistillData)
         verdict, against = _standing_of_teacher(job, parent)
         metrics = {"method": "distill", "seed": config.seed, "classes": list(teacher.class_names)}
         labeled = Evidence(test=data.test, earlier=[*filter(None, [data.source_test])])
-        gaps = _gaps(teacher, lessons, [*data.unlabeled, *filter(None, [data.shots])])
+        gaps = _gaps(teacher, lessons, [*unlabeled, *filter(None, [data.shots])])
         outcome = Outcome(candidate, verdict, metrics, against)
         outcome = with_student(config, outcome, teacher, student, labeled, gaps=gaps)
         for role, model in (("teacher", teacher), ("student", student.model)):

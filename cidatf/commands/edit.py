@@ -99,7 +99,7 @@ def _edit(job: Job, parent: Opened, candidate: Candidate, test: Domain | None) -
     """Editing mends nothing, so it stands as the model that it edits does."""
     lineage, changes = parent.folder.lineage, candidate.facts["changes"]
     metrics = {"method": "edit", "classes": list(candidate.model.class_names), "changes": changes}
-    job.keeper.keep_judging(test)
+    job.keeper.keep_judging(test, None)
     if (served := job.in_service()) and served.key == lineage.key:
         return Outcome(candidate, stated("ok"), metrics, served.key, test=test)
     level = lineage.last["verdict"]

@@ -63,7 +63,8 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
     fair, learnt = _unlearnt(test, [model, other] if other else [model], config)
     answers = answers.take(np.isin(test.ids, fair.ids))
     test, predictions = classify(model.served_predictor(), fair, config)
-    Keeper.of_model(config, opened).keep_aside(test)
+    with (keeper := Keeper.of_model(config, opened)).aside(test):
+        keeper.keep_judging(test, config.domain)
     groups = (groups_of if len(test) <= COPIES.most_tested else named_groups)(test)
     answers = answers.clustered(groups)
     sample = answers.labeled

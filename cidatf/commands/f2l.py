@@ -65,8 +65,8 @@ def _start(
 ) -> tuple[State, Verdict, dict[str, Any], list[dict[str, Any]]]:
     """The state before the first target, its verdict and metrics, and its domains' scores."""
     if isinstance(origin := data.origin, Source):
-        model, verdict, scores = trained_source(job, origin, data.texts, config.precision)
         job.keeper.keep_source(origin)
+        model, verdict, scores = trained_source(job, origin, data.texts, config.precision)
         return follower.from_source(model, *origin.labeled), verdict, {"source": scores}, [{}]
     if storage.is_sequence(origin):
         domains = list(origin.lineage.last["domains"])
@@ -80,13 +80,13 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: AnyFol
     state, verdict, metrics, domains = _start(config, data, job, follower)
     first, subject, setback, evidence = state, None, None, Evidence()
     for earlier_test in data.tests[: state.domains]:
-        job.keeper.keep_judging(earlier_test)
+        job.keeper.keep_earlier(earlier_test)
     domains.append(_merge(domains.pop(), _accuracies(state, data.tests)))
     if isinstance(data.origin, Source):
         subject = Subject(None, state.model.classifier, data.origin.train, data.tests[0])
         evidence = Evidence(test=data.tests[0] or data.origin.held_out)
     lessons = []
-    for target, shots in zip(data.targets, data.shots, strict=True):
+    for target, shots, others in zip(data.targets, data.shots, data.others, strict=True):
         if verdict["level"] == "failed" and not config.force:
             break
         job.say(f"Domain {state.domains}: {len(target):,} distinct images, {target.origin}.")
@@ -95,6 +95,7 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: AnyFol
         lesson = job.keeper.lesson(Lesson(target, shots), state.model.class_names, (), unnamed)
         moved = follower.follow(state, lesson)
         job.keeper.keep_test(test, target)
+        job.keeper.keep_typed(others, job.keeper.newest_domain)
         subject = Subject(state.model.classifier, moved.model.classifier, target, test)
         augmentation = Augmentation.named(job.session.augment).harmless()
         earlier = [*filter(None, data.tests[: state.domains])]

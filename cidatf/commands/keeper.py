@@ -25,7 +25,7 @@ from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import InputSpace
 from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.inputs.source import Source
-from cidatf.learn.training.strategy import on_chief, plainly
+from cidatf.learn.training.strategy import is_chief, on_chief, plainly
 from cidatf.model.lineage import Lineage
 from cidatf.service.folder import ServingFolder
 from cidatf.storage.atomic import relative
@@ -136,18 +136,10 @@ class Keeper:
 
         self.learnt.append(self._written(write))
 
-    def keep_judging(
-        self, labeled: Domain | None, domain: str | None = None, share: float | None = None
-    ) -> None:
+    def keep_judging(self, labeled: Domain | None, domain: str | None) -> None:
         """Labels that were given to judge a model: a test, an audit, or a sheet."""
-        if not self.is_on or not labeled:
-            return
-
-        def write(intake: Intake) -> None:
-            name = domain or intake.name(labeled)
-            intake.judging(labeled, name, *([share] if share else []))
-
-        self._written(write)
+        if self.is_on and labeled:
+            self._written(lambda intake: intake.judging(labeled, domain or intake.name(labeled)))
 
     def keep_test(self, test: Domain | None, target: Domain | None) -> None:
         """Of the domain that the run has just learnt, less the images that it was trained on."""
@@ -155,24 +147,35 @@ class Keeper:
             test = test.take(~is_among(test.images, target.images))
         self.keep_judging(test, self.newest_domain)
 
-    def keep_aside(
-        self, labeled: Domain | None, domain: str | None = None, teaches: bool = False
-    ) -> None:
-        """For a command that trains nothing, and does its own work all the same if this fails.
+    def keep_earlier(self, labeled: Domain | None) -> None:
+        """The test of an earlier domain, all of which may join the exam."""
+        if self.is_on and labeled:
+            self._written(lambda intake: intake.judging(labeled, intake.name(labeled), share=1))
 
-        A sheet starts a store here, and a mere test does not.
+    def keep_typed(self, labeled: Domain | None, domain: str | None) -> None:
+        """Labels to teach with, which this command makes no model of."""
+
+        def write(intake: Intake) -> None:
+            assert labeled is not None
+            intake.typed(labeled, [domain or intake.name(labeled)] * len(labeled), SHEET)
+
+        if self.is_on and labeled:
+            self._written(write)
+
+    @contextlib.contextmanager
+    def aside(self, labeled: Domain | None) -> Iterator[None]:
+        """For a command that trains nothing, and does its own work even if nothing can be kept.
+
+        Of `labeled` images, a sheet starts a store here, and a mere test does not.
         """
-        if not self.is_on or not labeled or not (self.has_store or self._sheet_of(labeled)):
-            return
+        was_on = self.is_on
+        self.is_on &= not labeled or self.has_store or bool(self._sheet_of(labeled))
         try:
-            with self.intake() as intake:
-                name = self.config.domain or domain or intake.name(labeled)
-                if teaches:
-                    intake.typed(labeled, [name] * len(labeled), SHEET)
-                else:
-                    intake.judging(labeled, name)
+            yield
         except OSError as error:
-            warn(f"the labels of {labeled.origin} could not be kept: {error}")
+            warn(f"the labels could not be kept: {error}")
+        finally:
+            self.is_on = was_on
 
     def worth_labeling(self, images: Domain, class_names: Sequence[str]) -> Domain:
         """Less those in an exam, whose labels would teach nothing, and those that have one."""
@@ -194,6 +197,8 @@ class Keeper:
         domains = self._written(lambda intake: self._keep(intake, given, known), unnamed)
         recalled = plainly(lambda: self.recall([*known, *new]))
         lesson = given.with_stored(recalled, domains, self._all_learnt(), self._unstored())
+        if given.unlabeled and not self.config.quiet and is_chief():
+            print(_described(given, lesson), flush=True)
         self.learnt += [name for name in domains if name not in self.learnt]
         exam = recalled.images.take(recalled.is_exam)
         if given.shots and exam and (aside := is_among(given.shots.images, exam.images)).any():
@@ -279,6 +284,15 @@ class Keeper:
         if self.has_store and self.store:
             with self.store.opened(self.lineage.id) as contents:
                 contents.conclude(self.fingerprint, key, verdict)
+
+
+def _described(given: Lesson, lesson: Lesson) -> str:
+    aside = len(given.unlabeled or ()) - len(lesson.unlabeled or ())
+    earlier = lesson.earlier.domains if lesson.earlier else ()
+    return (
+        f"Domain {some(lesson.domains)}: {aside:,} images are set aside as its exam. "
+        f"The store adds {len(earlier):,} examples of {len({*earlier})} domains."
+    )
 
 
 def _require_usable(store: ExampleStore, lineage: Lineage, shipped: Sequence[Path]) -> None:

@@ -193,7 +193,10 @@ def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, lis
     keeper = Keeper.of(
         config, opened, opened.folder.lineage, folder, opened.folder.architecture.space
     )
-    keeper.keep_aside(given_labels, keeper.newest_domain)
+    with keeper.aside(given_labels):
+        keeper.keep_judging(given_labels, config.domain or keeper.newest_domain)
+    with keeper.aside(None):
+        keeper.keep_earlier(contest.prepared("source_test"))
     if both_decide(contest.candidate, contest.incumbent):
         return _by_decisions(contest, folder, labeled, skipped)
     margin = contest.incumbent.margin

@@ -114,7 +114,8 @@ def _lessons(
         for slip in slips(new, model.class_names, shots.required_labels()):
             warn(f"{shots.origin}: {slip}, which `cidatf cida` will refuse")
         check_shots(shots, junk)
-    keeper.keep_aside(earlier, teaches=True)
+    with keeper.aside(earlier):
+        keeper.keep_typed(earlier, config.domain)
     images = keeper.worth_labeling(images, model.class_names)
     images = shots.joined(images) if shots else images
     images = images.take(~is_among(images.images, junk.images)) if junk else images

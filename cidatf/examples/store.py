@@ -103,16 +103,23 @@ class ExampleStore:
                     raise InputError(f"{str(self.path)!r} was written by a newer cidatf")
                 yield database
         except sqlite3.Error as error:
-            raise OSError(
-                f"the example store {str(self.path)!r}: {error}. Name another by --examples_dir, "
-                "or go without by --nokeep_examples"
-            ) from error
+            raise self._unusable(error) from error
+
+    def _unusable(self, error: Exception) -> OSError:
+        return OSError(
+            f"the example store {str(self.path)!r}: {error}. Name another by --examples_dir, "
+            "or go without by --nokeep_examples"
+        )
 
     @contextlib.contextmanager
     def opened(self, lineage: str) -> Iterator["Contents"]:
         """For one run at a time. Its changes take effect together, or not at all."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(self.path / ".lock"), self._database() as database:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.path / ".lock").acquire()
+        except OSError as error:
+            raise self._unusable(error) from error
+        with lock, self._database() as database:
             contents = Contents(self.path, database)
             with database:
                 if not database.execute("PRAGMA user_version").fetchone()[0]:

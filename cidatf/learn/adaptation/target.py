@@ -40,13 +40,14 @@ class Target:
         shots: np.ndarray,
         shot_labels: np.ndarray,
         new_classes: tuple[str, ...],
+        source: Labeled | None = None,
         oracle: np.ndarray | None = None,
     ) -> "Target":
         pool = np.concatenate([shots, unlabeled])
         rows, places = distinct(pool)
         shot_rows, first = np.unique(places[: len(shots)], return_index=True)
         truth = None if oracle is None else np.concatenate([shot_labels, oracle])[rows]
-        return cls(pool[rows], shot_rows, shot_labels[first], new_classes, oracle=truth)
+        return cls(pool[rows], shot_rows, shot_labels[first], new_classes, source, truth)
 
     @classmethod
     def unlabeled(cls, images: np.ndarray) -> "Target":

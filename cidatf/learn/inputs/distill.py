@@ -14,6 +14,7 @@ from cidatf.data.preprocessing import survey
 from cidatf.data.sheets import without_junk
 from cidatf.errors import InputError, some
 from cidatf.features.preparation import Preparer
+from cidatf.features.spaces import InputSpace
 from cidatf.learn.inputs import good_parts
 from cidatf.learn.inputs.shots import check_shots
 from cidatf.learn.student.teaching import untaught
@@ -102,13 +103,17 @@ def _sampled(listed: list[Domain], classes: int, config: DistillConfig) -> list[
     return [domain.take(np.sort(rng.permutation(len(domain))[:each])) for domain in listed]
 
 
+def suit_student(teachers: InputSpace, given: list[Domain]) -> bool:
+    """Whether images at the teacher's size do. Grey ones do not, for a student that sees colour."""
+    is_grey = teachers.preprocessing.channels == 1
+    return not (is_grey and any(survey(domain.as_listed())[1] for domain in given))
+
+
 def _remembered(folder: ModelFolder, given: list[Domain]) -> Domain | None:
     """F2L's images, where it keeps pixels. A frozen backbone's features are of no use here."""
     images = folder.arrays("memory").get("images", np.zeros(0))
-    if images.ndim != 4 or folder.architecture.local_contrast:
-        return None
-    if images.shape[3] == 1 and any(survey(domain)[1] for domain in given):
-        # The student will be given colour, which the memory has lost.
+    space = folder.architecture.space
+    if images.ndim != 4 or folder.architecture.local_contrast or not suit_student(space, given):
         return None
     ids = objects([f"memory[{row}]" for row in range(len(images))])
     return Domain("F2L's memory", images, ids) or None

@@ -33,6 +33,7 @@ class SequenceData:
         source: Labeled source images, where the run has any.
         targets: Distinct images, with labels only for a supervised method.
         shots: For each target, its labeled images, if it has any.
+        others: Likewise, those that are labeled as junk, or as a class that the model lacks.
         tests: One for each domain of the whole sequence, the source first; None where not given.
         texts: The class names of a first model whose backbone reads text.
     """
@@ -42,6 +43,7 @@ class SequenceData:
     source: Source | None
     targets: list[Domain]
     shots: list[Domain | None]
+    others: list[Domain | None]
     tests: list[Domain | None]
     texts: np.ndarray | None
 
@@ -93,7 +95,7 @@ class SequenceData:
         marks = np.concatenate([origin.marks, *map(marks_of, filter(None, shots))])
         fair = [reading.unlearnt(test, marks) for test in prepared[3 * count :]]
         padded = [*[None] * (total - len(tests)), *fair]
-        return cls(origin, recipe, source, cleaned, shots, padded, texts)
+        return cls(origin, recipe, source, cleaned, shots, junk, padded, texts)
 
     @property
     def first_source(self) -> Source:

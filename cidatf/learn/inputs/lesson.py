@@ -57,6 +57,13 @@ class Lesson:
             unstored,
         )
 
+    @property
+    def has_whole_past(self) -> bool:
+        """Whether every earlier domain in use has an exam."""
+        return self.unstored == 0 and {*(self.earlier.domains if self.earlier else ())} <= {
+            *self.exams
+        }
+
     def without_exams(self, images: Domain) -> Domain | None:
         return _without(images, [*self.exams.values()])
 
