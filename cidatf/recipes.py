@@ -406,6 +406,7 @@ class SpecialistRecipe:
         shot_weight: Of the cross-entropy on a domain's shots, beside the alignment.
         holds_out: Whether a tenth of the memory is not replayed, so that it measures forgetting.
         memory_size: Images of each domain; 0 for none, and None for all.
+        disputed_from: An image is dropped if adaptation overturns an answer that was so sure.
         summary_images: How many stand for a domain, in the Gaussians and as source features.
         labeled_images: How many are pseudo-labeled, or `labeled_a_class` each if that is more.
         partners: Among how many nearest neighbours mutual information picks an image's partner.
@@ -420,6 +421,7 @@ class SpecialistRecipe:
     shot_weight: float = 0.5
     memory_size: int | None = MEMORY_SIZE
     memory_cap: int = MEMORY_CAP
+    disputed_from: float | None = 0.7
     summary_images: int = 5000
     labeled_images: int = 10_000
     labeled_a_class: int = 100
@@ -433,13 +435,25 @@ class DistillRecipe:
     """How F2L's generalist is trained on the memory (Equation 8).
 
     Attributes:
+        accumulates: Whether it goes on from the last generalist, and sees the whole newest
+            domain. If not, it starts from the specialist, and sees the memory alone.
         augmented_a_class: Augmentation stretches a small memory, but keeps a large one from
             being fitted.
+        drops_out: Whether it keeps any dropout. ADDA needs that, but it costs the generalist room.
+        least_share: Of the largest domain in the memory. A smaller one is repeated up to that,
+            or thousands of replayed samples would drown a few dozen images.
     """
 
-    training: Training = Training(3, (300, 1300), 2, 1e-2, weight_decay=0.1)
+    training: Training = Training(5, (400, 1300), 2, 6e-3, weight_decay=0.3)
+    accumulates: bool = True
     augmented_a_class: int = 250
+    drops_out: bool = True
+    least_share: float = 0.1
 
+
+PAPER_DISTILL = DistillRecipe(
+    Training(3, (300, 1300), 2, 1e-2, weight_decay=0.1), accumulates=False, drops_out=False
+)
 
 Adapt = TypeVar("Adapt")
 

@@ -172,7 +172,10 @@ def test_f2l_goes_on_from_a_student_and_can_be_distilled_again(served):
     again = cidatf.distill(
         EDGE, [each[::-1] for each in images], "again", **SMALL | {"force": True}
     )
-    assert ModelFolder(again).has("memory") and len(ModelFolder(again).lineage.last["domains"]) == 2
+    assert (
+        ModelFolder(again).has("specialist")
+        and len(ModelFolder(again).lineage.last["domains"]) == 2
+    )
 
 
 def test_a_student_that_lacks_a_class_or_a_domain_is_held_and_they_are_named(

@@ -52,7 +52,13 @@ def test_a_senseless_edit_is_refused(base, options, cause):
 
 
 def test_an_edited_sequence_goes_on_with_its_memory(base):
-    first = cidatf.follow(base, targets=[digits("012", each=30)[0]], output_dir="first", **QUICK)
+    first = cidatf.follow(
+        base,
+        targets=[digits("012", each=30)[0]],
+        output_dir="first",
+        alignment="mutual_information",
+        **QUICK,
+    )
     cidatf.edit(first, "edited", rename={"2": "two"}, retire="0", **UNSHIPPED)
     before, after = (weights(run, "memory") for run in ("first", "edited"))
     assert np.array_equal(after["labels"], before["labels"][before["labels"] > 0] - 1)

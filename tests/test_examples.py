@@ -92,12 +92,13 @@ def test_a_first_run_says_where_it_keeps_its_images_and_ships_none(capsys):
     write_folder("plant/train", textures(range(2), 10))
     flags = ["--source=plant/train", "--output_dir=runs/base", "--effort=0.01", "--noreport"]
     assert apps.cida.main([*flags, "--image_size=16", "--force"]) == 0
-    assert f"kept in {EXAMPLES}" in capsys.readouterr().err
+    assert f"kept in {EXAMPLES}" in capsys.readouterr().out
     assert counts(TEACH) == {"plant": 18} and counts(EXAM) == {"plant": 2}
     files = [*EXAMPLES.glob("images/*.png")]
     assert len(files) == 20 and Image.open(files[0]).size == (16, 16)
     cidatf.follow(SERVED, targets=[textures(range(2), 9)[0]], output_dir="runs/f2l", **LEARN)
-    shipped = [file.name for folder in ("runs", "savedmodels") for file in Path(folder).rglob("*")]
+    folders = ("runs/base/model", "runs/f2l/model", "savedmodels")
+    shipped = [file.name for folder in folders for file in Path(folder).rglob("*")]
     assert not [name for name in shipped if name.endswith(".png") or name == "memory.npz"]
 
 
@@ -183,12 +184,10 @@ def test_the_shots_of_a_failed_run_teach_no_other(project, seen):
 def test_the_labels_of_a_comparison_teach_the_next_run(project, seen):
     shots = textures([3], 2, seed=4, style=1)
     write_folder("june", textures([3], 15, seed=3, style=1))
-    run = upgrade(
-        "june", target="june", shots=shots, require="ok", export_dir="empty", export=False
-    )
-    cidatf.promote(run, images="june", quiet=True, cache_dir="cache", export_dir=SERVED)
-    if not Path("runs/june/compare.csv").exists():
-        pytest.fail("the candidate was meant to be held")
+    first = upgrade("first", target="june", shots=shots, force=True)
+    cidatf.rollback(SERVED, quiet=True)
+    run = upgrade("june", first, target="june", shots=shots)
+    assert run.held
     rows = [row | {"label": true_label(row)} for row in rows_of("runs/june/compare.csv")]
     cidatf.promote(run, write_rows("compare.csv", rows), quiet=True, cache_dir="cache")
     upgrade("again", run, target="june", export=False, force=True)

@@ -33,7 +33,7 @@ FEW = [target[::8] for target in TARGETS]
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("f2l") / "source"
-    options = {"memory_size": 300, **(SMALL | {"effort": 0.3})}
+    options = {"memory_size": 300, "alignment": "mutual_information", **(SMALL | {"effort": 0.3})}
     return cidatf.follow(source=turned(0), output_dir=folder, **options).output_dir
 
 
@@ -58,7 +58,7 @@ def test_the_specialist_forgets_and_the_generalist_does_not(source):
 @pytest.mark.parametrize(
     "flags",
     [
-        "--backbone=small --memory_size=30 --memory_cap=70 --seed=3",
+        "--backbone=small --alignment=mutual_information --memory_size=30 --memory_cap=70 --seed=3",
         "--recipe=paper",
         "--backbone=small --method=grcl",
     ],

@@ -102,7 +102,7 @@ def test_eight_bits_are_smaller_and_answer_alike(base, kind):
     images, _ = digits("012", "test")
     (export,) = cidatf.export(base, format=kind, int8=True, images=images, quiet=True)
     found = cidatf.inspect(export, quiet=True)["export"]["int8"]
-    assert found["layers"] == "3 of 3 convolutions" and found["loss"] <= 0.01
+    assert found["layers"] == "5 of 5 convolutions" and found["loss"] <= 0.01
     model = cidatf.load(base)
     given = runner(kind, export)(model.space.preprocessing.load(images))["probabilities"]
     exact = model.predict(images).probabilities

@@ -321,7 +321,9 @@ def test_nothing_undoes_a_rollback_by_itself(second, photo_base, project):
 
 def test_the_model_in_service_outlasts_its_run_and_holds_no_image(served, project, capsys):
     images = textures(range(4), 15, style=1)[0]
-    first = cidatf.follow(served, targets=[images], output_dir="run", **LEARN)
+    first = cidatf.follow(
+        served, targets=[images], output_dir="run", alignment="class_means", **LEARN
+    )
     assert versions("generalist") == versions("specialist") == [1]
     assert not list(SERVED.rglob("memory.npz"))
     again = cidatf.follow(served, targets=[images], output_dir="run", overwrite=True, **LEARN)

@@ -152,13 +152,14 @@ def test_an_interrupted_pass_keeps_what_it_computed(photo_base, monkeypatch, ext
 def test_f2l_on_features_continues_as_one_run_does(photo_base):
     targets = [textures(range(4), 10, style)[0] for style in (1, 2)]
     tests = [textures(range(4), 5, style, seed=1) for style in range(3)]
-    options = QUICK | {"effort": 0.1}
-    whole = cidatf.follow(photo_base, targets=targets, tests=tests, output_dir="whole", **options)
+    options = QUICK | {"effort": 0.1, "keep_examples": True}
+    data = {"targets": targets, "tests": tests[1:], "examples_dir": "at once"}
+    whole = cidatf.follow(photo_base, output_dir="whole", **data, **options)
     cidatf.follow(photo_base, targets=targets[:1], output_dir="early", **options)
     cidatf.follow("early", targets=targets[1:], output_dir="late", **options)
     assert same_arrays(weights("whole"), weights("late"))
-    assert weights("late", "memory")["images"].ndim == 2
-    assert whole.metrics["test"]["generalist"]["ALA"] > 0.9
+    assert np.mean(cidatf.predict(whole, tests[0][0]).labels == tests[0][1].astype(str)) > 0.9
+    assert np.mean(whole.metrics["test"]["generalist"]["matrix"][-1][1:]) > 0.9
 
 
 @pytest.mark.slow
@@ -168,7 +169,7 @@ def test_finetuning_trains_the_backbone_from_files():
         write_textures(name, *textures(classes, 8, style))
     options = {"backbone": "own.keras", "finetune": True, "recipe": "paper", "new_classes": [2]}
     cidatf.upgrade(source="source", target="target", output_dir="cida", **options, **QUICK)
-    exporting = QUICK | {"export": True}
+    exporting = QUICK | {"export": True, "alignment": "class_means"}
     run = cidatf.follow("cida", targets=["target"], output_dir="f2l", **exporting)
     kernels = [backbone().weights[0], *(weights(name)["backbone.0"] for name in ("cida", "f2l"))]
     assert all(

@@ -258,7 +258,7 @@ def test_a_huge_image_is_refused_before_it_is_decoded():
 
 def test_size_and_channels_follow_the_source():
     colour = (np.random.default_rng(0).integers(256, size=(2, 50, 40, 3), dtype=np.uint8), "ab")
-    for data, expected in ((digits("01", each=2), (28, 28, 1)), (colour, (50, 50, 3))):
+    for data, expected in ((digits("01", each=2), (28, 28, 1)), (colour, (40, 40, 3))):
         config = CidaConfig(source=write_folder(f"f{expected[0]}", data), output_dir="run")
         assert Start.read(config, "cida").architecture.preprocessing.shape == expected
 

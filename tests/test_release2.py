@@ -10,7 +10,7 @@ import pytest
 
 import cidatf
 from apps.launcher import app
-from tests.support import FORMAT2, QUICK, rows_of
+from tests.support import FORMAT2, QUICK, rows_of, same_arrays, weights
 from tests.test_release import FAR, NEAR, PROBE, assert_predicts_as_stored, lacking
 
 RELEASED = json.loads((FORMAT2 / "interface.json").read_text())
@@ -39,8 +39,12 @@ def test_a_released_model_can_be_upgraded(name):
 
 def test_a_released_sequence_goes_on():
     stored = json.loads((FORMAT2 / "f2l/metrics.json").read_text())
-    run = cidatf.follow(FORMAT2 / "f2l", targets=[f"{FAR}[:24]"], output_dir="run", **QUICK)
-    assert run.metrics["memory_images"] == stored["memory_images"] + 24
+    options = QUICK | {"keep_examples": True}
+    run = cidatf.follow(FORMAT2 / "f2l", targets=[f"{FAR}[:24]"], output_dir="run", **options)
+    # Its own images go on teaching, and the new ones are in the store, some of them as an exam.
+    assert same_arrays(weights(FORMAT2 / "f2l", "memory"), weights(run, "memory"))
+    assert len([*Path("examples").rglob("*.png")]) == 24
+    assert run.metrics["memory_images"] > stored["memory_images"] + 12
 
 
 def test_a_released_serving_folder_opens_and_takes_the_next_version():

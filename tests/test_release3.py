@@ -11,7 +11,7 @@ import pytest
 
 import cidatf
 from apps.launcher import app
-from tests.support import QUICK, ROOT
+from tests.support import QUICK, ROOT, same_arrays, weights
 from tests.test_release import FAR, NEAR, PROBE, assert_predicts_as_stored, lacking
 from tests.textures import parts, textures
 
@@ -79,8 +79,12 @@ def test_a_released_model_of_good_parts_learns_a_defect_and_keeps_its_promise():
 
 def test_a_released_sequence_goes_on():
     stored = json.loads(Path("f2l/metrics.json").read_text())
-    run = cidatf.follow("f2l", targets=[f"{FAR}[:24]"], output_dir="run", **QUICK)
-    assert run.metrics["memory_images"] == stored["memory_images"] + 24
+    options = QUICK | {"keep_examples": True}
+    run = cidatf.follow("f2l", targets=[f"{FAR}[:24]"], output_dir="run", **options)
+    # Its own images go on teaching, and the new ones are in the store, some of them as an exam.
+    assert same_arrays(weights("f2l", "memory"), weights(run, "memory"))
+    assert len([*Path("examples").rglob("*.png")]) == 24
+    assert run.metrics["memory_images"] > stored["memory_images"] + 12
     assert cidatf.predict(run, f"{PROBE}[:6]", force=True).labels == list("000111")
     # A sequence that goes on has no source.
     assert all("source" in key for key in lacking(RELEASED["keys"]["f2l"], run.metrics))

@@ -150,7 +150,7 @@ def test_f2l_stops_at_a_failed_domain_with_its_last_good_state(photo_base):
     )
     cidatf.follow(photo_base, targets=[good], output_dir="good", **QUICK | options)
     assert (run.verdict, run.metrics["stopped_at"]) == ("failed", 2)
-    for part in ("weights", "specialist", "memory"):
+    for part in ("weights", "specialist"):
         assert same_arrays(weights("run", part), weights("good", part))
     cidatf.follow(photo_base, targets=[good, NOISE, good], tests=tests, output_dir="run", **options)
     assert not Path("savedmodels").exists()

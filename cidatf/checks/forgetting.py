@@ -84,7 +84,7 @@ FORGETTING = (
         -0.15,
         None,
         "It answers an earlier domain otherwise",
-        "Check the newest labels, or retire that domain by `cidatf edit --retire_domain` and run anew",
+        "If it is gone, use `cidatf edit --retire_domain` and run anew; else check the new labels",
         subject="past",
     ),
     Check(

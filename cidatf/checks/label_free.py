@@ -14,6 +14,8 @@ _VIEWS = 500
 # With fewer images a class, neighbours are of other classes even when all is well.
 _FEWEST_A_CLASS = 4
 SURE = 0.7
+# Of a class's mean pixels to any in the memory, in either polarity.
+_CHANCE_LIKENESS = 0.12
 # Images that are added to both sides of a ratio, so that a handful cannot sink it.
 _BENEFIT_OF_DOUBT = 5
 
@@ -119,6 +121,14 @@ def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
         apply(parent.classifier.trunk, replay.means) if parent.space.replayable else replay.means
     )
     points, stored = described(seen.features), unit(described(means))
+    if replay.means.ndim == 4:
+        # A network gives any image the features of some class, so only pixels show mere noise.
+        drawn = np.stack([images[seen.labels == label].mean(axis=0) for label in classes])
+        if (
+            np.abs(unit(described(drawn)) @ unit(described(replay.means)).T).max()
+            < _CHANCE_LIKENESS
+        ):
+            return Finding(0.0)
     values, sizes = np.zeros(len(classes)), np.bincount(seen.labels)[classes]
     for place, label in enumerate(classes):
         best = np.full(replay.labels.max() + 1, np.nan)

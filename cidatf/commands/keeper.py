@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -107,7 +106,6 @@ class Keeper:
                 print(
                     f"Labels and a sample of the images are kept in {self.store.path}, for later "
                     "runs to learn from. --nokeep_examples keeps none.",
-                    file=sys.stderr,
                 )
             for name, bound in self.config.store_bounds.items():
                 contents.set(name, bound)

@@ -74,6 +74,7 @@ class Follower:
         start = state.model if recipe.starts_from == "generalist" else state.specialist
         observer = Observer.of(f"domain {domain} warm-up", start.classifier, state.model, session)
         specialist, augmentation = observer.classifier.copy(), observer.augmentation.mild()
+        before = specialist.probabilities(target.images)
         name = f"domain {domain} specialist"
         job = Adaptation(
             name, state, specialist, target, augmentation, self.recipe, session, oracle
@@ -85,14 +86,23 @@ class Follower:
         labels = specialist.labels(images) if oracle is None else oracle
         labels[target.shot_rows] = target.shot_labels
         if job.outliers is not None:
-            images, labels = images[~job.outliers], labels[~job.outliers]
+            images, labels, before = (v[~job.outliers] for v in (images, labels, before))
+        typical = images
+        if (sure := recipe.disputed_from) and not len(target.shot_rows):
+            # Where adaptation overturned a sure answer, either may be wrong, unless labels led it.
+            undisputed = (before.argmax(axis=1) == labels) | (before.max(axis=1) < sure)
+            if undisputed.any():
+                images, labels = images[undisputed], labels[undisputed]
         memory = self._remember(state.memory, images, labels, domain)
 
-        generalist = self._distil(job, memory)
+        newest = ImageMemory(images, labels, np.full(len(labels), domain))
+        generalist = self._distil(job, memory, newest)
         gaussians = self._summarise(state, generalist, images, labels)
         rejects = state.model.rejects_with(generalist, None)
         models = {
-            c: Model.calibrated(c, *gaussians, images, rejects).with_texts(state.model.memory.texts)
+            c: Model.calibrated(c, *gaussians, typical, rejects).with_texts(
+                state.model.memory.texts
+            )
             for c in {generalist, specialist}
         }
         critic = job.discriminator.get_weights() if job.discriminator else state.discriminator
@@ -114,23 +124,35 @@ class Follower:
         size = recipe.memory_size or len(images)
         return memory.updated(images, labels, domain, size, recipe.memory_cap, rng)
 
-    def _distil(self, job: Adaptation, memory: ImageMemory) -> Classifier:
+    def _distil(self, job: Adaptation, memory: ImageMemory, newest: ImageMemory) -> Classifier:
         """Equation 8. Returns the generalist, which is the specialist where none is trained."""
         if (recipe := self.recipe.distill) is None:
             return job.classifier
-        generalist, names = job.classifier.copy(), job.augmentation.names
-        # ADDA needs dropout, but it costs the generalist room.
-        switch_off_dropout(generalist.encoder)
+        domain, training, names = job.state.domains, recipe.training, job.augmentation.names
+        if recipe.accumulates:
+            # The whole domain is still at hand, and is the only one new to the generalist.
+            least = recipe.least_share * np.bincount(memory.domains).max(initial=0)
+            memory = memory.take(memory.domains < domain).joined(newest)
+            repeats = np.maximum(least // np.bincount(memory.domains)[memory.domains], 1)
+            memory = memory.take(np.arange(len(memory)).repeat(repeats.astype(int)))
+            # Going on from the last generalist adds up the training of all steps.
+            generalist = job.state.model.classifier.copy()
+            error = np.mean(generalist.labels(newest.images) != newest.labels)
+            training = training.paced(float(error))
+        else:
+            generalist = job.classifier.copy()
+        if not recipe.drops_out:
+            switch_off_dropout(generalist.encoder)
         share = min(recipe.augmented_a_class * len(generalist.class_names) / len(memory), 1)
         # A class that one domain lacks is known there only through its augmented images.
         partly = dataclasses.replace(job.augmentation, share=share)
         augmentation = Augmentation(names) if memory.has_gaps() else partly
         self.session.run(
             supervised_stage(
-                f"domain {job.state.domains} generalist",
+                f"domain {domain} generalist",
                 generalist,
                 (memory.images, memory.labels),
-                recipe.training,
+                training,
                 augmentation,
                 self.session,
                 train_head=False,

@@ -56,6 +56,9 @@ def follow_recipe(config: FollowConfig, pretrained: bool) -> Recipe[Any]:
         memory_size=memory_sizes.get(method, 0),
         memory_cap=config.memory_cap or recipes.MEMORY_CAP,
     )
+    if config.recipe != "tuned" or config.extra_labels:
+        adapt = dataclasses.replace(adapt, disputed_from=None)
+    distill = recipes.DistillRecipe() if config.recipe == "tuned" else recipes.PAPER_DISTILL
     distils = method in ("f2l", "supervised_generalist")
     return Recipe(
         recipes.F2L_SOURCE,
@@ -63,5 +66,5 @@ def follow_recipe(config: FollowConfig, pretrained: bool) -> Recipe[Any]:
         if alignment == "class_means"
         else recipes.GraphLabeler().untrained(),
         adapt,
-        recipes.DistillRecipe() if distils else None,
+        distill if distils else None,
     )
