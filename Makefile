@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo demo-photos docs test test-slow lint
 
 # The whole loop: train on digits, meet slanted ones and five more classes, get held (exit code 3),
-# promote by labels, predict, and roll back.
+# promote by labels, see that the first domain is still read, predict, and roll back.
 SLANTED := rotate=25:45
 demo: $(VENV)/.demo
 	$(BIN)/cidatf cida --source=demo:mnist --shared_classes=0,1,2,3,4 --output_dir=runs/digits
@@ -13,6 +13,7 @@ demo: $(VENV)/.demo
 		--shots=demo:uci@train@thin=0:0+1:0+2:0+3:0+4:0@each=1@$(SLANTED) \
 		--output_dir=runs/slanted || test $$? = 3
 	$(BIN)/cidatf promote --model=runs/slanted --labels=demo:uci@test@$(SLANTED)
+	$(BIN)/cidatf evaluate --model=savedmodels/digits --test=demo:mnist@test@thin=5:0+6:0+7:0+8:0+9:0
 	$(BIN)/cidatf predict --model=savedmodels/digits --images='demo:uci@test[:5]@$(SLANTED)'
 	$(BIN)/cidatf rollback --model=savedmodels/digits
 	$(BIN)/cidatf inspect --model=savedmodels/digits

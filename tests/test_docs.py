@@ -57,26 +57,26 @@ def label(sheet, saved):
 
 @pytest.mark.slow
 def test_the_first_guide(light_exports, monkeypatch):
-    """June's digits are turned, and an upgrade changes too many answers to pass unasked."""
+    """The second site's digits are turned, and an upgrade changes too many answers to pass."""
     real = cidatf.api.CidaConfig
-    monkeypatch.setattr("cidatf.api.CidaConfig", lambda **given: real(**given, effort=0.3))
-    write_folder("images/labeled", digits("0127", each=60))
+    monkeypatch.setattr("cidatf.api.CidaConfig", lambda **given: real(**given, effort=0.2))
+    write_folder("sites/gmt", digits("0127", each=60))
     images, labels = digits("0127", "test")
-    turned = [np.asarray(Image.fromarray(each[..., 0]).rotate(55)) for each in images]
-    write_folder("images/june", (turned, labels))
-    codes = follow(
-        "year.md",
-        {
-            "cida": lambda: (
-                Path("runs/june").exists() and label("runs/june/compare.csv", "compare.csv")
-            )
-        },
-    )
-    assert [code for _, code in codes] == [0, 4, 3, 0, 0, 0, 0]
-    promoted = np.mean([row["label"] == true_label(row) for row in rows_of("june.csv")])
-    rolled_back = cidatf.evaluate("savedmodels/base", "images/june", quiet=True)["model"]
+    turned = [np.asarray(Image.fromarray(each[..., 0]).rotate(80)) for each in images]
+    write_folder("sites/emeter", (turned, labels))
+    person = {
+        "review": lambda: label("runs/sheet/labels.csv", "labels.csv"),
+        "cida": lambda: (
+            Path("runs/emeter").exists() and label("runs/emeter/compare.csv", "compare.csv")
+        ),
+    }
+    assert [code for _, code in follow("year.md", person)] == [0, 4, 0, 3, 0, 0, 0, 0]
+    promoted = np.mean([row["label"] == true_label(row) for row in rows_of("emeter.csv")])
+    rolled_back = cidatf.evaluate("savedmodels/base", "sites/emeter", quiet=True)["model"]
     assert promoted > rolled_back["accuracy"]
     assert len(cidatf.inspect("savedmodels/base", quiet=True)["history"]) == 3
+    first_site = digits("0127", "test")
+    assert cidatf.evaluate("runs/emeter", first_site, quiet=True)["model"]["accuracy"] > 0.9
 
 
 @pytest.mark.slow

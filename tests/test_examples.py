@@ -229,6 +229,8 @@ def test_a_domain_is_retired_or_deleted_and_so_is_a_class(project, seen):
     upgrade("week", target="july", domain="june", force=True)
     assert set(counts(TEACH)) == {"plant", "june"}
     cidatf.edit(SERVED, retire_domain="june", quiet=True)
+    rows = {row["name"]: row for row in cidatf.inspect(SERVED)["examples"]["domains"]}
+    assert rows["june"]["retired"] and [rows["plant"][n] for n in ("teach", "exam")] == [54, 6]
     upgrade("next", target=textures(range(3), 5, seed=9)[0], export=False)
     assert len(seen[-1].stored.labels) == 54
     with pytest.raises(cidatf.InputError, match="no domain 'juen'; there are 'plant', 'june'"):

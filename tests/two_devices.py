@@ -84,11 +84,14 @@ def every_stage():
     target = Target.of(IMAGES, IMAGES[:1], np.array([2], np.int32), ("2",))
     for method, recipe in ((tuned, recipes.tuned(pretrained=False)), (paper, recipes.paper(False))):
         method.upgrade(model, target, recipe, session)
-    for options in ({}, {"method": "bobu", "alignment": "adda"}, {"method": "grcl"}):
+    unlabeled = Target.unlabeled(IMAGES)
+    tuned.upgrade(model, unlabeled, recipes.tuned(pretrained=False), session.within("alone "))
+    aligned = {"alignment": "mutual_information"}
+    for options in (aligned, {"method": "bobu", "alignment": "adda"}, {"method": "grcl"}):
         config = FollowConfig(source="given", output_dir="unused", **options)
         recipe = follow_recipe(config, pretrained=False)
         follower = Follower(recipe, alignment_of(recipe.adapt, (IMAGES, LABELS)), session)
-        follower.step(follower.from_model(model), Target.unlabeled(IMAGES))
+        follower.step(follower.from_model(model), unlabeled)
     return model
 
 

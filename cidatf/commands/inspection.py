@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from cidatf.commands.keeper import Keeper
 from cidatf.commands.opening import has_model_copy, open_model
 from cidatf.commands.run_folder import REPORT
+from cidatf.config.shared import ExamplesConfig
 from cidatf.config.using import InspectConfig
 from cidatf.errors import InputError
 from cidatf.model.folder import ModelFolder
@@ -20,11 +22,23 @@ from cidatf.storage.atomic import read_record
 def run_inspect(config: InspectConfig) -> Record:
     path = Path(config.model)
     record = _of_run(path) if (model_path(path) / MANIFEST).is_file() else _of_export(path)
+    record["examples"] = _examples(path)
     if config.json:
         print(json.dumps(record, indent=2))
     elif not config.quiet:
         print(record_text(record))
     return record
+
+
+def _examples(path: Path) -> Record | None:
+    """The store of a run, or of a serving folder's model in service."""
+    version = version_at(path)
+    if not (has_model_copy(version) if version else (model_path(path) / MANIFEST).is_file()):
+        return None
+    keeper = Keeper.of_model(ExamplesConfig(), open_model(path, only_served=True))
+    if not (keeper.has_store and keeper.store):
+        return None
+    return {"folder": str(keeper.store.path), "domains": keeper.store.summary()}
 
 
 def _of_run(path: Path) -> Record:

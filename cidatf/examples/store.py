@@ -93,6 +93,11 @@ class ExampleStore:
             has_tables = database.execute("PRAGMA user_version").fetchone()[0]
             return Contents(self.path, database).setting("lineage") if has_tables else None
 
+    def summary(self) -> list[dict[str, Any]]:
+        """It takes no lock, so the store may be read-only."""
+        with self._database() as database:
+            return Contents(self.path, database).summary()
+
     @contextlib.contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
         try:
@@ -162,6 +167,15 @@ class Contents:
     def labels(self) -> list[sqlite3.Row]:
         """With their batches, the newest first."""
         return self.rows("SELECT * FROM labels JOIN batches ON id = batch ORDER BY id DESC")
+
+    def summary(self) -> list[dict[str, Any]]:
+        """A row for each domain."""
+        query = """
+            SELECT name, retired, last_seen,
+                count(iif(role = ?, 1, NULL)) AS teach, count(iif(role = ?, 1, NULL)) AS exam,
+                count(iif(digest IN (SELECT image FROM labels), 1, NULL)) AS labels
+            FROM domains LEFT JOIN images ON domain = name GROUP BY name ORDER BY last_seen, name"""
+        return [{**row, "retired": bool(row["retired"])} for row in self.rows(query, TEACH, EXAM)]
 
     def file(self, image: str) -> Path:
         return self.path / "images" / f"{image}.png"

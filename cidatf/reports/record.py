@@ -29,7 +29,7 @@ def record_text(record: Record) -> str:
         lines.append(" ".join([f"Service  {status}.", *service.get("reasons", ())]))
     held = "; ".join(f"{name} holds {what}" for name, what in record["images"].items()) or "none"
     averages = ". It holds averages of each class's images" * record["holds_averages"]
-    lines += [f"Images   {held}{averages}", "", "Lineage"]
+    lines += [f"Images   {held}{averages}", *_examples(record["examples"]), "", "Lineage"]
     for number, step in enumerate(record["lineage"], start=1):
         date = _date(step["date"])
         forced = ", with --force" * bool(step.get("forced"))
@@ -38,6 +38,16 @@ def record_text(record: Record) -> str:
         )
         lines += [f"     {detail}" for detail in _details(step)]
     return "\n".join([*lines, *_history(record.get("history", []))])
+
+
+def _examples(store: Record | None) -> list[str]:
+    if not store:
+        return []
+    lines = [f"Examples {store['folder']} holds images of these domains:"]
+    for domain in store["domains"]:
+        counts = "{teach:,} to teach, {exam:,} in its exam, {labels:,} labeled".format(**domain)
+        lines.append(f"  {domain['name']!r}: {counts}{'; retired' if domain['retired'] else ''}")
+    return lines
 
 
 def _details(step: Record) -> list[str]:
