@@ -310,3 +310,28 @@ def test_a_damaged_example_costs_only_itself(project, seen):
     (EXAMPLES / f"images/{digest}.png").write_bytes(b"")
     run = upgrade("june", target="june")
     assert len(seen[0].stored.labels) == 53 and digest in run.metrics["warnings"][0]
+
+
+def test_a_test_that_is_withdrawn_can_teach(project, seen):
+    cidatf.evaluate(SERVED, "june", quiet=True, cache_dir="cache")
+    assert counts(EXAM)["june"] > 15
+    cidatf.edit(SERVED, withdraw="june", quiet=True)
+    upgrade("june", shots="june", export=False)
+    assert len(seen[0].shot_rows) == 60
+
+
+def test_a_finetuned_backbone_keeps_out_of_its_exam(project, seen):
+    options = {"backbone": "own.keras", "finetune": True, "export": False, "force": True}
+    cidatf.upgrade(source="july", target="june", output_dir="runs/tuned", **options, **LEARN)
+    ((exam,),) = query(
+        "SELECT count(*) FROM images WHERE role = 'exam' AND domain = 'june'",
+        Path("examples/tuned"),
+    )
+    assert exam and len(seen[0].images) == 60 - exam
+
+
+def test_the_store_is_not_put_among_the_images_that_are_read(project):
+    shutil.rmtree("examples")
+    shutil.move("june", "examples")
+    with pytest.raises(cidatf.InputError, match="would lie in 'examples'"):
+        upgrade("june", target="examples")

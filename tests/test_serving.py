@@ -33,7 +33,7 @@ def export(base, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     shots = (digits("6", each=1)[0], ["séis"])
     options = {"output_dir": folder / "run", "export_dir": folder / "export", **EXPORTING}
-    run = cidatf.upgrade(base, shots=shots, **options)
+    run = cidatf.upgrade(base, shots=shots, **options | {"effort": 0.2})
     return run.output_dir, Path(run.metrics["export"])
 
 

@@ -70,7 +70,7 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
         data = data.with_tests(config)
     data = data.unscoring(findings.result.told if findings else None)
     data = data.unscoring(lesson.typed.images if lesson.typed else None)
-    job.keeper.keep_test(data.test, data.unlabeled)
+    job.keeper.keep_test(data.test, lesson.unlabeled)
     job.keeper.keep_earlier(data.source_test)
     evidence = _evidence(data, findings, job)
     evidence = evidence.with_exams(lesson) if findings else evidence

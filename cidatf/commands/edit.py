@@ -31,15 +31,16 @@ Changes = dict[str, str | None]
 
 def run_edit(config: EditConfig) -> Run:
     """An edit of the store alone makes no run, and returns the model that it was given."""
+    before = open_model(config.model, config.pixel_range)
     # The model first, since that refuses bad flags, and a deletion cannot be undone.
-    run = _edit_model(config) if config.changes_model else Run(Path(config.model), {})
+    run = _edit_model(config, before) if config.changes_model else Run(Path(config.model), {})
     if config.changes_store:
-        edit_store(config)
+        edit_store(config, before)
     return run
 
 
-def _edit_model(config: EditConfig) -> Run:
-    parent = open_model(config.model, config.pixel_range).as_parent(config.force)
+def _edit_model(config: EditConfig, opened: Opened) -> Run:
+    parent = opened.as_parent(config.force)
     architecture = parent.folder.architecture
     changes = read_changes(config, architecture)
     candidate, test = edited(parent.folder, changes), None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cidatf.checks.scores import predicted_names
 from cidatf.commands.keeper import Keeper
-from cidatf.commands.opening import Opened, open_model
+from cidatf.commands.opening import Opened
 from cidatf.config.learning import EditConfig
 from cidatf.data.names import class_name
 from cidatf.errors import InputError
@@ -14,9 +14,8 @@ from cidatf.examples.store import Contents
 from cidatf.features.preparation import Preparer
 
 
-def edit_store(config: EditConfig) -> None:
-    """All changes take effect together, or none does."""
-    opened = open_model(config.model, config.pixel_range)
+def edit_store(config: EditConfig, opened: Opened) -> None:
+    """All changes take effect together, or none does. Classes have the names of `opened`."""
     store, lineage = Keeper.of_model(config, opened).store, opened.folder.lineage
     if store is None or not store.exists:
         raise InputError("--model has no example store; --examples_dir names one that has moved")

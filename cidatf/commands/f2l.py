@@ -94,7 +94,7 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: AnyFol
         unnamed = f"{job.folder.name} {state.domains}"
         lesson = job.keeper.lesson(Lesson(target, shots), state.model.class_names, (), unnamed)
         moved = follower.follow(state, lesson)
-        job.keeper.keep_test(test, target)
+        job.keeper.keep_test(test, lesson.unlabeled)
         job.keeper.keep_typed(others, job.keeper.newest_domain)
         subject = Subject(state.model.classifier, moved.model.classifier, target, test)
         augmentation = Augmentation.named(job.session.augment).harmless()

@@ -13,13 +13,15 @@ from cidatf.commands.opening import Opened
 from cidatf.config.shared import ExamplesConfig
 from cidatf.data import sheets
 from cidatf.data.domain import Domain, objects
+from cidatf.data.location import locate_all
 from cidatf.data.names import JUNK
 from cidatf.data.photos import is_among
 from cidatf.errors import InputError, some, warn
 from cidatf.examples.keeping import Intake
+from cidatf.examples.labels import edits_of
 from cidatf.examples.places import is_foreign, store_of
 from cidatf.examples.recall import Recalled
-from cidatf.examples.store import AUDIT, EXAM, SHEET, SHOTS, TEACH, ExampleStore
+from cidatf.examples.store import EXAM, SHEET, SHOTS, TEACH, ExampleStore
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import InputSpace
 from cidatf.learn.inputs.lesson import Lesson
@@ -40,6 +42,7 @@ class Keeper:
         is_on: If not, it reads and writes nothing.
         fingerprint: Of the run, under which its shots are kept until it has a model.
         learnt: The domains that this run has learnt so far.
+        has_taught: Whether it has, with the store, though it may have been given no image.
     """
 
     config: ExamplesConfig
@@ -50,6 +53,8 @@ class Keeper:
     is_on: bool
     fingerprint: str = ""
     learnt: list[str] = dataclasses.field(default_factory=list)
+    has_taught: bool = False
+    _before_lesson: int = 0
 
     @classmethod
     def of(
@@ -80,7 +85,12 @@ class Keeper:
     def of_model(cls, config: ExamplesConfig, model: Opened) -> "Keeper":
         """For a command that trains nothing."""
         serving = model.recorded_folder or model.serving_folder(None)
-        return cls.of(config, model, model.folder.lineage, serving, model.folder.architecture.space)
+        lineage, space = model.folder.lineage, model.folder.architecture.space
+        try:
+            return cls.of(config, model, lineage, serving, space)
+        except OSError as error:
+            warn(f"going on without {error}")
+            return cls(config, lineage, serving, space, None, False)
 
     @property
     def has_store(self) -> bool:
@@ -95,12 +105,13 @@ class Keeper:
         if self.store is None:
             return {"examples": False}
         place = {"examples": relative(self.store.path, run)} if self.store.exists else {}
-        return place | ({"learnt": self.learnt} if self.learnt else {})
+        return place | ({"learnt": self.learnt} if self.learnt or self.has_taught else {})
 
     @contextlib.contextmanager
     def intake(self, unnamed: str | None = None) -> Iterator[Intake]:
         assert self.store is not None
-        is_first = not self.store.exists
+        if is_first := not self.store.exists:
+            _require_apart(self.store, self.config)
         with self.store.opened(self.lineage.id) as contents:
             if is_first and not self.config.quiet:
                 print(
@@ -111,7 +122,7 @@ class Keeper:
                 contents.set(name, bound)
             unnamed = unnamed or self.newest_domain or self.lineage.name
             preparer = Preparer(self.space, self.config)
-            yield Intake(contents, preparer, self.config, self.lineage, unnamed)
+            yield Intake(contents, preparer, self.config, self.lineage, unnamed, self.fingerprint)
             contents.trim()
 
     def _written(self, write: Callable[[Intake], Any], unnamed: str | None = None) -> Any:
@@ -127,9 +138,14 @@ class Keeper:
             return
 
         def write(intake: Intake) -> str:
-            if source.train.labels is not None:
-                return intake.source(source.train, source.held_out)
-            intake.unlabeled(source.train, name := intake.name(source.train))
+            # With a target, --domain names that.
+            name = intake.name(source.train)
+            if not {"target", "targets"} & dict(self.config.given_data()).keys():
+                name = self.config.domain or name
+            if source.train.labels is None:
+                intake.unlabeled(source.train, name)
+            else:
+                intake.source(source.train, source.held_out, name)
             return name
 
         self.learnt.append(self._written(write))
@@ -141,7 +157,7 @@ class Keeper:
 
     def keep_test(self, test: Domain | None, target: Domain | None) -> None:
         """Of the domain that the run has just learnt, less the images that it was trained on."""
-        if test and target:
+        if test and target and not sheets.picks_of(test, self.config.data_dir):
             test = test.take(~is_among(test.images, target.images))
         self.keep_judging(test, self.newest_domain)
 
@@ -167,7 +183,9 @@ class Keeper:
         Of `labeled` images, a sheet starts a store here, and a mere test does not.
         """
         was_on = self.is_on
-        self.is_on &= not labeled or self.has_store or bool(self._sheet_of(labeled))
+        self.is_on &= (
+            not labeled or self.has_store or bool(sheets.picks_of(labeled, self.config.data_dir))
+        )
         try:
             yield
         except OSError as error:
@@ -183,9 +201,6 @@ class Keeper:
         spent = stored.images.take(stored.is_exam | (stored.labels != ""))
         return (spent and images.take(~is_among(images.images, spent.images))) or images
 
-    def _sheet_of(self, labeled: Domain) -> Path | None:
-        return sheets.sheet_at("labels", labeled.place or None, self.config.data_dir)
-
     def lesson(
         self, given: Lesson, known: Sequence[str], new: Sequence[str], unnamed: str
     ) -> Lesson:
@@ -193,6 +208,9 @@ class Keeper:
         if not self.is_on:
             return given
         domains = self._written(lambda intake: self._keep(intake, given, known), unnamed)
+        if not self.has_store:
+            raise InputError("--examples_dir: all workers must share the example store")
+        self.has_taught = True
         recalled = plainly(lambda: self.recall([*known, *new]))
         lesson = given.with_stored(recalled, domains, self._all_learnt(), self._unstored())
         if given.unlabeled and not self.config.quiet and is_chief():
@@ -208,6 +226,7 @@ class Keeper:
 
     def _keep(self, intake: Intake, given: Lesson, known: Sequence[str]) -> list[str]:
         """Returns the domains of the run."""
+        self._before_lesson = intake.contents.last_batch()
         targets = given.unlabeled.by_place() if given.unlabeled else []
         domains = [self.config.domain or intake.name(target) for target in targets]
         junk = given.rejects and dataclasses.replace(
@@ -215,12 +234,10 @@ class Keeper:
         )
         homes = []
         for part in (part for each in (given.shots, junk) if each for part in each.by_place()):
-            sheet = self._sheet_of(part)
             names = objects([self._home(intake, part, domains)] * len(part))
             for target, name in zip(targets, domains, strict=True):
                 names[is_among(part.images, target.images)] = name
-            kind = AUDIT if sheet and sheets.is_audit(sheet) else SHOTS
-            digests = np.array(intake.typed(part, names.tolist(), kind, self.fingerprint))
+            digests = np.array(intake.typed(part, names.tolist(), SHOTS))
             images = intake.contents.images()
             is_exam = np.array([images[each]["role"] == EXAM for each in digests])
             labels = part.required_labels()
@@ -235,10 +252,13 @@ class Keeper:
 
     def _home(self, intake: Intake, shots: Domain, domains: Sequence[str]) -> str:
         """Of shots that are in no target. A folder of shots is seldom a domain of its own."""
-        own = intake.name(shots)
-        if self._sheet_of(shots) or own in intake.contents.domains():
+        own, retired = intake.name(shots), intake.contents.domains()
+        if self.config.domain and not domains:
+            return self.config.domain
+        if intake.sheet_of(shots) or retired.get(own) is False:
             return own
-        return self.config.domain or next(iter(domains), self.newest_domain or own)
+        in_use = (name for name in self._all_learnt()[::-1] if not retired.get(name))
+        return next(iter([*domains, *in_use]), own)
 
     def recall(self, class_names: Sequence[str]) -> Recalled:
         assert self.store is not None
@@ -270,7 +290,7 @@ class Keeper:
         with self.store.opened(self.lineage.id) as contents:
             stored = contents.domains()
         steps = (step for step in self.lineage.runs if step["method"] in _TRAINING_METHODS)
-        return sum(not stored.keys() & step.get("learnt", ()) for step in steps)
+        return sum(not {*step.get("learnt", [None])} <= stored.keys() for step in steps)
 
     def teaching_images(self) -> int:
         if not (self.has_store and self.store):
@@ -278,10 +298,14 @@ class Keeper:
         with self.store.opened(self.lineage.id) as contents:
             return sum(image["role"] == TEACH for image in contents.images().values())
 
-    def conclude(self, key: str, verdict: str) -> None:
+    def conclude(self, lineage: Lineage, verdict: str, has_setback: bool) -> None:
+        """After a setback, the last lesson taught a model that was dropped."""
         if self.has_store and self.store:
             with self.store.opened(self.lineage.id) as contents:
-                contents.conclude(self.fingerprint, key, verdict)
+                edits = edits_of(lineage)
+                if has_setback:
+                    contents.conclude(self.fingerprint, "", verdict, edits, self._before_lesson)
+                contents.conclude(self.fingerprint, lineage.key, verdict, edits)
 
 
 def _described(given: Lesson, lesson: Lesson) -> str:
@@ -291,6 +315,18 @@ def _described(given: Lesson, lesson: Lesson) -> str:
         f"Domain {some(lesson.domains)}: {aside:,} images are set aside as its exam. "
         f"The store adds {len(earlier):,} examples of {len({*earlier})} domains."
     )
+
+
+def _require_apart(store: ExampleStore, config: ExamplesConfig) -> None:
+    """Among the user's images it would be read as a class, and in a model it would be shipped."""
+    folders = [Path(place.name) for place in locate_all(config) if place.scheme == "file"]
+    folders += [Path(run, "model") for run in [getattr(config, "output_dir", None)] if run]
+    for folder in folders:
+        if store.path.resolve().is_relative_to(folder.resolve()):
+            raise InputError(
+                f"--examples_dir: the example store would lie in {str(folder)!r}; name another "
+                "place for it, or pass --nokeep_examples"
+            )
 
 
 def _require_usable(store: ExampleStore, lineage: Lineage, shipped: Sequence[Path]) -> None:

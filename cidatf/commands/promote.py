@@ -190,9 +190,7 @@ def _by_labels(contest: _Contest, folder: ServingFolder) -> tuple[Promotion, lis
         # The sheet was drawn with one image of each group, and its page has counted them all.
         labeled = dataclasses.replace(labeled, groups=labeled.ids)
     answers, census = _answers(contest, labeled), contest.census(images)
-    keeper = Keeper.of(
-        config, opened, opened.folder.lineage, folder, opened.folder.architecture.space
-    )
+    keeper = Keeper.of_model(config, opened)
     with keeper.aside(given_labels):
         keeper.keep_judging(given_labels, config.domain or keeper.newest_domain)
     with keeper.aside(None):

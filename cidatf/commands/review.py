@@ -116,7 +116,7 @@ def _lessons(
         check_shots(shots, junk)
     with keeper.aside(earlier):
         keeper.keep_typed(earlier, config.domain)
-    images = keeper.worth_labeling(images, model.class_names)
+        images = keeper.worth_labeling(images, model.class_names)
     images = shots.joined(images) if shots else images
     images = images.take(~is_among(images.images, junk.images)) if junk else images
     # In the order that the target gives them.

@@ -113,7 +113,7 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     is_failure = verdict["level"] == "failed" and not job.config.force
     folder = job.folder.for_failure() if is_failure else job.folder
     _save(folder, candidate, lineage)
-    job.keeper.conclude(lineage.key, verdict["level"])
+    job.keeper.conclude(lineage, verdict["level"], has_setback=bool(outcome.setback))
     service = {"status": NOT_EXPORTED, "key": lineage.key}
     exports: Metrics = {"exports": []} if candidate.extras else {"export": None}
     metrics = outcome.metrics | exports | {"verdict": verdict, "service": service}

@@ -137,6 +137,12 @@ def is_check(sheet: Path) -> bool:
     return any(_CHECKED in line.casefold() for line in read_lines(sheet))
 
 
+def picks_of(labeled: Domain, data_dir: PathLike | None) -> Path | None:
+    """The sheet that these labels came from, unless that holds a whole set."""
+    sheet = sheet_at("labels", labeled.place or None, data_dir)
+    return sheet if sheet and not is_check(sheet) else None
+
+
 def is_audit(sheet: Path) -> bool:
     return any(map(_STRATUM.search, read_lines(sheet)))
 

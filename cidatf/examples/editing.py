@@ -7,7 +7,7 @@ from pathlib import Path
 from cidatf.errors import InputError, some
 from cidatf.examples.keeping import whereabouts
 from cidatf.examples.labels import edits_of, renamed
-from cidatf.examples.store import SOURCE, Contents
+from cidatf.examples.store import AUDIT, SOURCE, TEST, Contents
 from cidatf.model.lineage import Lineage
 
 
@@ -31,9 +31,9 @@ def delete_class(contents: Contents, name: str, lineage: Lineage, guessed: Colle
     names = {row["image"]: (row["label"], json.loads(row["edits"])) for row in rows[::-1]}
     images = {image for image in guessed if image not in names}
     for image, (label, then) in names.items():
-        # By the last name that it had, if it is retired.
+        # By the last name that it had, if it is retired or split.
         since = (renamed(label, then, today[:count]) for count in range(len(today), -1, -1))
-        if next(each for each in since if each is not None) == name:
+        if next(each for each in since if each) == name:
             images.add(image)
     if not images:
         raise InputError(f"--delete_class: the example store holds no image of {name!r}")
@@ -48,7 +48,7 @@ def withdraw(contents: Contents, file: Path) -> str:
     own = [row for row in rows if checksum and row["checksum"] == checksum]
     # One name may have served many sheets, so it counts only where the content does not tell.
     named = [row for row in rows if row["path"] == path]
-    own = own or [row for row in named if row["batch"] == named[0]["batch"]]
+    own = own or [row for row in named if row["checksum"] == named[0]["checksum"]]
     if not own:
         raise InputError(f"--withdraw: the example store holds no labels from {str(file)!r}")
     given = {(row["image"], row["label"]) for row in own}
@@ -56,5 +56,8 @@ def withdraw(contents: Contents, file: Path) -> str:
         contents.rows(
             "DELETE FROM labels WHERE batch = ? AND image = ?", row["batch"], row["image"]
         )
+    # What came as a test or an audit leaves the exam, and so may teach one day.
+    left = {row["image"] for row in contents.labels()}
+    contents.delete_images({row["image"] for row in own if row["kind"] in (TEST, AUDIT)} - left)
     contents.trim()
     return f"Withdrew {len(given):,} labels of {str(file)!r}. They teach no later run."

@@ -36,6 +36,7 @@ class Intake:
 
     Attributes:
         unnamed: The domain of images that came from no folder.
+        run: The fingerprint of the run that is given them, if a run is.
     """
 
     contents: Contents
@@ -43,15 +44,16 @@ class Intake:
     config: ExamplesConfig
     lineage: Lineage
     unnamed: str
+    run: str
 
     def name(self, images: Domain) -> str:
         """Of the domain of images that came from one place."""
         return domain_name(images, images.place, self.config.data_dir) or self.unnamed
 
-    def source(self, train: Domain, held_out: Domain) -> str:
-        """Takes the place of any earlier source. Returns its domain."""
+    def source(self, train: Domain, held_out: Domain, domain: str) -> None:
+        """Takes the place of any earlier source."""
         self.contents.rows("DELETE FROM batches WHERE kind = ?", SOURCE)
-        self.contents.meet(domain := self.name(train))
+        self.contents.meet(domain)
         labels, order = train.positions(train.class_names()), np.argsort(-ranks_of(train))
         places = np.zeros(len(train), int)
         for label in range(labels.max() + 1):
@@ -61,7 +63,6 @@ class Intake:
         sample = train.take(order[np.argsort(places[order], kind="stable")[:most]])
         self._label(sample, self._add(sample, domain, TEACH), SOURCE)
         self.test(held_out, domain, share=1)
-        return domain
 
     def unlabeled(self, images: Domain, domain: str) -> None:
         """Sets aside its exam, and samples the rest."""
@@ -80,23 +81,27 @@ class Intake:
         is_exam = np.array([images[each]["role"] == EXAM for each in digests], bool)
         self._label(part.take(is_exam), np.array(digests)[is_exam].tolist(), TEST)
 
-    def typed(
-        self, labeled: Domain, domains: Sequence[str], kind: str, model: str = ""
-    ) -> list[str]:
-        """Labels that a person gave, all of which are kept. Returns the images' digests."""
-        digests = self._add(labeled, domains, EXAM if kind == AUDIT else TEACH)
-        if kind == AUDIT:
+    def typed(self, labeled: Domain, domains: Sequence[str], kind: str) -> list[str]:
+        """Labels that a person gave, all of which are kept. Returns the images' digests.
+
+        An audit joins the exam, whatever it was given as.
+        """
+        is_audit = bool((sheet := self.sheet_of(labeled)) and sheets.is_audit(sheet))
+        digests = self._add(labeled, domains, TEACH)
+        if is_audit:
             self.contents.set_role(digests, EXAM)
-        self._label(labeled, digests, kind, model)
+        self._label(labeled, digests, AUDIT if is_audit else kind)
         return digests
+
+    def sheet_of(self, labeled: Domain) -> Path | None:
+        return sheets.picks_of(labeled, self.config.data_dir)
 
     def judging(self, labeled: Domain, domain: str, share: float = STORE.test_share) -> None:
         """Labels that were given to judge a model. A sheet's teach, unless it is an audit."""
-        sheet = sheets.sheet_at("labels", labeled.place or None, self.config.data_dir)
-        if not sheet or sheets.is_check(sheet):
-            self.test(labeled, domain, share)
+        if self.sheet_of(labeled):
+            self.typed(labeled, [domain] * len(labeled), SHEET)
         else:
-            self.typed(labeled, [domain] * len(labeled), AUDIT if sheets.is_audit(sheet) else SHEET)
+            self.test(labeled, domain, share)
 
     def _add(self, images: Domain, domains: str | Sequence[str], role: str) -> list[str]:
         names = [domains] * len(images) if isinstance(domains, str) else domains
@@ -110,14 +115,16 @@ class Intake:
             digests += self.contents.add_images(new)
         return digests
 
-    def _label(self, labeled: Domain, digests: Sequence[str], kind: str, model: str = "") -> None:
+    def _label(self, labeled: Domain, digests: Sequence[str], kind: str) -> None:
         if not digests:
             return
         path = checksum = ""
         if labeled.place:
             file = Path(locate("labels", labeled.place, self.config.data_dir).name)
             path, checksum = whereabouts(file, self.contents.path)
-        batch = Batch(kind, path, checksum, edits_of(self.lineage), model)
+        batch = Batch(
+            kind, path, checksum, edits_of(self.lineage), "" if kind == SOURCE else self.run
+        )
         labels = dict(zip(digests, map(str, labeled.required_labels()), strict=True))
         self.contents.add_labels(batch, labels)
 

@@ -66,7 +66,7 @@ class Batch:
     Attributes:
         path, checksum: Of their file or folder. The path starts from the store.
         edits: The changes of classes that the model had had, by the key of each step.
-        model: For shots: the key of the model that they taught, or the fingerprint of its run.
+        model: The fingerprint of the run that was given them, and then the key of its model.
     """
 
     kind: str
@@ -213,7 +213,8 @@ class Contents:
 
     def add_labels(self, batch: Batch, labels: Mapping[str, str]) -> None:
         """The same labels again become the newest, and take no more room."""
-        content = short_hash([batch.kind, batch.model, batch.edits, sorted(labels.items())])
+        taught = batch.model if batch.kind == SHOTS else ""
+        content = short_hash([batch.kind, taught, batch.edits, sorted(labels.items())])
         self.rows("DELETE FROM batches WHERE content = ?", content)
         told = batch.kind, batch.path, batch.checksum, now(), json.dumps(batch.edits), batch.model
         query = "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)"
@@ -221,10 +222,15 @@ class Contents:
         rows = ((number, image, label) for image, label in labels.items())
         self.database.executemany("INSERT INTO labels VALUES (?, ?, ?)", rows)
 
-    def conclude(self, fingerprint: str, key: str, verdict: str) -> None:
-        """Records what came of the shots of a run."""
-        query = "UPDATE batches SET model = ?, verdict = ? WHERE model = ?"
-        self.rows(query, key, verdict, fingerprint)
+    def last_batch(self) -> int:
+        return self.rows("SELECT ifnull(max(id), 0) FROM batches")[0][0]
+
+    def conclude(
+        self, fingerprint: str, key: str, verdict: str, edits: Sequence[Any], after: int = 0
+    ) -> None:
+        """Records what came of a run's batches, whose classes are named as its model names them."""
+        query = "UPDATE batches SET model = ?, verdict = ?, edits = ? WHERE model = ? AND id > ?"
+        self.rows(query, key, verdict, json.dumps(edits), fingerprint, after)
 
     def delete_images(self, images: Collection[str]) -> None:
         self.database.executemany("DELETE FROM images WHERE digest = ?", zip(images))
