@@ -68,7 +68,8 @@ class Project:
             place = f"{fleet.folder}/{site}@part={percent}"
             return read("images", place, labeled=True, data_dir=data_dir, seed=seed)
 
-        return cls(*({s: part(s, p) for s in fleet.sites} for p in ("0:70", "70:100")), seed)
+        pools, tests = ({s: part(s, p) for s in fleet.sites} for p in ("0:70", "70:100"))
+        return cls(pools, tests, seed)
 
     def deliver(self, site: str, by_class: bool = False) -> Path:
         """Under names that tell no class."""

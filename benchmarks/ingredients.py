@@ -8,6 +8,7 @@ for a target that is nearly all of one class.
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,8 +47,8 @@ def _scores(records: harness.Records, task: RealTask, seed: int, folder: Path) -
     from cidatf.model.folder import ModelFolder
 
     source = ModelFolder(task.source_model(records))
-    flags = {"target": task.target, "test": task.target, "new_classes": task.new_classes}
-    flags |= {"model": source.path, "output_dir": folder, "seed": seed}
+    flags: dict[str, Any] = {"model": source.path, "output_dir": folder, "seed": seed}
+    flags |= {"target": task.target, "test": task.target, "new_classes": task.new_classes}
     data = UpgradeData.read(CidaConfig(**flags, **records.options), source)
     parent, test = source.model(), data.test
     assert test is not None

@@ -32,7 +32,7 @@ sys.exit(apps.cida.main())
 @pytest.mark.slow
 def test_two_devices_train_as_one_does():
     result = json.loads(python(ROOT / "tests" / "two_devices.py").stdout)
-    assert len(result["gaps"]) == 12
+    assert len(result["gaps"]) == 14
     assert max(result["gaps"].values()) < 0.01, result["gaps"]
     assert result["draws"] == {"images": [2, 8], "proxies": [2, 8]}
     assert result["extracting"] == ["CPU:0", "CPU:1"]

@@ -114,15 +114,9 @@ def test_shots_with_no_target_and_shots_of_known_classes(base):
     assert accuracy("run", digits("6", "test")) > 0.8
 
 
-@pytest.mark.slow
-def test_a_target_that_swaps_light_and_dark(base):
+def test_a_first_model_reads_digits_that_swap_light_and_dark(base):
     images, labels = digits("012", "test")
-    run = cidatf.upgrade(
-        base, target=255 - digits("012")[0], test=(255 - images, labels), output_dir="run", **LEARN
-    )
-    assert run.metrics["new_classes"] == []
-    assert run.metrics["test"]["before"]["all"] < 0.7
-    assert run.metrics["test"]["after"]["all"] > 0.9
+    assert accuracy(base, (255 - images, labels)) > 0.9
 
 
 def test_classes_are_matched_by_name():

@@ -125,16 +125,18 @@ def _absent_class(
     """
     borders = evidence.graph.borders(labels, evidence.num_classes)
     widest = borders.max(axis=1)
-    usual = np.quantile(widest[np.unique(labels)], 0.25)
     for label in np.argsort(peaks, kind="stable"):
         if label in evidence.shot_labels or widest[label] < labeler.no_gap:
             continue
-        # Where every border is wide, a wide one says little, and the peak must be far lower.
+        # Where the other borders are wide, a wide one says little, and the peak must be far lower.
+        neighbour = borders[label].argmax()
+        others = np.setdiff1d(labels, [label, neighbour])
+        usual = np.quantile(widest[others], 0.25) if len(others) else np.inf
         bar = labeler.sure if widest[label] > 4 * usual else peaks.max() / 2
         # The new classes take in too much to count, unless the border is unmistakably no gap.
         is_split = widest[label] > 4 * labeler.no_gap
         probabilities = _known(evidence, discounted=is_split)[:, label]
-        across = probabilities[labels == borders[label].argmax()].mean()
+        across = probabilities[labels == neighbour].mean()
         contrast = probabilities[labels == label].mean() - across
         if peaks[label] < bar and contrast < labeler.least_contrast:
             return int(label)
