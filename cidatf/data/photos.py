@@ -1,6 +1,7 @@
 """Images that stay on disk until a batch needs them."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -26,6 +27,11 @@ class Photo:
 
     digest: bytes
     load: Callable[[], np.ndarray]
+
+    @functools.cached_property
+    def by_pixels(self) -> "Photo":
+        """Equal for a file and for its stored example, whose own digests differ."""
+        return Photo(digest(self.load()), self.load)
 
 
 def loaded(images: np.ndarray) -> np.ndarray:
@@ -92,7 +98,10 @@ def is_marked(prepared: Domain, marks: np.ndarray) -> np.ndarray:
 
 def is_among(images: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Which of these prepared images equal one of the others."""
-    places = distinct(np.concatenate([others, images]))[1]
+    both = np.concatenate([others, images])
+    if len(others) and both.dtype == object:
+        both = objects([each.by_pixels if isinstance(each, Photo) else each for each in both])
+    places = distinct(both)[1]
     return np.isin(places[len(others) :], places[: len(others)])
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from cidatf.data import contrast
 from cidatf.data.augmentation import FOR_PHOTOS
 from cidatf.data.domain import Domain, objects
-from cidatf.data.photos import Photo, as_photos, digest
+from cidatf.data.photos import Photo, as_photos
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.errors import InputError
 from cidatf.features.backbones import Backbone, shared_copy
@@ -25,6 +25,8 @@ from cidatf.features.forward import apply
 
 class ImageStore(Protocol):
     """Knows images, which are paths or pixels, by their content."""
+
+    def digests(self, images: np.ndarray) -> list[bytes]: ...
 
     def features(self, images: np.ndarray) -> np.ndarray: ...
 
@@ -173,8 +175,7 @@ class PhotoSpace(InputSpace):
 
     def prepare(self, domain: Domain, store: ImageStore) -> Domain:
         loaders = (functools.partial(self.preprocessing.one, image) for image in domain.images)
-        # Known by its pixels, so that a stored example is the same photo as its original.
-        photos = objects([Photo(digest(load()), load) for load in loaders])
+        photos = objects(list(map(Photo, store.digests(domain.images), loaders)))
         return dataclasses.replace(domain, images=photos, originals=domain.images)
 
     def embed(self, inputs: np.ndarray, trunk: keras.Model) -> np.ndarray:
