@@ -17,6 +17,16 @@ SOURCE, NEAR, FAR, PROBE = (f"{FORMAT1}/images.npz@{s}" for s in ("source", "nea
 MODELS = ["twice", "f2l", "frozen", "finetuned", "gated"]
 
 
+def assert_keywords_and_flags_remain(interface):
+    for name, released in interface["functions"].items():
+        signature = inspect.signature(getattr(cidatf, name))
+        assert list(signature.parameters)[: len(released["positional"])] == released["positional"]
+        signature.bind(**dict.fromkeys(released["keywords"]))
+        signature.bind_partial(*released["positional"])
+    for name, flags in interface["flags"].items():
+        assert set(flags) <= set(app(name).FLAGS)
+
+
 def assert_predicts_as_stored(model, name, tolerance=1e-3):
     answer = cidatf.predict(model, PROBE, specialist=name == "specialist")
     with np.load(model.parent / "predictions.npz") as stored:

@@ -1,6 +1,5 @@
 """What commit ffc8580 stored and offered still works. See fixtures/write_format2.py."""
 
-import inspect
 import json
 import shutil
 from pathlib import Path
@@ -11,7 +10,14 @@ import pytest
 import cidatf
 from apps.launcher import app
 from tests.support import FORMAT2, QUICK, rows_of, same_arrays, weights
-from tests.test_release import FAR, NEAR, PROBE, assert_predicts_as_stored, lacking
+from tests.test_release import (
+    FAR,
+    NEAR,
+    PROBE,
+    assert_keywords_and_flags_remain,
+    assert_predicts_as_stored,
+    lacking,
+)
 
 RELEASED = json.loads((FORMAT2 / "interface.json").read_text())
 MODELS = ["base", "store", "tidy", "f2l", "adopted"]
@@ -77,13 +83,7 @@ def test_a_released_flagfile_repeats_its_run():
 
 
 def test_the_released_keywords_and_flags_remain():
-    for name, released in RELEASED["functions"].items():
-        signature = inspect.signature(getattr(cidatf, name))
-        assert list(signature.parameters)[: len(released["positional"])] == released["positional"]
-        signature.bind(**dict.fromkeys(released["keywords"]))
-        signature.bind_partial(*released["positional"])
-    for name, flags in RELEASED["flags"].items():
-        assert set(flags) <= set(app(name).FLAGS)
+    assert_keywords_and_flags_remain(RELEASED)
 
 
 def test_a_released_serving_folder_predicts_gates_and_rolls_back():

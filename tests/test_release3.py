@@ -1,7 +1,6 @@
 """What commit 2ff0d6d stored and offered still works. See fixtures/write_format3.py."""
 
 import dataclasses
-import inspect
 import json
 import shutil
 from pathlib import Path
@@ -12,7 +11,14 @@ import pytest
 import cidatf
 from apps.launcher import app
 from tests.support import QUICK, ROOT, same_arrays, weights
-from tests.test_release import FAR, NEAR, PROBE, assert_predicts_as_stored, lacking
+from tests.test_release import (
+    FAR,
+    NEAR,
+    PROBE,
+    assert_keywords_and_flags_remain,
+    assert_predicts_as_stored,
+    lacking,
+)
 from tests.textures import parts, textures
 
 FORMAT3 = ROOT / "tests" / "fixtures" / "format3"
@@ -131,13 +137,7 @@ def test_a_released_flagfile_repeats_its_run():
 
 def test_the_released_names_keywords_and_flags_remain():
     assert set(RELEASED["names"]) <= set(cidatf.__all__)
-    for name, released in RELEASED["functions"].items():
-        signature = inspect.signature(getattr(cidatf, name))
-        assert list(signature.parameters)[: len(released["positional"])] == released["positional"]
-        signature.bind(**dict.fromkeys(released["keywords"]))
-        signature.bind_partial(*released["positional"])
+    assert_keywords_and_flags_remain(RELEASED)
     for name, members in RELEASED["members"].items():
         kind = getattr(cidatf, name)
         assert set(members) <= {*dir(kind), *(field.name for field in dataclasses.fields(kind))}
-    for name, flags in RELEASED["flags"].items():
-        assert set(flags) <= set(app(name).FLAGS)

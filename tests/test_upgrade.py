@@ -119,6 +119,13 @@ def test_a_first_model_reads_digits_that_swap_light_and_dark(base):
     assert accuracy(base, (255 - images, labels)) > 0.9
 
 
+def test_a_first_model_reads_dull_and_noisy_digits(base):
+    images, labels = digits("012", "test")
+    noise = np.random.default_rng(0).normal(0, 20, images.shape)
+    dull = (150 + 0.25 * images + noise).clip(0, 255).astype("u1")
+    assert accuracy(base, (dull, labels)) > 0.85
+
+
 def test_classes_are_matched_by_name():
     images, labels = digits("012")
     names = np.array(["zero", "one", "two"])

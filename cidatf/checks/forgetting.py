@@ -72,7 +72,7 @@ def _exams(seen: Observations) -> Finding | None:
     if not changes:
         return None
     name = min(changes, key=changes.__getitem__)
-    return Finding(float(changes[name]), (name,))
+    return Finding(changes[name], (name,))
 
 
 _KEEP = "Add images of these classes to the run, or show with --source_test that they are kept"

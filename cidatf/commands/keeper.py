@@ -295,8 +295,7 @@ class Keeper:
     def teaching_images(self) -> int:
         if not (self.has_store and self.store):
             return 0
-        with self.store.opened(self.lineage.id) as contents:
-            return sum(image["role"] == TEACH for image in contents.images().values())
+        return sum(domain["teach"] for domain in self.store.summary())
 
     def conclude(self, lineage: Lineage, verdict: str, has_setback: bool) -> None:
         """After a setback, the last lesson taught a model that was dropped."""

@@ -129,8 +129,7 @@ def in_colour(names: Sequence[str]) -> list[str]:
 
 def _retone(figure: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     """Blurs or sharpens, thins strokes, and changes the contrast."""
-    draws = tf.random.stateless_uniform([3, tf.shape(figure)[0], 1, 1, 1], seed, -1, 1)
-    blur, thin, contrast = tf.unstack(draws)
+    blur, thin, contrast = _draws(figure, seed, 3)
     peak = tf.reduce_max(tf.abs(figure), axis=[1, 2, 3], keepdims=True)
     cut = AUGMENTATION.thinning * tf.nn.relu(thin) * peak
     box = tf.fill([3, 3, figure.shape[3], 1], 1 / 9)

@@ -38,8 +38,7 @@ class Lesson:
     ) -> "Lesson":
         """Without the exams. Stored labels of its own domains become shots."""
         exam, taught = stored.take(stored.is_exam), stored.take(~stored.is_exam)
-        given = [*filter(None, [self.shots, self.rejects])]
-        taught = taught.take(~_among(taught.images, given))
+        taught = taught.take(~_among(taught.images, [self.shots, self.rejects]))
         is_junk = taught.labels == JUNK
         is_own = _among(taught.images, [self.unlabeled])
         is_shot = (is_own | np.isin(taught.domains, domains)) & ~taught.is_source
@@ -60,9 +59,8 @@ class Lesson:
     @property
     def has_whole_past(self) -> bool:
         """Whether every earlier domain in use has an exam."""
-        return self.unstored == 0 and {*(self.earlier.domains if self.earlier else ())} <= {
-            *self.exams
-        }
+        rehearsed = self.earlier.domains if self.earlier else ()
+        return self.unstored == 0 and all(name in self.exams for name in rehearsed)
 
     def without_exams(self, images: Domain) -> Domain | None:
         return _without(images, [*self.exams.values()])
