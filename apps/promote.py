@@ -1,10 +1,10 @@
-"""Put a held model in service, if labels show that it is better. Exits with 3 if they do not.
+"""Put a held model in service, if labels show that its claims hold. Exits with 3 if they do not.
 
 Examples:
   cidatf promote --model=runs/store --labels=compare.csv
   cidatf promote --model=runs/store --images=images/store
 
-The first answers better, worse, or how many more to label. The second makes a new page to label.
+The first shows each claim, and how many more labels it needs. The second makes a new page to label.
 """
 
 import sys

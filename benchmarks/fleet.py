@@ -5,11 +5,10 @@ python -m benchmarks.fleet --data_dir=data
 
 The first site has labels. A random 30% of each site is its test, and the folder of the rest is
 deleted once the site is in. True labels stand in for the person. A run that is held gets labels on
-its comparison sheet, in order, until `promote` has decided; without labels it stays held.
+its comparison sheet, in order, until `promote` has decided. Without labels, runs are --unattended.
 """
 
 import contextlib
-import csv
 import dataclasses
 import shutil
 import time
@@ -24,14 +23,15 @@ from sklearn.svm import SVC
 
 import cidatf
 from benchmarks import harness
+from benchmarks.natural_runs import METERS
+from benchmarks.person import Person
 from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
 from cidatf.data.files import picture_of
 from cidatf.data.readers import read
 
-_METERS = ("gmt", "emeter", "heliowatt", "techem", "iskra", "altair", "pp", "integra", "lcd")
 _SERVED, _QUIET = "savedmodels/first", {"quiet": True, "report": False}
-_REVIEWED, _LABELS_A_CLASS, _LABELS_A_LOOK = 20, 5, 4
+_REVIEWED, _LABELS_A_CLASS = 20, 5
 NO_LABELS, REVIEW, NO_STORE, SHOTS = "no labels", "20 labels", "20 labels, no store", "5 a class"
 
 
@@ -43,9 +43,9 @@ class Fleet:
 
 
 FLEETS = {
-    "meters": Fleet("meters", _METERS, (NO_LABELS, REVIEW, NO_STORE)),
-    "meters, from iskra": Fleet("meters", _METERS[4:] + _METERS[:4], (NO_LABELS, REVIEW)),
-    "meters, backwards": Fleet("meters", _METERS[::-1], (NO_LABELS, REVIEW)),
+    "meters": Fleet("meters", METERS, (NO_LABELS, REVIEW, NO_STORE)),
+    "meters, from iskra": Fleet("meters", METERS[4:] + METERS[:4], (NO_LABELS, REVIEW)),
+    "meters, backwards": Fleet("meters", METERS[::-1], (NO_LABELS, REVIEW)),
     "PACS": Fleet("pacs", ("photo", "art_painting", "cartoon", "sketch"), (SHOTS,)),
     "blood": Fleet("bloodcells", ("jtsc", "cellavision", "bccd"), (SHOTS,)),
 }
@@ -59,8 +59,9 @@ class Project:
     tests: dict[str, Domain]
     seed: int
     truth: dict[str, tuple[Path, str]] = dataclasses.field(default_factory=dict)
-    typed: dict[Path, str] = dataclasses.field(default_factory=dict)
+    typed: dict[Any, str] = dataclasses.field(default_factory=dict)
     at_the_gate: int = 0
+    person: Person | None = None
 
     @classmethod
     def of(cls, fleet: Fleet, data_dir: Path, seed: int) -> "Project":
@@ -84,14 +85,10 @@ class Project:
 
     def fill(self, sheet: Path, count: int) -> tuple[Path, int]:
         """A copy in which the first rows have labels, and how many those are."""
-        with sheet.open(newline="", encoding="utf-8-sig") as file:
-            header, *rows = csv.reader(file)
-        for row in rows[:count]:
-            original, row[1] = self.truth[Path(row[0]).name]
-            self.typed[original] = row[1]
-        with (saved := Path("saved.csv")).open("w", newline="") as file:
-            csv.writer(file).writerows([header, *rows])
-        return saved, min(count, len(rows))
+        assert self.person is not None
+        given = self.person.fill(sheet, count, saved := Path("saved.csv"))
+        self.typed |= given
+        return saved, len(given)
 
     def shots(self, folder: Path) -> tuple[list[Path], list[str]]:
         files = sorted(folder.iterdir())
@@ -105,6 +102,7 @@ class Project:
         folder, name = self.deliver(site), f"runs/{site}"
         store: dict[str, Any] = {"keep_examples": way != NO_STORE, "quiet": True}
         options: dict[str, Any] = {"output_dir": name, "seed": self.seed, **_QUIET, **store}
+        options["unattended"] = way == NO_LABELS
         if way == SHOTS:
             options["shots"] = self.shots(folder)
         elif way != NO_LABELS:
@@ -113,11 +111,11 @@ class Project:
         started = time.process_time()
         run = cidatf.upgrade(_SERVED, target=folder, **options)
         seconds, count = time.process_time() - started, 0
-        while way != NO_LABELS and run.held and Path(name, "compare.csv").exists():
-            labels, given = self.fill(Path(name, "compare.csv"), count + _LABELS_A_LOOK)
+        needed = max(claim["labels_needed"] for claim in run.metrics["service"]["claims"])
+        while way != NO_LABELS and run.held and needed:
+            labels, given = self.fill(Path(name, "compare.csv"), count + needed)
             self.at_the_gate += given - count
-            if given == count or cidatf.promote(name, labels, **store).outcome != "undecided":
-                break
+            needed = cidatf.promote(name, labels, **store).labels_needed if given > count else 0
             count = given
         shutil.rmtree(folder)
         return run.verdict, seconds
@@ -164,6 +162,9 @@ def _follow(records: harness.Records, task: str, way: str, seed: int, folder: Pa
     shutil.rmtree(folder, ignore_errors=True)
     project.truth.clear()
     with contextlib.chdir(shutil.copytree(first, folder)):
+        project.person = Person(cidatf.load(_SERVED).space.preprocessing)
+        for pool in project.pools.values():
+            project.person.meet(pool)
         scores, runs = [project.accuracies()], []
         for site in fleet.sites[1:]:
             runs.append(project.take_in(site, way))

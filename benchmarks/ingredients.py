@@ -35,8 +35,11 @@ _ALL |= {
     )
     for name in ("blood 1", "blood 2", "solar 1", "solar 2")
 }
+_ALL["digits, two absent"] = dataclasses.replace(
+    _ALL["digits"], target=f"{_ALL['digits'].target}@thin=1:0+3:0"
+)
 _OF_MIXTURE = ("whitening", "anchoring", "parent", "neighbours", "clusters", "balancing", "absence")
-_OF_GRAPH = ("exploring", "guesses", "plausibility", "absence")
+_OF_GRAPH = ("exploring", "guesses", "absence")
 
 
 def _scores(records: harness.Records, task: RealTask, seed: int, folder: Path) -> dict[str, float]:
@@ -68,7 +71,7 @@ def _scores(records: harness.Records, task: RealTask, seed: int, folder: Path) -
             seen = dataclasses.replace(evidence, new_probabilities=None)
         right = pseudo_label(labeler, seen).labels == labels
         classes = [labels == label for label in np.unique(labels[labels >= 0])]
-        parts = [labels >= 0] if "@thin" in task.target else classes
+        parts = [labels >= 0] if not task.new_classes and "@thin" in task.target else classes
         scores[name] = float(np.mean([right[rows].mean() for rows in parts]))
     return scores
 

@@ -1,14 +1,15 @@
-"""The gate, on random runs that are good or bad by their true accuracy.
+"""The gate, on random chains of upgrades that are good or bad by their true accuracy.
 
 python -m benchmarks.verdict --data_dir=data
 
-Each run is given no labels but one shot of each new class. If it is held, its sheet is answered
-from the true labels, in order, and given to `promote` when the page would say that it is enough.
+Each upgrade goes on from the model in service. If it is held, its sheet is answered from the true
+labels, in order, and given to `promote` when the page would say that it is enough.
 """
 
-import csv
+import contextlib
 import dataclasses
-import functools
+import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,164 +21,194 @@ from sklearn.metrics import roc_auc_score
 import cidatf
 from benchmarks import harness
 from benchmarks.natural_runs import DATA_SETS, FROM_SCRATCH, NaturalRun
-from cidatf.data.domain import Domain
+from benchmarks.person import Person
+from cidatf.config.using import PromoteConfig
+from cidatf.data.domain import Domain, objects
 from cidatf.data.readers import read
 from cidatf.runtime import start_tensorflow
 
-_CLEAR_CHANGE = 0.05
-_SEEDS_FROM_SCRATCH = 8
-_BUDGETS = (0, 15, 30, 60)
-_KINDS = {"loses": "lose 5 points", "neither": "neither", "gains": "gain 5 points"}
+_CLEAR_CHANGE, _NEXT_TO_NOTHING, _FEWEST_OF_A_CLASS = 0.05, 0.01, 5
+_CHAIN, _SEEDS_FROM_SCRATCH, _BUDGETS = 4, 2, (0, 20, 40)
+_KINDS = ("lose", "gain 5 points", "change next to nothing", "other")
+_SERVED, _QUIET = "savedmodels/base", {"quiet": True, "report": False}
 
 Outcome = dict[str, Any]
 
 
-def _target(run: NaturalRun, seed: int, data_dir: Path, folder: Path) -> Domain:
-    """As files, since a sheet names those."""
+def _as_files(place: str, data_dir: Path) -> Domain:
     from cidatf.commands.sheet_folder import SheetFolder
 
-    target = read("target", run.target, labeled=True, data_dir=data_dir, seed=seed)
-    target = target.only([*run.known, *run.new]) if run.new else target
-    paths = [SheetFolder(folder).row_of(image, None).path for image in target.images]
-    return dataclasses.replace(target, ids=np.array(paths, object))
+    domain = read("images", place, labeled=True, data_dir=data_dir)
+    paths = [SheetFolder(Path("files")).row_of(image, None).path for image in domain.images]
+    return Domain(place, objects([*map(Path, paths)]), objects(paths), domain.labels)
 
 
-def _answers(model: cidatf.Run, images: Domain) -> np.ndarray:
-    return np.array(cidatf.predict(model, images.ids.tolist(), force=True, quiet=True).labels)
+def _chain(records: harness.Records, data_set: str, seed: int, folder: Path) -> list[Outcome]:
+    """Each domain comes in two halves. A fifth of the source is kept back for the scores."""
+    rng = np.random.default_rng([seed, len(data_set)])
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    with contextlib.chdir(folder):
+        first, *others = rng.permutation(DATA_SETS[data_set]).tolist()
+        source = _as_files(first, records.data_dir)
+        names = rng.permutation(source.class_names()).tolist()
+        source = source.only(names[int(len(names) > 3 and rng.random() < 0.4) :])
+        is_kept_back = rng.random(len(source)) < 0.2
+        taught = source.take(~is_kept_back)
+        cidatf.train(([*taught.images], taught.labels), "base", seed=seed, domain=first, **_QUIET)
+        person = Person(cidatf.load(_SERVED).space.preprocessing)
+        person.meet(source)
+        served, outcomes = {first: source.take(is_kept_back)}, []
+        for step in range(_CHAIN):
+            place = others[step // 2 % len(others)]
+            domain = _as_files(place, records.data_dir)
+            person.meet(half := domain.take(np.arange(len(domain)) % 2 == step % 2))
+            drawn = NaturalRun.draw(half, cidatf.load(_SERVED).class_names, rng)
+            outcome = _upgrade(drawn, place, f"run {step}", seed, served, person)
+            outcomes.append(outcome | {"data_set": data_set, "kind": drawn.kind})
+    return outcomes
 
 
-def _outcome(records: harness.Records, data_set: str, seed: int, folder: Path) -> Outcome:
-    drawn, rng = NaturalRun.draw(data_set, seed, records.data_dir), np.random.default_rng(seed)
-    target = _target(drawn, seed, records.data_dir, folder)
-    shots = [rng.choice(target.ids[target.labels == name]) for name in drawn.new]
-    options: dict[str, Any] = records.options | {
-        "export": True,
-        "export_dir": folder / "served",
-        "seed": seed,
-    }
-    job = cidatf.follow if drawn.method == "f2l" else cidatf.upgrade
-    first: dict[str, Any] = {"source": f"{drawn.source}@part=0:80", "shared_classes": drawn.known}
-    base = job(output_dir=folder / "base", **first, **options)
-    data: dict[str, Any] = {"targets": [target.ids.tolist()]}
-    if drawn.method == "cida":
-        data = {"target": target.ids.tolist(), "shots": (shots, drawn.new) if shots else None}
-        data["new_classes"] = drawn.new
-    run = job(base, output_dir=folder / "run", **data, **options | {"force": False})
-    candidate = run
-    if "stopped_at" in run.metrics:
-        # F2L keeps no model that failed, so there is nothing to promote. It is made for its score.
-        candidate = job(base, output_dir=folder / "forced", **data, **options | {"export": False})
-    before, after = _answers(base, target), _answers(candidate, target)
+def _upgrade(
+    drawn: NaturalRun, place: str, name: str, seed: int, served: dict[str, Domain], person: Person
+) -> Outcome:
+    """`served` has the images that score each domain in service, and gets this one's."""
+    shots, known = drawn.shots, cidatf.load(_SERVED).class_names
     # The images adapted to are scored, since their class shares are those in service.
-    scored = (target.positions([*drawn.known, *drawn.new]) >= 0) & ~np.isin(target.ids, shots)
-    gains = (after == target.labels).astype(int) - (before == target.labels)
-    outcome: Outcome = {
-        "data_set": data_set,
-        "method": drawn.method,
-        "gain": float(gains[scored].mean()),
-    }
-    outcome["kept"] = _change_on_source(drawn, seed, records.data_dir, base, candidate)
-    outcome |= {"verdict": run.metrics["verdict"], "labels": None, "promotions": []}
-    if not run.held and candidate is run:
-        return outcome | {"labels": 0}
-    answers = dict(
-        zip(target.ids, zip(target.required_labels(), before, after, strict=True), strict=True)
+    scored = drawn.target.take(~np.isin(drawn.target.ids, shots.ids))
+    domains = served | {place: Domain.pooled([served.get(place), scored]) or scored}
+    before = _answers(_SERVED, domains)
+    data: dict[str, Any] = {"target": [*drawn.target.images], "domain": place}
+    if shots:
+        data["shots"] = [*shots.images], shots.labels
+        data["new_classes"] = [n for n in shots.class_names() if n not in known]
+    run = cidatf.upgrade(_SERVED, output_dir=name, seed=seed, **data, **_QUIET)
+    outcome = _truth(domains, place, before, _answers(run, domains))
+    outcome |= {"verdict": run.metrics["verdict"], "claims": run.metrics["service"]["claims"]}
+    outcome |= _labels_needed(run, person) if run.held else {"labels": 0, "unattended": 0}
+    if outcome["labels"] is not None:
+        served |= domains
+    return outcome
+
+
+def _answers(model: cidatf.Run | str, domains: dict[str, Domain]) -> dict[str, np.ndarray]:
+    files = [file for images in domains.values() for file in images.images]
+    labels = objects(cidatf.predict(model, files, force=True, quiet=True).labels)
+    ends = np.cumsum([*map(len, domains.values())])[:-1]
+    return dict(zip(domains, np.split(labels, ends), strict=True))
+
+
+def _truth(
+    domains: dict[str, Domain],
+    new: str,
+    before: dict[str, np.ndarray],
+    after: dict[str, np.ndarray],
+) -> Outcome:
+    gains, right = {}, {(is_new, moment): Counter[str]() for is_new in (0, 1) for moment in (0, 1)}
+    for name, images in domains.items():
+        was, now = (answers[name] == images.labels for answers in (before, after))
+        gains[name] = float(now.mean() - was.mean())
+        for moment, rows in enumerate((was, now)):
+            right[name == new, moment].update(images.required_labels()[rows])
+    loses_class = any(
+        count >= _FEWEST_OF_A_CLASS and 2 * right[is_new, 1][name] <= count
+        for is_new in (0, 1)
+        for name, count in right[is_new, 0].items()
     )
-    return outcome | (_promoted(run, answers) if (run.output_dir / "compare.csv").is_file() else {})
+    changed = max(float(np.mean(before[name] != after[name])) for name in domains)
+    least = min(gains.values())
+    return {"gain": gains[new], "least": least, "loses_class": loses_class, "changed": changed}
 
 
-def _change_on_source(drawn: NaturalRun, seed: int, data_dir: Path, *models: cidatf.Run) -> float:
-    """In accuracy, on the fifth of the source that was kept back."""
-    place = f"{drawn.source}@part=80:100"
-    held_out = read("source", place, labeled=True, data_dir=data_dir, seed=seed).only(drawn.known)
-    before, after = (
-        np.array(cidatf.predict(model, list(held_out.images), force=True, quiet=True).labels)
-        for model in models
-    )
-    return float(np.mean(after == held_out.labels) - np.mean(before == held_out.labels))
+def _labels_needed(run: cidatf.Run, person: Person) -> Outcome:
+    """By default and with --unattended: after how many it goes in, or None."""
+    from cidatf.commands.comparison_sheet import take_sheet
+    from cidatf.commands.judging import Case
+    from cidatf.commands.opening import open_model
+    from cidatf.service.folder import ServingFolder
 
-
-def _promoted(run: cidatf.Run, answers: dict[str, tuple[str, str, str]]) -> Outcome:
-    """`answers` has each image's true class, and those of the two models."""
-    from cidatf.checks.paired import UNDECIDED, Paired, Tally
-
-    with (run.output_dir / "compare.csv").open(encoding="utf-8-sig") as file:
-        header, *rows = [*csv.reader(file)][: 1 + _BUDGETS[-1]]
-    known = np.array([answers[row[0]] for row in rows], object)
-    counts = range(1, len(rows) + 1)
-    enough = [n for n in counts if Tally.of(Paired(*known[:n].T)).outcome != UNDECIDED]
-    promotions, sheet = [], run.output_dir.with_name("filled.csv")
-    # One who is turned down though the page said "enough" goes on, to the next of the budgets.
-    for count in sorted({*enough[:1], *(n for n in _BUDGETS if n in enough)}):
-        with sheet.open("w", newline="", encoding="utf-8") as file:
-            filled = ([path, answers[path][0], *rest] for path, _, *rest in rows[:count])
-            csv.writer(file).writerows([header, *filled])
-        result = cidatf.promote(run, sheet, quiet=True)
-        promotions.append([count, result.outcome, *result.reasons])
-        if result.in_service or result.outcome == "worse":
-            return {"labels": count if result.in_service else None, "promotions": promotions}
-    return {"promotions": promotions}
+    config = PromoteConfig(model=run, quiet=True)
+    case = Case.of(config, open_model(run), ServingFolder(Path(_SERVED)))
+    unattended = dataclasses.replace(case, config=dataclasses.replace(config, unattended=True))
+    found: Outcome = {"labels": None, "unattended": None}
+    sheet = run.metrics["service"]["comparison"].get("pair")
+    assert case.comparison is not None
+    rows, labels = case.comparison.evidence.sheets.get(sheet, [])[: _BUDGETS[-1]], []
+    for count in range(len(rows) + 1):
+        if count:
+            labels.append(person.known[rows[count - 1][0]][1])
+            labeled = Domain("", objects(labels), objects(labels), objects(labels))
+            take_sheet(case.comparison, labeled, {sheet}, np.arange(count) + 1)
+        judged = case.judged()
+        if found["unattended"] is None and not unattended.judged().grounds.objections:
+            found["unattended"] = count
+        if judged.decision.status != "open" or not judged.decision.labels_needed:
+            break
+    if count:
+        person.fill(run.output_dir / "compare.csv", count, Path("saved.csv"))
+        if cidatf.promote(run, "saved.csv", quiet=True).in_service:
+            found["labels"] = count
+        assert (found["labels"] is None) == bool(judged.grounds.objections)
+    return found
 
 
 def _kind(outcome: Outcome) -> str:
-    if min(outcome["gain"], outcome["kept"]) <= -_CLEAR_CHANGE:
-        return "loses"
-    return "gains" if outcome["gain"] >= _CLEAR_CHANGE else "neither"
+    if outcome["least"] <= -_CLEAR_CHANGE or outcome["loses_class"]:
+        return _KINDS[0]
+    if outcome["gain"] >= _CLEAR_CHANGE:
+        return _KINDS[1]
+    return _KINDS[2 if outcome["changed"] <= _NEXT_TO_NOTHING else 3]
 
 
-def _in_service(outcomes: Sequence[Outcome], budget: int) -> int:
-    return sum(each["labels"] is not None and each["labels"] <= budget for each in outcomes)
+def _in_service(outcomes: Sequence[Outcome], budget: int, way: str = "labels") -> int:
+    return sum(each[way] is not None and each[way] <= budget for each in outcomes)
 
 
 def _print_tables(outcomes: Sequence[Outcome], tasks: Sequence[str]) -> None:
-    from cidatf.checks.forgetting import FORGETTING
-    from cidatf.checks.label_free import LABEL_FREE
-
     by_kind = {kind: [each for each in outcomes if _kind(each) == kind] for kind in _KINDS}
-    harness.print_header("in service", "runs", *(f"{n or 'no'} labels" for n in _BUDGETS))
-    losers = by_kind["loses"]
-    rows = {_KINDS[kind]: own for kind, own in by_kind.items()} | {
-        "lose on the target": [each for each in losers if each["gain"] <= -_CLEAR_CHANGE],
-        "lose on the source alone": [each for each in losers if each["gain"] > -_CLEAR_CHANGE],
-    }
-    for title, own in rows.items():
-        counts = (_in_service(own, budget) for budget in _BUDGETS)
-        harness.print_row(title, len(own), *(f"{n} ({n / max(len(own), 1):.0%})" for n in counts))
-    needed = [each["labels"] or np.inf for each in by_kind["gains"] if each["labels"] != 0]
-    print(f"\nOf the gaining runs, {len(needed)} were held.", end=" ")
-    print(f"Their median needed {np.median(needed):g} labels.\n")
-    harness.print_header("in service with no labels / with 60 / runs", *_KINDS.values())
+    budgets = [f"{n or 'no'} labels" for n in _BUDGETS]
+    harness.print_header("runs that", "runs", "`failed`", "in service", *budgets)
+    for kind, own in by_kind.items():
+        failed = sum(each["verdict"]["level"] == "failed" for each in own)
+        for way, title in ("labels", "by default"), ("unattended", "`--unattended`"):
+            counts = (_in_service(own, budget, way) for budget in _BUDGETS)
+            cells = (f"{n} ({n / max(len(own), 1):.0%})" for n in counts)
+            told = (kind, len(own), failed) if way == "labels" else ("", "", "")
+            harness.print_row(*told, title, *cells)
+    print()
+    harness.print_header("in service with no labels / with 40 / runs", *_KINDS)
     for name in tasks:
         kinds = ([each for each in own if each["data_set"] == name] for own in by_kind.values())
         cells = (f"{_in_service(k, 0)} / {_in_service(k, _BUDGETS[-1])} / {len(k)}" for k in kinds)
         harness.print_row(name, *cells)
     print()
+    _print_checks(by_kind[_KINDS[1]], by_kind[_KINDS[0]])
+
+
+def _print_checks(*gainers_and_losers: Sequence[Outcome]) -> None:
+    from cidatf.checks.label_free import LABEL_FREE
+
     harness.print_header("check", "AUROC")
-    for check in (*LABEL_FREE, *FORGETTING):
+    for name in (check.name for check in LABEL_FREE):
         good, bad = (
-            [
-                values[check.name]
-                for e in by_kind[kind]
-                if check.name in (values := e["verdict"]["checks"])
-            ]
-            for kind in ("gains", "loses")
+            [e["verdict"]["checks"][name] for e in own if name in e["verdict"]["checks"]]
+            for own in gainers_and_losers
         )
         if good and bad:
             area = roc_auc_score([1] * len(good) + [0] * len(bad), good + bad)
-            harness.print_row(check.name, f"{area:.2f}")
+            harness.print_row(name, f"{area:.2f}")
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, DATA_SETS, range(701, 731))
-    records = harness.Records(options, "verdict")
+    options = harness.arguments(__doc__, DATA_SETS, range(901, 908))
+    records, outcomes = harness.Records(options, "verdict"), []
     start_tensorflow()
     # Nothing here reads a SavedModel, and writing SigLIP's would take most of the time.
     with mock.patch("cidatf.service.formats.package.write_saved_model", lambda _, to: to.mkdir()):
-        outcomes = [
-            records.measured(f"{name}_{seed}", functools.partial(_outcome, records, name, seed))
-            for name in options.tasks
-            for seed in options.seeds[: _SEEDS_FROM_SCRATCH if name in FROM_SCRATCH else None]
-        ]
+        for name in options.tasks:
+            seeds = options.seeds[: _SEEDS_FROM_SCRATCH if name in FROM_SCRATCH else None]
+            chains = records.of_seeds(name, seeds, _chain, name)
+            outcomes += [outcome for chain in chains for outcome in chain]
     _print_tables(outcomes, options.tasks)
 
 

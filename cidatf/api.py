@@ -167,7 +167,7 @@ def distill(model: PathLike, images: Data, output_dir: PathLike, **options: Any)
 
 @takes(PromoteConfig)
 def promote(model: PathLike, labels: Data = None, **options: Any) -> Promotion:
-    """Puts a model in service if `labels` show that it is better than the one there.
+    """Puts a model in service if all its claims hold, by these `labels` and earlier ones.
 
     Returns:
         The answer. A model that stays held raises nothing: read `in_service`.

@@ -144,7 +144,6 @@ class GraphLabeler:
     shot_network: Training | None = Training(1440, (100, 1000), 1, 3e-3, 96)
     replayed_images: int = 5000
     finds_absent: bool = True
-    weighs_plausibility: bool = True
     no_gap: float = 0.025
     sure: float = 0.86
     least_contrast: float = 0.27
@@ -526,7 +525,6 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
         "self_training": {"adapt.self_training": None},
         "exploring": {"labeler.embedding": None},
         "guesses": {"labeler.shot_network": None},
-        "plausibility": {"labeler.weighs_plausibility": False},
     },
     "backbone": {
         "whitening": {"labeler.whitens": False},
@@ -969,22 +967,35 @@ class Splitting:
 
 
 @dataclasses.dataclass(frozen=True)
-class Promotion:
-    """When labels let a held model into service.
+class Gate:
+    """When a candidate may take another model's place.
 
     Attributes:
-        evidence: The e-value that decides. A model that is no better reaches it with a chance of
-            at most its inverse, however often one looks.
-        lost_share: A class is lost if clearly more than this share of its right answers go.
-        covered_share: Of the new domain, which the classes of a labeled set must hold.
+        evidence: The e-value that decides. A claim that is false reaches it with a chance of at
+            most its inverse, however often one looks.
+        risk: That an exact bound from a sample of images is wrong.
+        tolerance, memory_tolerance: The accuracy that a domain may lose, and a replay memory.
+        fewest_lost: A class that loses no more images than this is not called lost.
+        least_class_slack: Nor is one, if under this share of the images that leave it are its own.
+        most_slack: At 1, no label could speak against a model.
+        covered_share: Of each model's answers, which given labels must reach to speak for it.
+        new_domain_pace: A sheet's rows for the new domain, for each label that it needs at best.
         most_compared, most_asked: Images that both models see, and that a sheet holds.
+        replayed: Samples of each class of a replay memory.
     """
 
     evidence: float = 5
-    lost_share: float = 0.5
+    risk: float = 0.05
+    tolerance: float = 0.03
+    memory_tolerance: float = 0.1
+    fewest_lost: int = 2
+    least_class_slack: float = 0.4
+    most_slack: float = 0.9
     covered_share: float = 0.8
+    new_domain_pace: float = 2
     most_compared: int = 5000
     most_asked: int = 150
+    replayed: int = 50
 
 
 @dataclasses.dataclass(frozen=True)
@@ -994,12 +1005,11 @@ class StudentRecipe:
     Attributes:
         sides: Of its images: those of its teacher, held within these.
         margin: The points of accuracy that it may lose, unless --margin says otherwise.
-        fewest_images, fewest_a_class: Under the first a run is refused, and under the second held.
+        fewest_images: With fewer, a run is refused.
+        fewest_a_class: With fewer of a domain's images, it is not taken to know that domain.
         answer_worth, doubted_worth: In shots: of a teacher's answer, and of one that shots doubt.
         past_worth: In shots a class, of the memory of an earlier student.
         fewest_shots, folds: To tell by hiding them in turn whether the teacher is to be doubted.
-        lost_share: A class is lost if the student gives more of its images another.
-        clear_loss: What must be ruled out, of the agreement that an earlier student had.
         tuning: Its rate is a share of the size of each layer's weights.
         feature_axes, feature_weight: The teacher's main axes to learn, and that loss's weight.
         balancing: How far the classes are evened out in a batch, from 0 to 1.
@@ -1017,8 +1027,6 @@ class StudentRecipe:
     past_worth: float = 20
     fewest_shots: int = 10
     folds: int = 5
-    lost_share: float = 0.3
-    clear_loss: float = 0.05
     tuning: Training = Training(12, (120, 2000), 1, 1e-2, 32, warm_up_share=0.1)
     first_tuned_stage: int = 3
     feature_axes: int = 256
@@ -1035,16 +1043,18 @@ class Quantization:
 
     Attributes:
         most_calibrating, most_checking: Images that set its ranges, and others that it is tried on.
-        most_loss: Of accuracy, by the probabilities of the model in floats.
+        fewest_images: With fewer, not even a file that changes no answer could pass.
+        most_loss, most_let_through: Of accuracy, and of the images that the model stops.
         most_alarms: The change in the share of images that it takes for unknown, or stops.
         fewest_stopped: Among the checking images, for a model that passes and rejects.
         float_shares: Of its convolutions, the first of which stay in floats. Tried in turn.
     """
 
-    fewest_images: int = 50
+    fewest_images: int = 132
     most_calibrating: int = 100
     most_checking: int = 1000
-    most_loss: float = 0.01
+    most_loss: float = 0.03
+    most_let_through: float = 0.01
     most_alarms: float = 0.03
     fewest_stopped: int = 20
     float_shares: tuple[float, ...] = (0, 0.1, 0.25, 0.5)
@@ -1104,19 +1114,17 @@ class GoodPartsRecipe:
 
 @dataclasses.dataclass(frozen=True)
 class Promises:
-    """How an operating point is set, and when one model's decisions may replace another's.
+    """How an operating point is set.
 
     Attributes:
         risk: The chance that the labels were so lucky that a promise does not hold.
         false_rejects: Of the good parts, where no recall is asked for.
         first_tested: The surest share of the images, at which the search for a precision starts.
-        tolerated_loss: Of the area under the ROC curve.
     """
 
     risk: float = 0.05
     false_rejects: float = 0.05
     first_tested: float = 0.2
-    tolerated_loss: float = 0.02
 
 
 COPIES = NearCopies()
@@ -1124,7 +1132,7 @@ GOOD_PARTS = GoodPartsRecipe()
 PROMISES = Promises()
 STUDENT = StudentRecipe()
 INT8 = Quantization()
-PROMOTION = Promotion()
+GATE = Gate()
 BLENDS = Blends()
 ADOPTION = Adoption()
 SPLITS = Splitting()

@@ -42,7 +42,7 @@ class Promotion:
     Attributes:
         outcome: "better", "worse" or "undecided", by the labels; None if there were none.
         wins, losses: The labeled images on which only this model is right, and only the other.
-        labels_needed: About how many more labels would decide it.
+        labels_needed: The fewest further labels that could let it in.
         reasons: Why it stays held.
         exports: The new versions.
     """

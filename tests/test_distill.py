@@ -10,13 +10,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from scipy import integrate
 
 import apps.distill
 import cidatf
-from cidatf.checks.decisions import Contest
-from cidatf.checks.paired import BETTER, UNDECIDED, WORSE, Tally, e_value, e_value_above
-from cidatf.checks.student import agreement
 from cidatf.learn.student import teaching
 from cidatf.model.folder import ModelFolder
 from tests.support import (
@@ -76,34 +72,6 @@ def network_of(model):
     return cidatf.inspect(model, quiet=True)["backbone"]
 
 
-@pytest.mark.parametrize(("wins", "losses", "ties", "bar"), [(3, 4, 90, -0.03), (9, 2, 4, 0.3)])
-def test_the_e_value_with_a_margin_is_its_integral(wins, losses, ties, bar):
-    def wealth(stake):
-        return np.prod((1 + stake * (np.array([1, -1, 0]) - bar)) ** [wins, losses, ties])
-
-    expected = (1 + bar) * integrate.quad(wealth, 0, 1 / (1 + bar))[0]
-    assert e_value_above(wins, losses, ties, bar) == pytest.approx(expected, rel=1e-3)
-    assert e_value_above(wins, losses, ties, 1e-9) == pytest.approx(e_value(wins, losses), rel=1e-3)
-
-
-@pytest.mark.parametrize(("odds", "outcome", "least", "most"), [
-    ((0.3, 0.5, 0.2), BETTER, 0, 0.25), ((0.3, 0.5, 0.2), WORSE, 0, 0.25),
-    ((0.5, 0.3, 0.2), BETTER, 0.9, 1), ((0.1, 0.7, 0.2), WORSE, 0.9, 1),
-])  # fmt: skip
-def test_looking_often_seldom_errs_at_the_margin_and_decides_away_from_it(
-    odds, outcome, least, most
-):
-    draws = np.random.default_rng(0).multinomial(5, odds, (80, 24)).cumsum(axis=1).tolist()
-    seen = [[Tally(sum(n), n[0], n[1], margin=0.2).outcome for n in run] for run in draws]
-    assert least <= np.mean([outcome in run for run in seen]) <= most
-
-
-def test_a_rare_class_weighs_on_the_agreement():
-    teachers = np.array(["common"] * 980 + ["rare"] * 20)
-    students = np.where(np.arange(1000) < 990, teachers, "common")
-    assert agreement(teachers, teachers).low > 0.9 and agreement(teachers, students).value == 0.75
-
-
 def test_the_student_answers_everywhere_and_needs_no_teacher_to(served, photo_base):
     fresh = textures(CLASSES, 5, seed=2)
     paths, folder = write_textures("fresh", *fresh), ModelFolder("small")
@@ -139,7 +107,7 @@ def test_an_upgrade_ends_in_a_student_that_keeps_what_the_target_lacks(served):
 
 def test_a_new_class_that_the_student_has_hardly_seen_is_held(served):
     run = cidatf.upgrade(EDGE, output_dir="more", shots=textures([4], 1), effort=0.1, quiet=True)
-    assert run.held and "5 images of '4'" in " ".join(run.metrics["verdict"]["reasons"])
+    assert run.held and "No image is at hand" in run.metrics["service"]["reasons"][0]
 
 
 def test_an_upgrade_goes_to_the_students_folder_and_replaces_no_large_model(served, photo_base):
@@ -185,13 +153,13 @@ def test_a_student_that_lacks_a_class_or_a_domain_is_held_and_they_are_named(
     data = {"target": dark[0], "shots": (dark[0][::6], dark[1][::6]), "force": True}
     teacher = cidatf.upgrade(photo_base, output_dir="dark", **QUICK | data)
     run = cidatf.distill(teacher, textures(range(3), 40, 5, 1)[0], "small", margin=30, **SMALL)
-    forgets = " ".join(run.metrics["verdict"]["forgets"])
-    assert run.held and "too little of '3'" in forgets and "from the run 'photos'" in forgets
-    assert "'dark'" not in forgets
+    reasons = " ".join(run.metrics["service"]["reasons"])
+    assert run.held and "seen to know '3'" in reasons and "from the run photos" in reasons
+    assert "run dark" not in reasons
     assert not cidatf.promote(run, textures(CLASSES, 40, 5, 2), export_dir=EDGE).in_service
     data = {"target": textures(range(3), 60, 5, 3)[0], "export_dir": EDGE, "effort": 0.1}
     later = cidatf.upgrade(run, output_dir="later", quiet=True, **data)
-    assert later.held and "too little of '3'" in " ".join(later.metrics["verdict"]["forgets"])
+    assert later.held and "seen to know '3'" in " ".join(later.metrics["service"]["reasons"])
     both = [textures(CLASSES, 25, style, 1)[0] for style in (0, 5)]
     assert not cidatf.distill(later, both, "both", margin=30, **SMALL).metrics["verdict"]["forgets"]
 
@@ -201,11 +169,10 @@ def test_where_agreement_cannot_bound_the_loss_labels_do(pupil, photo_base, ligh
     flags = [f"--model={photo_base}", "--images=images", "--export_dir=edge", "--image_size=32"]
     assert apps.distill.main([*flags, "--effort=0.1", "--output_dir=small"]) == 3
     said = capsys.readouterr().out
-    assert "images a second" in said and "--margin allows 3" in said and not EDGE.exists()
+    assert "images a second" in said and "at most 3 points worse" in said and not EDGE.exists()
     assert not cidatf.promote("small", "images", export_dir=EDGE).in_service
     shutil.copytree("small", "copy")
     assert cidatf.promote("small", textures(CLASSES, 50, seed=2), export_dir=EDGE).in_service
-    assert "no more than 3 points worse" in capsys.readouterr().out
     for images, is_enough in ((textures(range(3), 200), False), (textures(CLASSES, 150), True)):
         assert cidatf.promote("copy", images=images[0], export_dir="two").in_service == is_enough
 
@@ -220,7 +187,7 @@ def test_true_labels_outrank_a_teacher_that_is_wrong(pupil, photo_base, light_ex
         accuracy(run, textures(CLASSES, 10, seed=2)) > 0.9
         and run.metrics["student"]["agreement"] < 0.6
     )
-    assert not run.held, "the shots, hidden in turn, vouch for it"
+    assert run.held and cidatf.promote(run, textures(CLASSES, 10, seed=2), quiet=True).in_service
 
 
 def test_the_sheet_of_a_held_student_holds_only_images_that_it_never_saw(
@@ -246,7 +213,7 @@ def test_a_killed_run_goes_on_to_the_same_student(pupil, photo_base, capsys):
     whole = cidatf.distill(*data, "whole", **options)
     with pytest.raises(KeyboardInterrupt):
         cidatf.distill(*data, "killed", callbacks=[Kill()], **options)
-    with pytest.raises(cidatf.HeldError, match="a student takes 'ok'"):
+    with pytest.raises(cidatf.HeldError, match="at most 3 points worse"):
         cidatf.export(whole)
     resumed = cidatf.distill(*data, "killed", **options | {"quiet": False})
     assert "Resuming" in capsys.readouterr().out
@@ -276,7 +243,7 @@ def test_bad_input_is_refused_before_training(pupil, photo_base):
             cidatf.distill(model, given, "small", **SMALL | more)
     assert not Path("small").exists()
     run = cidatf.distill("failed", images, "small", **SMALL | {"force": True, "export": False})
-    assert run.verdict == "failed"
+    assert not cidatf.promote(run, quiet=True).in_service
 
 
 _ON_TWO_DEVICES = """
@@ -304,26 +271,36 @@ def test_the_real_student_trains_on_two_devices_and_ships_in_eight_bits(photo_ba
     expected = cidatf.predict(EDGE, paths)
     found = json.loads(python(ROOT / "tests" / "serving_client.py", EDGE / "1", *paths).stdout)
     np.testing.assert_allclose(found["probabilities"], expected.probabilities, atol=1e-3)
-    (export,) = cidatf.export(EDGE, format="litert", int8=True, images=textures(CLASSES, 25)[0])
+    (export,) = cidatf.export(EDGE, format="litert", int8=True, images=textures(CLASSES, 35)[0])
     assert "images a second" in capsys.readouterr().err
     assert (export / "model.tflite").stat().st_size < 3e6, "in floats it has 5 MB"
     given = np.argmax(called_as_told(export, paths)["probabilities"], axis=1)
     assert given.tolist() == expected.probabilities.argmax(axis=1).tolist()
 
 
-def test_a_student_that_may_decide_worse_is_held_by_every_way_in(
-    pupil, photo_base, light_exports, monkeypatch
+def test_a_student_that_stops_more_good_parts_is_held_by_every_way_in(
+    pupil, photo_base, light_exports
 ):
     checked, images = textures(CLASSES, 25, seed=2), textures(CLASSES, 150, seed=1)[0]
     flags = {"test": checked, "good": "0", "recall": 0.9, "export": False, "quiet": True}
     teacher = cidatf.edit(photo_base, "teacher", **flags)
+    # These teach it that good parts are defects.
+    shots = textures([0], 30, seed=4)[0], ["1"] * 30
     options = {"test": checked, "export_dir": EDGE, "quiet": True}
-    with monkeypatch.context() as patch:
-        patch.setattr(Contest, "outcome", UNDECIDED)
-        tested = cidatf.distill(teacher, images, "tested", **SMALL | options)
-        assert tested.held and not cidatf.promote(tested, checked, quiet=True).in_service
-        bare = cidatf.distill(teacher, images, "bare", **SMALL)
-        assert bare.held and bare.verdict == "ok"
-        assert cidatf.edit(bare, "edited", **options).held
-    monkeypatch.setattr(Contest, "outcome", BETTER)
+    tested = cidatf.distill(teacher, images, "tested", shots=shots, **SMALL | options)
+    assert tested.held and not cidatf.promote(tested, checked, quiet=True).in_service
+    assert cidatf.edit(tested, "edited", **options).held
+    bare = cidatf.distill(teacher, images, "bare", **SMALL)
+    assert bare.held and bare.verdict == "ok"
     assert not cidatf.edit(bare, "again", **options).held
+
+
+def test_a_student_of_a_held_teacher_enters_no_fresh_folder(pupil, photo_base, light_exports):
+    cidatf.export(photo_base, quiet=True)
+    images, labels = textures(CLASSES, 150, seed=1)
+    shots = images[::10], np.array([1, 0, 2, 3])[labels[::10]]
+    data = {"target": images, "shots": shots, "effort": 0.2, "quiet": True, "report": False}
+    teacher = cidatf.upgrade("savedmodels/photos", output_dir="teacher", **data)
+    run = cidatf.distill(teacher, images, "small", **SMALL | {"force": True, "export": False})
+    assert teacher.held and run.metrics["student"]["agreement"] > 0.9
+    assert not cidatf.promote(run, export_dir=EDGE, quiet=True).in_service and not EDGE.exists()

@@ -99,10 +99,10 @@ def test_a_conversion_that_answers_otherwise_is_not_published(base, monkeypatch)
 
 @pytest.mark.parametrize("kind", ["litert", "onnx"])
 def test_eight_bits_are_smaller_and_answer_alike(base, kind):
-    images, _ = digits("012", "test")
+    images = np.concatenate([digits("012", split)[0] for split in ("train", "test")])
     (export,) = cidatf.export(base, format=kind, int8=True, images=images, quiet=True)
     found = cidatf.inspect(export, quiet=True)["export"]["int8"]
-    assert found["layers"] == "5 of 5 convolutions" and found["loss"] <= 0.01
+    assert found["layers"] == "5 of 5 convolutions" and found["most_loss"] <= 0.03
     model = cidatf.load(base)
     given = runner(kind, export)(model.space.preprocessing.load(images))["probabilities"]
     exact = model.predict(images).probabilities
@@ -115,24 +115,24 @@ def test_eight_bits_that_lose_too_much_are_refused_after_every_attempt(base, mon
 
     def wrong(cls, exact, rounded, threshold, stops):
         seen.append(rounded["probabilities"].tobytes())
-        return cls(100, 0.9, 0.008, 0.02, 0)
+        return cls(100, 0.9, 0.16, False, 0)
 
     monkeypatch.setattr(quantization.Comparison, "of", classmethod(wrong))
-    write_folder("digits", digits("012", each=20))
+    write_folder("digits", digits("012", each=45))
     flags = [f"--model={base}", "--export_dir=out", "--format=onnx"]
     assert apps.export.main([*flags, "--int8", "--images=digits"]) == 3
-    assert "lose 2.0 points" in capsys.readouterr().err and not Path("out/onnx").exists()
+    assert "lose 16.0 points" in capsys.readouterr().err and not Path("out/onnx").exists()
     assert len(set(seen)) == 4, "three with ever more layers in floats, and the weights alone"
     for more in (["--int8"], ["--images=digits"], ["--int8", "--images=digits/0"]):
         assert apps.export.main([*flags, *more]) == 2
 
 
-def test_a_changed_answer_costs_what_it_was_behind():
-    exact = {"probabilities": np.array([[0.9, 0.1], [0.55, 0.45]]), "unknown": np.zeros(2)}
-    rounded = {"probabilities": np.array([[0.8, 0.2], [0.4, 0.6]]), "unknown": np.array([0, 0.6])}
+@pytest.mark.parametrize(("images", "changed", "will_do"), [(38, 0, 0), (99, 0, 1), (500, 12, 0)])
+def test_every_changed_answer_may_be_a_loss(images, changed, will_do):
+    exact = {"probabilities": np.tile([0.51, 0.49], (images, 1)), "unknown": np.zeros(images)}
+    rounded = exact | {"probabilities": np.eye(2)[(np.arange(images) < changed).astype(int)]}
     found = quantization.Comparison.of(exact, rounded, threshold=0.5)
-    assert (found.agreement, found.alarms) == (0.5, 0.5) and found.loss == pytest.approx(0.05)
-    assert not found.will_do
+    assert found.will_do == will_do and found.most_loss > changed / images
 
 
 @pytest.mark.parametrize("kind", ["litert", "onnx"])

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import shutil
 import signal
 import threading
@@ -9,16 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.integrate
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cidatf
 from apps.launcher import app
 from benchmarks.browser import Browser
-from cidatf.checks.paired import Paired, Tally, e_value, fewest_wins
-from cidatf.recipes import PROMOTION
-from cidatf.service import gate, publishing
+from cidatf.service import gate, publishing, rollback
 from tests.support import python, rows_of, true_label, write_rows
 from tests.textures import backbone, textures, write_textures
 
@@ -68,7 +64,7 @@ def shot_of(label, name=None):
 
 @pytest.fixture
 def held(served, project):
-    """It has learnt a class, from too few images for the checks."""
+    """It has learnt a class, and so changes many answers."""
     data = {"target": project / "few", "shots": shot_of(4)}
     result = cidatf.upgrade(served, output_dir="held", **data, **LEARN)
     assert result.held and result.verdict == "doubtful" and versions() == [1]
@@ -77,40 +73,10 @@ def held(served, project):
 
 @pytest.fixture
 def second(served, project):
-    data = {"target": project / "june", "shots": shot_of(4)}
+    data = {"target": project / "june", "shots": shot_of(4), "unattended": True}
     result = cidatf.upgrade(served, output_dir="second", **data, **LEARN)
     assert result.verdict == "ok" and not result.held and versions() == [1, 2]
     return result
-
-
-@given(st.integers(0, 40), st.integers(0, 40))
-def test_the_e_value_is_its_integral(wins, losses):
-    area, _ = scipy.integrate.quad(lambda p: 2 * (2 * p) ** wins * (2 - 2 * p) ** losses, 0.5, 1)
-    assert e_value(wins, losses) == pytest.approx(area, rel=1e-6)
-
-
-@pytest.mark.parametrize(("chance", "most"), [(0.5, 1 / PROMOTION.evidence), (0.3, 0.03)])
-def test_looking_after_every_label_seldom_promotes_a_model_that_is_no_better(chance, most):
-    wins = (np.random.default_rng(0).random((4000, 150)) < chance).cumsum(axis=1)
-    needed = np.array(fewest_wins(150))[np.arange(1, 151) - wins]
-    assert 0 < (wins >= needed).any(axis=1).mean() < most
-    assert fewest_wins(3) == [4, 7, 9, 11]
-
-
-@given(st.integers(0, 20), st.integers(0, 20), st.integers(0, 20))
-def test_skipping_never_decides(wins, losses, skipped):
-    whole = Tally(wins + losses, wins, losses)
-    assert Tally(wins, wins, 0, losses).outcome in (whole.outcome, "undecided")
-    assert (
-        Tally(whole.labeled, wins, losses, skipped).labels_needed > 0
-    ) or whole.labels_needed == 0
-
-
-def test_wins_on_a_new_class_do_not_hide_a_lost_one():
-    truth = np.array(["new"] * 30 + ["old"] * 8, object)
-    answers = Paired(truth, np.array(["old"] * 38, object), np.array(["new"] * 38, object))
-    assert Tally.of(answers).outcome == "better" and answers.lost_classes({}) == ["old"]
-    assert answers.lost_classes({"old": 40}) == []
 
 
 def test_a_held_run_exits_with_3_and_is_still_of_use(held, project, capsys):
@@ -120,7 +86,7 @@ def test_a_held_run_exits_with_3_and_is_still_of_use(held, project, capsys):
         assert run("cida", *flags, "--output_dir=run") == 3
         said = capsys.readouterr()
         assert "cidatf promote --model=run --labels=compare.csv" in said.out
-        assert "the model is held. Its verdict is 'doubtful'" in said.err
+        assert re.search("the model is held. . claims are open", said.err)
     assert "The model is held" in Path("run/report.html").read_text()
     assert set(cidatf.predict("run", project / "june/4").labels) == {"4"}
     assert "'run' is held" in capsys.readouterr().err
@@ -143,7 +109,8 @@ def test_the_sheet_holds_disagreements_and_names_no_answer(held, project):
 def test_labels_let_it_in_once_they_are_enough(held, capsys):
     assert run("promote", "--model=held", f"--labels={labeled(2)}") == 3
     said = capsys.readouterr()
-    assert "label about 3 more" in said.out and "no label" not in said.err and versions() == [1]
+    assert re.search(r"open +12 of 16 +2-0 +2  It is better", said.out)
+    assert "no label" not in said.err and versions() == [1]
     assert run("promote", "--model=held", f"--labels={labeled(4)}") == 0
     assert run("promote", "--model=held", f"--labels={labeled(4)}") == 0
     assert versions() == [1, 2] and classes_in_service() == "01234"
@@ -175,7 +142,7 @@ def test_any_labeled_set_serves_if_it_speaks_for_the_domain_and_was_not_learnt(h
     with pytest.raises(cidatf.InputError, match="all of its images were trained on"):
         cidatf.promote("held", shot_of(4))
     one_class = cidatf.promote("held", textures([4], 9, style=1), images=project / "june")
-    assert not one_class.in_service and "cannot speak for the whole" in one_class.reasons[0]
+    assert not one_class.in_service and (one_class.wins, one_class.outcome) == (9, "undecided")
     assert cidatf.promote("held", project / "june").in_service
 
 
@@ -210,7 +177,7 @@ def test_labels_that_force_overrules_are_recorded(held, capsys):
     assert cidatf.promote("held", labeled(2), force=True).in_service
     entry = cidatf.inspect(SERVED, quiet=True)["history"][-1]
     assert entry["forced"] and entry["evidence"]["labels"]["wins"] == 2
-    assert "Forced   The labels leave it undecided" in capsys.readouterr().out
+    assert "Forced   2 claims are open" in capsys.readouterr().out
 
 
 def test_a_sheet_that_was_filled_in_place_is_not_drawn_over(held, project):
@@ -220,22 +187,91 @@ def test_a_sheet_that_was_filled_in_place_is_not_drawn_over(held, project):
     assert Path("held/compare.csv").read_bytes() == written
 
 
-def test_where_the_models_agree_it_asks_for_no_labels(served, capsys):
-    flags = {"target": textures(range(4), 2, seed=7)[0], **LEARN, "quiet": False}
-    assert cidatf.upgrade(served, output_dir="run", **flags).held
-    assert "too few for labels to show a gain" in capsys.readouterr().out
-    assert not cidatf.promote("run", textures(range(4), 5, seed=8)).in_service
-    assert "do alike on all of these" in capsys.readouterr().out
+def test_where_the_models_agree_it_needs_no_label(served):
+    run = cidatf.upgrade(served, target=textures(range(4), 2, seed=7)[0], output_dir="run", **LEARN)
+    assert not run.held and not Path("run/compare.csv").exists() and versions() == [1, 2]
+
+
+def test_an_upgrade_that_changes_many_answers_waits_unless_it_is_unattended(
+    served, project, capsys
+):
+    data = {"target": project / "june", "shots": shot_of(4), "output_dir": "run", **LEARN}
+    waiting = cidatf.upgrade(served, **data)
+    assert waiting.held and waiting.verdict == "ok" and versions() == [1]
+    assert not cidatf.upgrade(served, unattended=True, **data).held
+    assert cidatf.inspect(SERVED)["history"][-1]["evidence"]["unattended"]
+    assert "UNATTENDED" in capsys.readouterr().out
+
+
+def test_classes_that_swap_their_looks_are_held_and_labels_refute_them(served, project):
+    images, labels = textures(range(4), 4, style=1, seed=3)
+    data = {"target": project / "june", "shots": (images, np.array([1, 0, 2, 3])[labels])}
+    assert cidatf.upgrade(served, output_dir="held", **data, **LEARN).held
+    assert cidatf.promote("held", labeled(20), quiet=True).outcome == "worse"
+
+
+def test_shots_filled_down_and_a_test_of_the_new_class_let_nothing_in(served, project):
+    shots = textures(range(5), 30, style=1, seed=3)[0], ["4"] * 150
+    test = textures([0, 1, 2, 3, *[4] * 12], 1, style=1, seed=4)
+    data = {"target": project / "june", "shots": shots, "test": test, "unattended": True}
+    run = cidatf.upgrade(served, output_dir="run", **data, **LEARN)
+    assert run.metrics["test"]["after"]["shared"] < 0.5 and run.held and versions() == [1]
+
+
+def test_a_few_labels_do_not_outweigh_a_test(served, project):
+    images, labels = textures([0, 1, 2, 3, *[4] * 4], 30, style=1, seed=4)
+    # By these labels, the images of the new class are all of what the model in service says.
+    labels = np.array(cidatf.predict(served, images).labels)
+    data = {"target": project / "few", "shots": shot_of(4), "test": (images, labels)}
+    assert cidatf.upgrade(served, output_dir="run", **data, **LEARN).verdict == "failed"
+    for _ in range(2):
+        result = cidatf.promote("run", project / "few", quiet=True)
+        assert (result.outcome, result.wins, result.in_service) == ("worse", 12, False)
+
+
+def test_the_labels_that_let_a_model_in_do_not_undo_its_rollback(served, project):
+    data = {"target": project / "june", "shots": shot_of(4), **LEARN, "report": True}
+    cidatf.upgrade(served, output_dir="held", **data)
+    assert cidatf.promote("held", labeled(14), quiet=True).in_service
+    assert "went into service" in Path("held/report.html").read_text()
+    cidatf.rollback(SERVED, quiet=True)
+    assert "It was rolled back" in Path("held/report.html").read_text()
+    assert not cidatf.promote("held", labeled(14), quiet=True, unattended=True).in_service
+    assert cidatf.promote("held", labeled(28), quiet=True).in_service
+
+
+def test_a_rollback_that_loses_a_race_changes_nothing(second, monkeypatch):
+    def locked(folder):
+        cidatf.edit(SERVED, "third", rename="4=x", quiet=True)
+        return publishing.locked(folder)
+
+    monkeypatch.setattr(rollback, "locked", locked)
+    assert run("rollback", f"--model={SERVED}") == 2 and classes_in_service() == "0123x"
+
+
+def test_retiring_a_domain_frees_a_model_that_has_lost_it(photo_base, capsys):
+    write_textures("plant", *textures(range(4), 100))
+    cidatf.train("plant", "photos", backbone=photo_base / "model/backbone.keras", **LEARN)
+    # At the new site, what looks like one class of the plant is of a new one.
+    shots, test = ((textures([3], 60, seed=n)[0], ["4"] * 60) for n in (1, 2))
+    data = {"shots": shots, "test": test, "domain": "site"}
+    held = cidatf.upgrade(SERVED, output_dir="run", **data, **LEARN)
+    assert held.held and "'plant' is gone" in str(held.metrics["service"]["reasons"])
+    cidatf.edit(SERVED, retire_domain="plant", quiet=True)
+    assert cidatf.promote(held, quiet=True).in_service
+    assert json.loads(Path("run/metrics.json").read_text())["verdict"]["level"] == "ok"
 
 
 def test_a_tie_on_the_old_domain_does_not_replace_a_model_of_another_network(photo_base):
     source, options = textures(range(4), 20), {"backbone": photo_base / "model/backbone.keras"}
-    cidatf.train(source, "photos", **options, **LEARN)
+    cidatf.train(source, "photos", keep_examples=False, **options, **LEARN)
     cidatf.upgrade(SERVED, target=textures(range(4), 20, style=1)[0], output_dir="next", **LEARN)
     backbone(seed=1).save("other.keras")
     options = {"backbone": "other.keras", "test": textures(range(4), 40, seed=9), "overwrite": True}
-    again = cidatf.upgrade(source=source, output_dir="photos", **options, **LEARN)
-    assert again.metrics["verdict"]["checks"]["labels"] == 0
+    again = cidatf.upgrade(
+        source=source, output_dir="photos", keep_examples=False, **options, **LEARN
+    )
+    assert again.metrics["verdict"]["checks"]["test"] == 0
     assert again.held and versions() == [1, 2]
 
 
@@ -266,8 +302,8 @@ def test_a_verdict_against_another_model_lets_nothing_in(served, project):
         cidatf.upgrade(served, output_dir=str(s), seed=s, **data, **LEARN) for s in (1, 2)
     )
     assert first.verdict == other.verdict == "ok"
-    with pytest.raises(cidatf.HeldError, match="not compared with the model in service"):
-        cidatf.export(first), cidatf.export(other)
+    with pytest.raises(cidatf.HeldError, match="No image is at hand"):
+        cidatf.export(first, unattended=True), cidatf.export(other, unattended=True)
     assert versions() == [1, 2]
 
 
@@ -279,11 +315,11 @@ def test_a_gain_does_not_make_up_for_a_forgotten_class(served):
     # The regression would keep that class, and leave the gate nothing to find.
     result = cidatf.upgrade(served, output_dir="run", without="least_squares", **data, **LEARN)
     verdict = result.metrics["verdict"]
-    assert verdict["vouched"] and result.held and "'3' (forgotten" in " ".join(verdict["forgets"])
+    assert verdict["vouched"] and result.held and "'3' keeps half" in " ".join(verdict["forgets"])
     promotion = cidatf.promote(result, (images, labels))
-    assert promotion.outcome == "better" and not promotion.in_service
+    assert promotion.wins > 20 and not promotion.in_service
     options = {"source_test": textures([0], 100, seed=4), "export_dir": "empty"}
-    assert "to undo that" in " ".join(cidatf.promote(result, (images, labels), **options).reasons)
+    assert "'3' keeps half" in " ".join(cidatf.promote(result, (images, labels), **options).reasons)
 
 
 def test_rollback_goes_back_step_by_step_and_never_reuses_a_number(second, capsys):
@@ -314,7 +350,7 @@ def test_nothing_undoes_a_rollback_by_itself(second, photo_base, project):
     assert cidatf.upgrade(second, output_dir="child", **data, **LEARN).held
     assert cidatf.edit(second, "edited", rename="4=four").held
     for model in (second, cidatf.edit(second, "quiet", rename="4=x", export=False)):
-        with pytest.raises(cidatf.HeldError, match="rolled back"):
+        with pytest.raises(cidatf.HeldError, match=r"after the rollback|labels must tell"):
             cidatf.export(model)
     assert versions() == [1, 2, 3] and cidatf.promote(second, project / "june").in_service
 
@@ -347,7 +383,7 @@ def test_an_unrelated_model_gets_in_by_labels_alone(served, photo_base, project,
     assert not cidatf.promote(fresh, export_dir=served).in_service
     assert not cidatf.promote(fresh, images=project / "june", export_dir=served).in_service
     assert cidatf.promote(fresh, labeled(9, sheet="fresh/compare.csv")).in_service
-    assert "Forgetting could not be measured" in capsys.readouterr().out
+    assert "could not be checked" in capsys.readouterr().out
     assert not cidatf.edit(served, "edited", rename="4=x").held and classes_in_service() == "0123x"
 
 
@@ -410,19 +446,29 @@ def test_a_kill_leaves_a_whole_version_or_none(second, renames, classes):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on PATH")
 @pytest.mark.slow
-def test_the_page_says_enough_exactly_when_promote_agrees(held, tmp_path, request):
-    browser = Browser(tmp_path / "profile")
+def test_the_page_and_promote_show_the_same_claims_after_every_label(served, tmp_path, request):
+    images, labels = textures(range(5), 30, style=1)
+    # Each image has a near copy, as the frames of a video have.
+    copies = np.clip(images + np.random.default_rng(0).integers(-2, 3, images.shape), 0, 255)
+    write_textures("june", np.concatenate([images, copies.astype("u1")]), np.tile(labels, 2))
+    cidatf.upgrade(served, target="june", shots=shot_of(4), output_dir="held", **LEARN)
+    browser, rows = Browser(tmp_path / "profile"), rows_of("held/compare.csv")
     request.addfinalizer(browser.close)
     browser.open(Path("held/compare.html"))
     assert browser.value("document.querySelectorAll('.guess').length") == 0
-    browser.press("Enter", "s")
-    count = 1
-    while browser.value("document.getElementById('enough').hidden"):
+    cells = "[...document.querySelector('#claims tbody').rows].map((row) => row.innerText)"
+    browser.press("Enter", "s", "j")
+    rows[1]["label"], is_enough = "junk", False
+    for row in rows[2:]:
         browser.press("5")
-        count += 1
-    assert count == 1 + fewest_wins(1)[1] and browser.errors == []
-    browser.press("g")
-    browser.value("document.getElementById('save').click()")
-    rows = rows_of(saved := browser.downloaded("compare.csv"))
-    assert not cidatf.promote("held", write_rows("less.csv", rows[: count - 1])).in_service
-    assert cidatf.promote("held", saved).in_service
+        row["label"] = "4"
+        is_enough = not browser.value("document.getElementById('enough').hidden")
+        result = cidatf.promote("held", write_rows("so_far.csv", rows), quiet=True)
+        claims = json.loads(Path("held/metrics.json").read_text())["service"]["claims"]
+        for shown, claim in zip(browser.value(cells), claims, strict=True):
+            score, needed = "{wins}-{losses}".format(**claim), str(claim["labels_needed"] or "")
+            assert [shown.split("\t")[n] for n in (1, 3, 4)] == [claim["status"], score, needed]
+        assert result.in_service == is_enough
+        if is_enough:
+            break
+    assert is_enough and browser.errors == []

@@ -79,7 +79,7 @@ def test_every_export_decides_as_predict_does(line, kind, monkeypatch, capsys):
 
 def test_eight_bits_are_checked_on_images_that_the_model_stops(line):
     with pytest.raises(cidatf.InputError, match="needs 20 images that the model stops"):
-        cidatf.export(line, format="litert", int8=True, images=parts(["ok"], 60, seed=3)[0])
+        cidatf.export(line, format="litert", int8=True, images=parts(["ok"], 140, seed=3)[0])
 
 
 def test_the_whole_loop_from_a_review_to_decisions_in_service(line):
@@ -96,12 +96,12 @@ def test_the_whole_loop_from_a_review_to_decisions_in_service(line):
     upgraded = cidatf.upgrade(
         "served", target="week", shots=write_rows("shots.csv", shots), output_dir="up", **SHIP
     )
-    assert upgraded.held and "Only labels can show" in upgraded.metrics["verdict"]["reasons"][0]
+    assert upgraded.held and "labels must tell" in upgraded.metrics["service"]["reasons"][0]
     scores = cidatf.evaluate(upgraded, "checked", good="ok", recall=0.95, plot="a.html", quiet=True)
     assert min(each["recall"] for each in scores["model"]["classes"].values()) > 0.85
     assert scores["point"]["escapes"][0] == 0 and "<polyline" in Path("a.html").read_text()
     strict = cidatf.edit(upgraded, "strict", test="checked", recall=0.95, export_dir="served")
-    assert strict.held and cidatf.promote(strict, "checked", quiet=True).in_service
+    assert not strict.held and cidatf.promote(strict, "checked", quiet=True).in_service
 
     images, labels, _ = parts(["ok", "spot", "stain"], 20, seed=7)
     serve = tf.saved_model.load("served/2").signatures["serving_default"]
@@ -110,7 +110,7 @@ def test_the_whole_loop_from_a_review_to_decisions_in_service(line):
     # No label has shown a stain.
     assert b"pass" not in made[labels != "ok"]
     later = cidatf.upgrade("served", shots=parts(["stain"], 1, seed=8)[:2], output_dir="b", **SHIP)
-    assert later.held and "gives no decisions" in later.metrics["service"]["reasons"][-1]
+    assert later.held and "gives no decisions" in later.metrics["service"]["reasons"][0]
     assert np.mean(np.array(cidatf.predict(later, images).labels) == labels) > 0.85
 
 

@@ -1,6 +1,5 @@
 """Thresholds that keep a promise, and the gate between two models that decide."""
 
-import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -9,22 +8,13 @@ import numpy as np
 import pytest
 from scipy.special import expit
 from scipy.stats import beta, norm
-from sklearn.metrics import roc_auc_score
 
 import cidatf
-from cidatf.checks.compare import Decider, Incumbent
-from cidatf.checks.decisions import Contest, area_gained
-from cidatf.checks.estimates import Estimate
-from cidatf.checks.paired import Tally
 from cidatf.checks.promises import CannotPromise, Trial, fewest_for, point_for
-from cidatf.config.shared import ReadingConfig
-from cidatf.data.readers import read
-from cidatf.features.preparation import Preparer
-from cidatf.model.folder import ModelFolder
 from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.service.formats.quantization import Comparison
 from cidatf.service.formats.runtimes import runner
-from tests.support import rows_of, write_folder
+from tests.support import write_folder
 from tests.textures import mottled, textures
 
 SHIP = {"quiet": True, "export_dir": "served"}
@@ -106,78 +96,6 @@ def test_an_image_of_no_known_class_never_passes_and_gets_no_class():
         assert [point.promise.decisions(names)[n] for n in made] == expected
 
 
-def test_the_gain_in_area_and_its_interval():
-    rng, is_defect = np.random.default_rng(5), np.arange(200) < 60
-    found = []
-    for _ in range(200):
-        before = rng.normal(size=200) + is_defect
-        after = 0.8 * before + 0.6 * rng.normal(size=200) + 0.7 * is_defect
-        found.append(gain := area_gained(before, after, is_defect))
-    areas = [roc_auc_score(is_defect, each) for each in (before, after)]
-    assert gain.value == pytest.approx(areas[1] - areas[0])
-    true = np.diff(norm.cdf(np.array([1, 1.5]) / 2**0.5))[0]
-    assert 0.84 < np.mean([each.low < true < each.high for each in found]) < 0.96
-
-
-@pytest.mark.parametrize(
-    ("defects", "good_parts", "gain", "outcome"),
-    [
-        ((9, 0), (3, 3), None, "better"),
-        ((0, 0), (0, 9), (0, -0.01, 0.01), "worse"),
-        ((0, 9), (60, 0), None, "undecided"),
-        ((9, 0), (0, 60), (0.01, -0.01, 0.03), "better"),
-        ((9, 0), (0, 60), (-0.05, -0.08, -0.02), "worse"),
-        ((9, 0), (0, 60), (0, -0.05, 0.05), "undecided"),
-    ],
-)
-def test_fewer_false_rejects_do_not_buy_more_escapes(defects, good_parts, gain, outcome):
-    tallies = Tally(60, *defects), Tally(200, *good_parts)
-    assert Contest(*tallies, (0, 0), (0, 0), gain and Estimate(*gain), 0).outcome == outcome
-
-
-@pytest.mark.parametrize(
-    ("defects", "good_parts", "false_alarms", "outcome"),
-    [
-        (Tally(75, 0, 0), Tally(25, 0, 4), None, "undecided"),
-        (Tally(75, 0, 0), Tally(200, 0, 40), None, "worse"),
-        (Tally(75, 0, 0), Tally(2000, 0, 10), Tally(2000, 0, 10), "better"),
-        (Tally(75, 9, 0), Tally(200, 0, 40), Tally(200, 0, 40), "undecided"),
-        (Tally(75, 9, 0), Tally(200, 0, 40), Tally(200, 9, 11), "better"),
-    ],
-)
-def test_a_level_curve_does_not_excuse_a_student_that_stops_more_good_parts(
-    defects, good_parts, false_alarms, outcome
-):
-    level = Estimate(0, -0.01, 0.01)
-    contest = Contest(defects, good_parts, (0, 0), (0, 0), level, 0.03, False, false_alarms)
-    assert contest.outcome == outcome
-
-
-def test_one_more_defect_caught_buys_no_scrap_unless_another_promise_asks_for_it():
-    counts = Tally(32, 1, 0), Tally(65, 0, 23), (1, 0), (22, 45)
-    contest = Contest(*counts, Estimate(-0.007, -0.013, 0), 0)
-    assert contest.outcome == "undecided"
-    assert dataclasses.replace(contest, is_asked=True).outcome == "better"
-
-
-def test_good_parts_that_a_student_takes_for_unknown_count_against_it(served):
-    teacher = ModelFolder(served).served_model()
-    (test,) = Preparer(teacher.space, ReadingConfig())(
-        read("test", textures(range(4), 40, seed=6), labeled=True)
-    )
-    decider = Decider.of(teacher.predictor, teacher)
-    rival = dataclasses.replace(Incumbent.of(teacher), margin=0.03, decider=decider)
-    assert Contest.of(test, teacher, rival).outcome == "better"
-    scores = teacher.predictor.classify_prepared(test.only(["0"])).unknown
-    wary = dataclasses.replace(teacher.predictor.unknown, threshold=np.median(scores))
-    student = dataclasses.replace(
-        teacher, predictor=dataclasses.replace(teacher.predictor, unknown=wary)
-    )
-    contest = Contest.of(test, student, rival)
-    assert contest.gain.value == 0 and contest.outcome == "worse"
-    assert "more good parts for unknown" in str(contest)
-
-
 def test_eight_bits_may_not_change_decisions():
     exact = {"probabilities": np.ones((100, 1)), "unknown": np.zeros(100)}
     exact["decision"] = (np.arange(100) < 20).astype(int)
@@ -196,7 +114,7 @@ def served(photo_base, light_exports):
 
 
 def test_eight_bits_that_keep_the_decisions_are_exported(served):
-    images, fresh = (textures(range(4), 20, seed=seed)[0] for seed in (3, 4))
+    images, fresh = (textures(range(4), n, seed=seed)[0] for n, seed in ((35, 3), (20, 4)))
     (export,) = cidatf.export(served, format="litert", int8=True, images=images, quiet=True)
     model = cidatf.load(served)
     given = runner("litert", export)(model.space.preprocessing.load(fresh))["decision"]
@@ -222,15 +140,13 @@ def test_a_threshold_does_not_outlive_its_model(served, capsys):
     assert "pass" not in made[test[1] != 0] and np.mean(made[test[1] == 0] == "pass") > 0.7
 
 
-def test_a_model_that_decides_worse_is_held_with_a_sheet_of_differing_decisions(served):
+def test_a_model_that_decides_worse_is_held(served):
     images, labels = textures(range(4), 20, seed=3)
     swapped = images, np.array([1, 0, 2, 3])[labels]
     options = UPGRADE | {"target": "checked", "test": textures(range(4), 25, seed=4)}
     worse = cidatf.upgrade("served", shots=swapped, output_dir="worse", **options)
-    assert worse.held and any("decides better" in r for r in worse.metrics["verdict"]["reasons"])
-    paths = [row["path"] for row in rows_of("worse/compare.csv")]
-    both = (cidatf.predict(each, paths, force=True).decisions for each in (worse, "served"))
-    assert paths and all((a == "pass") != (b == "pass") for a, b in zip(*both, strict=True))
+    refuted = [c["claim"] for c in worse.metrics["service"]["claims"] if c["status"] == "refuted"]
+    assert worse.held and "It stops no more good parts" in refuted
     assert cidatf.promote(worse, "checked", quiet=True).outcome == "worse"
 
 
@@ -287,12 +203,6 @@ def test_evaluate_says_when_its_labels_refute_the_promise(served, capsys):
     for truth, is_refuted in (labels, False), (np.array([1, 0, 2, 3])[labels], True):
         cidatf.evaluate(served, (images, truth))
         assert ("does not keep that promise" in capsys.readouterr().out) == is_refuted
-
-
-def test_labels_of_one_kind_decide_nothing():
-    assert (
-        Contest(Tally(0, 0, 0), Tally(200, 60, 0), (0, 0), (60, 0), None, 0).outcome == "undecided"
-    )
 
 
 def test_f2l_sets_the_point_on_the_defects_that_have_no_class_too(served):

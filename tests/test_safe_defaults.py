@@ -10,9 +10,6 @@ import scipy.stats
 
 import cidatf
 from apps.launcher import app
-from cidatf.checks.check import Observations
-from cidatf.checks.paired import Paired
-from cidatf.checks.verdict import OF_ADAPTATION, judge
 from tests.support import (
     QUICK,
     digits,
@@ -32,7 +29,7 @@ NOISE = np.random.default_rng(0).integers(256, size=(60, 40, 48, 3), dtype=np.ui
 def test_shots_are_no_test(photo_base, capsys):
     shots = textures([0, 1, 2, 3, *[4] * 9], 1, style=1)
     run = cidatf.upgrade(photo_base, shots=shots, test=shots, output_dir="run", **LEARN)
-    assert run.verdict == "doubtful" and "test" not in run.metrics
+    assert "test" not in run.metrics and not run.metrics["verdict"]["vouched"]
     assert "13 of its 13 images were trained on" in capsys.readouterr().err
     child = cidatf.upgrade(run, shots=textures([5], 1), test=shots, output_dir="child", **LEARN)
     assert "test" not in child.metrics["verdict"]["checks"]
@@ -48,15 +45,6 @@ def test_evaluate_leaves_out_what_was_trained_on_under_any_name(photo_base, caps
     learnt = scores["shots_among_images"]
     with pytest.raises(cidatf.InputError, match="was trained on with its label"):
         cidatf.evaluate(run, (learnt, [Path(path).parent.name for path in learnt]))
-
-
-def test_one_left_out_shot_does_not_outrank_many_test_images(photo_base):
-    model, names = model_of(photo_base), np.array([*"0123"] * 34, object)[:135]
-    test = Paired(names, np.where(np.arange(135) < 25, "x", names), names)
-    missed = Paired(names[:1], names[:1], names[1:2])
-    verdict = judge(OF_ADAPTATION, Observations(model, model, test=test, left_out=missed))
-    assert verdict["level"] == "ok" and verdict["checks"]["left_out"] == -1
-    assert verdict["checks"]["labels"] == pytest.approx(24 / 136)
 
 
 def test_junk_rows_in_a_sheet_raise_no_doubt(photo_base):

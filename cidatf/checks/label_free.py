@@ -1,16 +1,22 @@
 """The checks of an adaptation that need no label. benchmarks/verdict.py measures them."""
 
-from collections.abc import Callable
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from cidatf.checks.check import Check, Finding, Observations, Unmeasured
-from cidatf.data.photos import loaded
+from cidatf.checks.check import Check, Finding, Unmeasured, heaviest
+from cidatf.checks.verdict import Verdict, advice
+from cidatf.data.augmentation import Augmentation
+from cidatf.data.domain import Domain
+from cidatf.data.photos import distinct, loaded
 from cidatf.features.forward import apply
-from cidatf.learn.labeling.graph import agreement, unit
+from cidatf.learn.labeling.graph import agreement, neighbour_pairs, unit
+from cidatf.model.model import Model
 
-_VIEWS = 500
+_SAMPLE, _SAMPLE_A_CLASS, _VIEWS = 2000, 20, 500
 # With fewer images a class, neighbours are of other classes even when all is well.
 _FEWEST_A_CLASS = 4
 SURE = 0.7
@@ -19,15 +25,57 @@ _CHANCE_LIKENESS = 0.12
 # Images that are added to both sides of a ratio, so that a handful cannot sink it.
 _BENEFIT_OF_DOUBT = 5
 
+
+@dataclasses.dataclass(frozen=True)
+class Observations:
+    """A model, its parent, and a sample of the new domain. What checks share is computed once."""
+
+    model: Model
+    incumbent: Model
+    images: np.ndarray
+    augmentation: Augmentation
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        return self.model.classifier.labels(self.images)
+
+    @functools.cached_property
+    def before(self) -> tuple[np.ndarray, np.ndarray]:
+        """The parent's probabilities and unknown scores."""
+        return self.incumbent.predictor.judge(self.images)
+
+    @functools.cached_property
+    def neighbour_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        return neighbour_pairs(self.features, len(self.model.class_names))
+
+    @functools.cached_property
+    def features(self) -> np.ndarray:
+        """The parent's. Pixels would tell light and polarity apart, and not classes."""
+        return apply(self.incumbent.classifier.trunk, self.images)
+
+    def most_of(self, labels: np.ndarray, weights: np.ndarray | None = None) -> tuple[str, ...]:
+        return heaviest(self.model.class_names, labels, weights)
+
+
 Measure = Callable[[Observations, np.ndarray], Finding | Unmeasured | None]
+
+
+def advice_on_adaptation(
+    model: Model, parent: Model, target: Domain | None, augment: Sequence[str], place: str = ""
+) -> Verdict:
+    """It leaves out the images that the model was taught to reject, whose classes mean nothing."""
+    images = target.images[distinct(target.images)[0]] if target else model.space.empty()
+    most = max(_SAMPLE, _SAMPLE_A_CLASS * len(model.class_names))
+    images = images[np.random.default_rng(0).permutation(len(images))[:most]]
+    if len(images) and len(model.predictor.unknown.rejects):
+        images = images[model.predictor.judge(images)[1] < 1]
+    seen = Observations(model, parent, images, Augmentation.named(augment).harmless())
+    return advice(LABEL_FREE, seen, place)
 
 
 def _of_images(measure: Measure) -> Callable[..., Finding | Unmeasured | None]:
     def checked(seen: Observations) -> Finding | Unmeasured | None:
-        fewest = _FEWEST_A_CLASS * len(seen.model.class_names)
-        if seen.parent is None:
-            return Unmeasured("the two models differ too much in their networks or classes")
-        if seen.images is None or len(seen.images) < fewest:
+        if len(seen.images) < (fewest := _FEWEST_A_CLASS * len(seen.model.class_names)):
             return Unmeasured(f"give {fewest:,} unlabeled images or more, or labeled test images")
         return measure(seen, seen.images)
 
@@ -64,6 +112,12 @@ def _swollen(seen: Observations, images: np.ndarray) -> Finding:
     before, after = (np.bincount(labels, minlength=known)[:known] for labels in given)
     slack = max(_BENEFIT_OF_DOUBT, len(images) / 20)
     return _lowest(seen, np.minimum((before + slack) / (after + slack), 1))
+
+
+def _spread(seen: Observations, images: np.ndarray) -> Finding:
+    given = seen.before[0].argmax(axis=1), seen.labels
+    before, after = (len(each) - np.bincount(each).max() + _BENEFIT_OF_DOUBT for each in given)
+    return Finding(min(float(after / before), 1), seen.most_of(seen.labels)[:1])
 
 
 def _lowest(seen: Observations, by_class: np.ndarray) -> Finding:
@@ -160,6 +214,15 @@ LABEL_FREE = (
         None,
         "A class has lost most of its sure images",
         "Check that no shot of a new class shows it",
+    ),
+    Check(
+        "spread",
+        "Images outside the largest class, as a share of the parent's",
+        _of_images(_spread),
+        0.4,
+        0.1,
+        "Most images have gone into one class",
+        "Check that the shots have the right labels",
     ),
     Check(
         "swollen",

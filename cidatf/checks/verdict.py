@@ -1,69 +1,49 @@
-"""Is a model better than the one that it replaces? Ok, doubtful or failed."""
+"""A run's verdict: ok, doubtful or failed. Labels outrank the advice of the checks without them."""
 
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cidatf.checks.check import Check, Finding, Observations, Unmeasured
-from cidatf.checks.forgetting import FORGETTING
-from cidatf.checks.label_free import LABEL_FREE
-from cidatf.checks.labeled import EARLIER, LABELS, LEFT_OUT, LOST_CLASS, SOURCE, TEST
+from cidatf.checks.answers import Answers
+from cidatf.checks.check import Check, Finding, Seen, Unmeasured
+from cidatf.checks.claims import EARLIER, Claim
+from cidatf.checks.decision import Decision, unattended
+from cidatf.checks.tally import REFUTED, Tally
 from cidatf.errors import some
 
 LEVELS = ("ok", "doubtful", "failed")
-OF_THE_PAST = (EARLIER, *FORGETTING)
-_OF_LABELS = (LABELS, TEST, LEFT_OUT, LOST_CLASS)
-OF_ADAPTATION = (*_OF_LABELS, *OF_THE_PAST, *LABEL_FREE)
-# Between models that are several steps apart, many changed answers are no sign of a breakdown.
-OF_DISTANT_MODELS = (
-    *_OF_LABELS,
-    *OF_THE_PAST,
-    *(dataclasses.replace(check, failed=None) for check in LABEL_FREE),
-)
-CHECKS = {check.name: check for check in (SOURCE, *OF_ADAPTATION)}
-
 Verdict = dict[str, Any]
 
-_LISTS = ("reasons", "forgets", "notes", "not_measured", "cleared_by_labels")
+
+def advice(checks: Sequence[Check[Seen]], seen: Seen, place: str = "") -> Verdict:
+    """The worst check decides, and comes first among the reasons. `place` starts each of them."""
+    verdicts, lacking = [], {}
+    for check in checks:
+        if isinstance(found := check.measure(seen), Unmeasured):
+            lacking[check.name] = found.reason
+        elif found:
+            verdicts.append(
+                _of_finding(check, found, place) | {"checks": {check.name: found.value}}
+            )
+    for reason in dict.fromkeys(lacking.values()):
+        names = [name for name in lacking if lacking[name] == reason]
+        told = f"{place}Could not measure {some(names)}: {reason}."
+        verdicts.append(stated("doubtful", told) | {"not_measured": names})
+    return worst(*verdicts)
 
 
-def judge(
-    checks: Sequence[Check], seen: Observations, place: str = "", losses: Sequence[str] = ()
-) -> Verdict:
-    """The worst check decides, and comes first among the reasons.
+def _of_finding(check: Check, finding: Finding, place: str) -> Verdict:
+    if (level := LEVELS[check.rank(finding)]) == "ok":
+        return stated(level)
+    bound = check.failed if level == "failed" else check.doubtful
+    classes = f", most of all for {some(finding.classes)}" if finding.classes else ""
+    measured = f"{check.name}: {_under(finding.value, bound or 0)} < {bound}"
+    reason = f"{place}{check.meaning}{classes} ({measured}). {check.remedy}."
+    return stated(level, reason) | {"alarms": {check.name: [level, bound]}}
 
-    `losses` are reasons that are known without a check. They join `forgets`: what the model has
-    lost of the past, which no labels of the new domain make up for.
-    """
-    results = {check: check.measure(seen) for check in checks}
-    found = {check: each for check, each in results.items() if isinstance(each, Finding)}
-    lacking = {check: each for check, each in results.items() if isinstance(each, Unmeasured)}
-    alarms = {c: (c.rank(f), _reason(c, f)) for c, f in found.items() if c.rank(f)}
-    # A loss on labels that may be chance is a doubt, and no finding.
-    clear = [c for c in alarms if c.subject == "past" and (c.failed is None or alarms[c][0] == 2)]
-    for check, each in lacking.items():
-        names = some(c.name for c in lacking if lacking[c] == each)
-        alarms[check] = 1, f"Could not measure {names}: {each.reason}."
-    is_vouched = any(check.vouches(finding) for check, finding in found.items())
-    cleared = [c for c in alarms if is_vouched and (c.subject == "images" or c in lacking)]
-    standing = [(1, reason) for reason in losses]
-    standing += [alarm for check, alarm in alarms.items() if check not in cleared]
-    standing.sort(key=lambda alarm: -alarm[0])
-    return {
-        "level": LEVELS[standing[0][0] if standing else 0],
-        "reasons": list(dict.fromkeys(place + reason for _, reason in standing)),
-        "forgets": [place + reason for reason in (*losses, *(alarms[c][1] for c in clear))],
-        "notes": [],
-        "vouched": is_vouched,
-        "checks": {check.name: finding.value for check, finding in found.items()},
-        "alarms": {
-            c.name: [LEVELS[alarms[c][0]], _bound(c, found[c])]
-            for c in found
-            if c in alarms and c not in cleared
-        },
-        "not_measured": [check.name for check in lacking],
-        "cleared_by_labels": [check.name for check in cleared],
-    }
+
+def _under(value: float, bound: float) -> str:
+    """With as many digits as show it to be under the bound."""
+    return f"{value:z.{next((n for n in range(2, 7) if round(value, n) < bound), 2)}f}"
 
 
 def stated(level: str, *reasons: str) -> Verdict:
@@ -71,40 +51,58 @@ def stated(level: str, *reasons: str) -> Verdict:
     return worst() | {"level": level, "reasons": list(reasons)}
 
 
-def _bound(check: Check, finding: Finding) -> float | None:
-    return check.failed if check.rank(finding) == 2 else check.doubtful
-
-
-def value_text(value: float, bound: float | None = None) -> str:
-    """With as many digits as show it to be under a bound that it has crossed."""
-    digits = next((n for n in range(2, 7) if bound is None or round(value, n) < bound), 2)
-    return f"{value:z.{digits}f}"
-
-
-def _reason(check: Check, finding: Finding) -> str:
-    classes = f", most of all for {some(finding.classes)}" if finding.classes else ""
-    bound = _bound(check, finding)
-    measured = f"{check.name}: {value_text(finding.value, bound)} < {bound}"
-    return f"{check.meaning}{classes} ({measured}). {check.remedy}."
-
-
 def worst(*verdicts: Verdict) -> Verdict:
-    """One verdict of a run's several stages, with each check's lowest value.
-
-    Labels vouch for it if they do for the last.
-    """
+    """One verdict of several, with each check's lowest value."""
     ranked = sorted(verdicts, key=lambda verdict: -LEVELS.index(verdict["level"]))
     checks: dict[str, float] = {}
     for verdict in verdicts:
         checks |= {n: min(value, checks.get(n, value)) for n, value in verdict["checks"].items()}
-    lists = {
-        name: list(dict.fromkeys(item for verdict in ranked for item in verdict[name]))
-        for name in _LISTS
-    }
     return {
         "level": ranked[0]["level"] if ranked else "ok",
-        "vouched": bool(verdicts) and verdicts[-1]["vouched"],
         "checks": checks,
-        "alarms": {n: alarm for v in ranked[::-1] for n, alarm in v["alarms"].items()},
-        **lists,
+        "alarms": {name: alarm for v in ranked[::-1] for name, alarm in v["alarms"].items()},
+        **{
+            name: list(dict.fromkeys(item for verdict in ranked for item in verdict[name]))
+            for name in ("reasons", "not_measured")
+        },
     }
+
+
+def advice_of(step: Mapping[str, Any]) -> Verdict:
+    """Of a step of a lineage. Earlier releases stored only the level of their verdict."""
+    level = step.get("verdict", "ok")
+    reasons = [] if level == "ok" else [f"Its run ended with the verdict {level!r}."]
+    return step.get("advice") or stated(level, *reasons)
+
+
+def verdict_of(advised: Verdict, decision: Decision, answers: Answers, notes: list[str]) -> Verdict:
+    """A refuted claim fails it, and an earlier domain that may have lost makes it doubtful."""
+    cleared = [*advised["alarms"], *advised["not_measured"]] if decision.is_vouched else []
+    if decision.is_vouched:
+        advised = advised | {"level": "ok", "reasons": [], "alarms": {}}
+    findings, forgets = [], []
+    for claim, found in decision.obstacles(unattended):
+        if claim.subject == EARLIER:
+            forgets.append(obstacle_text(claim, found))
+        if claim.subject == EARLIER or found.status == REFUTED:
+            level = "failed" if found.status == REFUTED else "doubtful"
+            findings.append(stated(level, obstacle_text(claim, found)))
+    verdict = worst(*findings, advised)
+    gains = (answers.after == answers.labels).astype(int) - (answers.before == answers.labels)
+    for name, rows in {"test": answers.is_new, "earlier": ~answers.is_new}.items():
+        if (labeled := rows & answers.is_given).any():
+            verdict["checks"][name] = float(gains[labeled].mean())
+    more = {"forgets": forgets, "notes": notes, "cleared_by_labels": cleared}
+    return verdict | more | {"vouched": decision.is_vouched}
+
+
+def obstacle_text(claim: Claim, found: Tally) -> str:
+    title = claim.title.replace("It ", "it ", 1) if claim.title.startswith("It ") else claim.title
+    if found.status == REFUTED:
+        return (
+            f"The labels refute that {title}: only the other model is right on {found.losses:,} "
+            f"images, and only this one on {found.wins:,}."
+        )
+    if not claim.images and not len(claim.rows):
+        return f"No image is at hand to show that {title}."
+    return f"It is not yet shown that {title}: the models differ on {len(claim.rows):,} images."

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cidatf import recipes
-from cidatf.checks.compare import Evidence
 from cidatf.checks.verdict import Verdict, stated
+from cidatf.commands.comparison import Shown
 from cidatf.commands.job import Job
 from cidatf.commands.shipping import Outcome, Work, closing_lines, ship
 from cidatf.commands.source import trained_source
@@ -78,7 +78,8 @@ def _outcome(
     candidate = Candidate(model, facts={"images": counts, "found": found, "settings": {}})
     metrics = {"method": "adopt", "classes": list(model.class_names), "found": found}
     subject = Subject(None, model.classifier, images, None) if images else None
-    return Outcome(candidate, verdict, metrics, None, Evidence(images), images, subject)
+    shown = [Shown(images.without_labels(), "", space=model.space)] if images else []
+    return Outcome(candidate, verdict, metrics, shown, subject)
 
 
 def _by_answers(config: AdoptConfig, names: tuple[str, ...]) -> tuple[Job, Work]:

@@ -4,17 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from cidatf.checks.compare import Evidence, Incumbent, compare
 from cidatf.checks.estimates import Sample
+from cidatf.checks.label_free import advice_on_adaptation
 from cidatf.checks.scores import accuracies, intervals, predicted_names
 from cidatf.checks.verdict import stated, worst
+from cidatf.commands.comparison import Shown, targets_shown, tests_shown
 from cidatf.commands.job import Job
 from cidatf.commands.opening import open_parent
 from cidatf.commands.shipping import Outcome, closing_lines, save_early, ship
 from cidatf.commands.source import image_counts, trained_source
 from cidatf.commands.students import with_next_student
 from cidatf.config.learning import CidaConfig
-from cidatf.data.augmentation import Augmentation
+from cidatf.data.domain import Domain
 from cidatf.data.groups import groups_of
 from cidatf.data.photos import is_among
 from cidatf.learn.candidate import Candidate
@@ -72,33 +73,32 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     data = data.unscoring(lesson.typed.images if lesson.typed else None)
     job.keeper.keep_test(data.test, lesson.unlabeled)
     job.keeper.keep_earlier(data.source_test)
-    evidence = _evidence(data, findings, job)
-    evidence = evidence.with_exams(lesson) if findings else evidence
-    # Its decisions are judged at the gate. Accuracy would favour a model that passes everything.
-    if findings and not model.classifier.architecture.knows_good_parts:
-        verdict = worst(verdict, compare(model, Incumbent.of(parent), evidence))
+    if findings and (target := _adapted_to(data, findings)):
+        verdict = worst(verdict, advice_on_adaptation(model, parent, target, job.session.augment))
     metrics |= {"classes": list(data.class_names), "new_classes": list(data.new_classes)}
     metrics["absent_classes"] = list(findings.result.absent) if findings else []
     metrics |= {"shots": data.shots.ids.tolist()} if data.shots else {}
     metrics |= _scores(data, {"before": parent.predictor, "after": model.predictor})
-    against = job.ancestry.key if job.parent else None
     subject = _subject(data, parent, model, findings)
-    outcome = Outcome(candidate, verdict, metrics, against, evidence, evidence.images, subject)
-    return with_next_student(
-        job, config, outcome, [lesson.unlabeled], [lesson.typed], lesson.rejects
-    )
+    outcome = Outcome(candidate, verdict, metrics, _shown(data, findings, job), subject)
+    return with_next_student(job, outcome, [lesson.unlabeled], [lesson.typed], lesson.rejects)
 
 
-def _evidence(data: UpgradeData, findings: Findings | None, job: Job) -> Evidence:
-    held_out = (data.origin.held_out or None) if isinstance(data.origin, Source) else None
+def _adapted_to(data: UpgradeData, findings: Findings) -> Domain | None:
+    """The unlabeled images, unless there are only shots, or the model learnt defects from them."""
+    if not data.unlabeled or findings.result.model.classifier.architecture.knows_good_parts:
+        return None
+    only_shots = data.shots and is_among(data.unlabeled.images, data.shots.images).all()
+    return None if only_shots else data.unlabeled
+
+
+def _shown(data: UpgradeData, findings: Findings | None, job: Job) -> list[Shown]:
+    held_out = data.origin.held_out if isinstance(data.origin, Source) else None
     if findings is None:
-        return Evidence(test=data.test or held_out, earlier=[*filter(None, [data.source_test])])
-    images = data.unlabeled
-    if images and data.shots and is_among(images.images, data.shots.images).all():
-        images = None
-    earlier = [*filter(None, [data.source_test or held_out])]
-    augmentation = Augmentation.named(job.session.augment).harmless()
-    return Evidence(images, augmentation, data.test, earlier, findings.left_out)
+        return tests_shown(job.keeper, data.test or held_out, [data.source_test])
+    targets = targets_shown(job.keeper, data.unlabeled)
+    name = targets[-1].domain if targets else None
+    return targets + tests_shown(job.keeper, data.test, [data.source_test or held_out], name)
 
 
 def _subject(

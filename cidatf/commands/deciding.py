@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cidatf.checks.promises import Trial, point_for
+from cidatf.commands.comparison import Shown
 from cidatf.commands.job import Job
 from cidatf.config.shared import PromiseConfig, ReadingConfig
 from cidatf.data import sheets
@@ -22,7 +23,7 @@ from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.model.predictor import Predictor
 from cidatf.model.reading import require_classes
 from cidatf.results import REVIEW
-from cidatf.service.gate import due_point
+from cidatf.service.requirements import due_point
 
 # An audit of one model draws evenly, but for rounding.
 _MOST_UNEVEN = 1.5
@@ -78,20 +79,17 @@ def trial_of(model: Predictor, prepared: Domain) -> Trial:
     )
 
 
-def with_point(
-    job: Job, candidate: Candidate, test: Domain | None
-) -> tuple[Candidate, Domain | None]:
+def with_point(job: Job, candidate: Candidate) -> tuple[Candidate, Shown | None]:
     """Keeps the promise that is due, by the run's test. Where it cannot, the gate will hold it.
 
-    Returns that test too, unless no model here decides. `edit` gives its own.
+    Returns that test too, unless no model here decides.
     """
-    if job.method == "edit":
-        return candidate, test
     model = candidate.served
     due = due_point(job.serving, job.ancestry.extended({"method": job.method, **candidate.facts}))
     promise, own = OperatingPoint.of(due).promise if due else None, own_point(model.class_names[0])
     if model.classifier.architecture.knows_good_parts and promise in (None, own.promise):
         candidate, promise = dataclasses.replace(candidate, point=own), None
+    test = None
     try:
         test = _whole_test(job, candidate) if promise or candidate.point else None
         if promise and promise.is_whole and test:
@@ -99,14 +97,16 @@ def with_point(
             candidate = dataclasses.replace(candidate, point=point)
     except InputError as error:
         warn(f"the test cannot speak for its decisions: {error}")
-    return candidate, test
+    if test is None:
+        return candidate, None
+    return candidate, Shown(test, job.keeper.new_name, True, model.space, sets_point=bool(promise))
 
 
 def _whole_test(job: Job, candidate: Candidate) -> Domain | None:
     """Of the newest domain, with the classes that the model lacks. Those must not pass either."""
     config, model = job.config, candidate.served
     data = [getattr(config, "test", None), *getattr(config, "tests", ())][-1]
-    if data is None or not isinstance(config, ReadingConfig):
+    if data is None:
         return None
     listed = reading.read(config, "test", data, model.classifier.architecture, labeled=True)
     require_fair(config, data, listed)

@@ -23,7 +23,8 @@ from cidatf.model.folder import ModelFolder
 from cidatf.model.model import Model
 from cidatf.model.operating_point import Promise
 from cidatf.reports.commands import command, place_of
-from cidatf.reports.pages import render, thumbnails
+from cidatf.reports.pages import thumbnails
+from cidatf.reports.templating import render
 from cidatf.storage.atomic import write_json, write_text
 
 _FEWEST_IMAGES = 10

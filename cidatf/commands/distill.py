@@ -3,9 +3,8 @@
 import dataclasses
 
 from cidatf import recipes
-from cidatf.checks.compare import Evidence
-from cidatf.checks.student import scarce_classes, unseen_domains
-from cidatf.checks.verdict import Verdict, stated
+from cidatf.checks.verdict import stated
+from cidatf.commands.comparison import tests_shown
 from cidatf.commands.job import Job
 from cidatf.commands.opening import Opened, open_model
 from cidatf.commands.shipping import Outcome, closing_lines, ship
@@ -13,14 +12,13 @@ from cidatf.commands.source import image_counts
 from cidatf.commands.students import with_student
 from cidatf.config.learning import DistillConfig
 from cidatf.data.domain import Domain
-from cidatf.errors import InputError, some
+from cidatf.errors import InputError
 from cidatf.learn.distill import as_teacher
 from cidatf.learn.inputs.distill import DistillData, suit_student
 from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.student.lessons import Lessons
 from cidatf.learn.student.teaching import first_student
 from cidatf.learn.training.strategy import plainly
-from cidatf.model.lineage import key_of, steps_of_teacher
 from cidatf.model.model import Model
 from cidatf.results import Run
 from cidatf.service.formats.runtimes import images_a_second
@@ -67,17 +65,17 @@ def _distill(config: DistillConfig, job: Job, parent: Opened, data: DistillData)
             "--images: the teacher must find two classes or more among them, and some must have "
             "no label in --shots, to check the student on"
         )
+    if len(teacher.predictor.unknown.rejects) and not lessons.is_junk.any():
+        raise InputError("--images: add some of the junk that the teacher was taught to reject")
     held_out = int(lessons.is_held_out.sum())
     job.say(f"Images: {len(lessons.images):,} distinct ones, {held_out:,} of them held out.")
     student = first_student(data.student, teacher, lessons, config, job.session)
 
     def conclude() -> Outcome:
-        verdict, against = _standing_of_teacher(job, parent)
         metrics = {"method": "distill", "seed": config.seed, "classes": list(teacher.class_names)}
-        labeled = Evidence(test=data.test, earlier=[*filter(None, [data.source_test])])
-        gaps = _gaps(teacher, lessons, [*unlabeled, *filter(None, [data.shots])])
-        outcome = Outcome(candidate, verdict, metrics, against)
-        outcome = with_student(config, outcome, teacher, student, labeled, gaps=gaps)
+        shown = tests_shown(job.keeper, data.test, [data.source_test])
+        outcome = Outcome(candidate, stated("ok"), metrics, shown)
+        outcome = with_student(job, outcome, teacher, student, [*unlabeled, data.shots])
         for role, model in (("teacher", teacher), ("student", student.model)):
             outcome.metrics[role]["images_a_second"] = _speed(
                 model, lessons.images.take(slice(_TIMED_IMAGES[role]))
@@ -86,40 +84,6 @@ def _distill(config: DistillConfig, job: Job, parent: Opened, data: DistillData)
         return outcome
 
     return plainly(conclude)
-
-
-def _standing_of_teacher(job: Job, parent: Opened) -> tuple[Verdict, str]:
-    """Distilling mends nothing. Returns the teacher's verdict, and the model that it is against."""
-    steps, served = steps_of_teacher(job.ancestry.runs), job.in_service()
-    key, last = key_of(steps), steps[-1]
-    rival = served and key_of(steps_of_teacher(served.steps))
-    if served and rival == key:
-        return stated("ok"), served.key
-    is_against = served and last.get("against") in (served.key, rival)
-    against = served.key if served and is_against and key not in job.serving.rolled_back() else key
-    # An upgrade of a distilled model may have been held for its student alone.
-    own = last.get("teacher") or last
-    is_sound = own["verdict"] == "ok" or (own["verdict"] == "doubtful" and not served)
-    if parent.is_cleared or job.serving.has_had(key) or (is_sound and not own.get("held")):
-        return stated("ok"), against
-    reason = f"Its teacher is not cleared for service, and its verdict is {own['verdict']!r}."
-    level = "failed" if own["verdict"] == "failed" else "doubtful"
-    return stated(level, reason) | {"forgets": own.get("forgets", [])}, against
-
-
-def _gaps(teacher: Model, lessons: Lessons, images: list[Domain]) -> list[str]:
-    gaps, fewest = [], recipes.STUDENT.fewest_a_class
-    if scarce := scarce_classes(teacher, lessons.images.required_labels()):
-        gaps.append(
-            f"The student has seen too little of {some(scarce, 30)}. Add {fewest} images or more "
-            "of each to --images, or retire the class by `cidatf edit`, and distill that."
-        )
-    if unseen := unseen_domains(teacher, images):
-        gaps.append(
-            f"The student has seen too little of its teacher's {'; '.join(unseen)}. Add a folder "
-            "of such images to --images, or show with --source_test that it does well on them."
-        )
-    return gaps
 
 
 def _speed(model: Model, images: Domain) -> float:

@@ -27,7 +27,8 @@ from cidatf.model import reading
 from cidatf.model.model import Model
 from cidatf.recipes import DRIFT
 from cidatf.reports.commands import place_of
-from cidatf.reports.pages import line_chart, render, thumbnails
+from cidatf.reports.pages import line_chart, thumbnails
+from cidatf.reports.templating import render
 from cidatf.storage.atomic import write_json, write_text
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from cidatf import recipes
 from cidatf.checks.promises import CannotPromise, point_for
 from cidatf.checks.verdict import stated
+from cidatf.commands.comparison import Shown
 from cidatf.commands.deciding import asked_for, require_fair, trial_of
 from cidatf.commands.edit_store import edit_store
 from cidatf.commands.job import Job
@@ -24,7 +25,7 @@ from cidatf.model import reading
 from cidatf.model.lineage import renamed
 from cidatf.model.operating_point import OperatingPoint
 from cidatf.results import Run
-from cidatf.service.gate import due_point
+from cidatf.service.requirements import due_point
 
 Changes = dict[str, str | None]
 
@@ -97,21 +98,13 @@ def _with_new_point(
 
 
 def _edit(job: Job, parent: Opened, candidate: Candidate, test: Domain | None) -> Outcome:
-    """Editing mends nothing, so it stands as the model that it edits does."""
-    lineage, changes = parent.folder.lineage, candidate.facts["changes"]
+    changes, space = candidate.facts["changes"], candidate.served.space
     metrics = {"method": "edit", "classes": list(candidate.model.class_names), "changes": changes}
     job.keeper.keep_judging(test, None)
-    if (served := job.in_service()) and served.key == lineage.key:
-        return Outcome(candidate, stated("ok"), metrics, served.key, test=test)
-    level = lineage.last["verdict"]
-    parts = {n: v for n, v in lineage.last.items() if n in ("teacher", "student")}
-    candidate = dataclasses.replace(candidate, facts={**candidate.facts, **parts})
-    reasons = [f"The model that it edits was {level!r}, and editing mends nothing."] * (
-        level != "ok"
-    )
-    verdict = stated(level, *reasons) | {n: lineage.last.get(n, []) for n in ("forgets", "notes")}
-    images = images_of_sheet(parent.folder) if served and job.config.export and not test else None
-    return Outcome(candidate, verdict, metrics, lineage.last["against"], images=images, test=test)
+    name, asked = job.keeper.new_name, images_of_sheet(parent.folder)
+    shown = [Shown(asked, name, space=space)] if asked else []
+    tested = Shown(test, name, space=space, sets_point=True) if test else None
+    return Outcome(candidate, stated("ok"), metrics, shown, test=tested)
 
 
 def _in_words(known: Sequence[str], changes: Changes) -> list[str]:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from cidatf.commands.judging import Case
 from cidatf.commands.opening import open_model
-from cidatf.commands.standing import record_decision, way_out
+from cidatf.commands.standing import record_admission, way_out
 from cidatf.config.using import ExportConfig
 from cidatf.config.values import FORMATS
 from cidatf.data.photos import short_marks
@@ -22,7 +23,7 @@ from cidatf.runtime import silenced
 from cidatf.service.folder import RECORD, asset
 from cidatf.service.formats import portable
 from cidatf.service.formats.runtimes import images_a_second, runner
-from cidatf.service.gate import Grounds, promote
+from cidatf.service.gate import promote
 from cidatf.storage.atomic import read_record
 
 _TIMED_BATCH = 8
@@ -33,21 +34,19 @@ def run_export(config: ExportConfig) -> list[Path]:
     model = open_model(config.model)
     folder, lineage = model.serving_folder(config.export_dir), model.folder.lineage
     folder.require_own(lineage)
-    grounds = Grounds(config.force, is_cleared=model.is_cleared)
-    decision = promote(
-        folder, model.folder, grounds, config.format, _int8_images(config, model.folder)
-    )
-    if decision.objections:
-        lines = way_out(Path(config.model), folder, model.folder, {})
+    images, judged = _int8_images(config, model.folder), Case.of(config, model, folder).judged()
+    admission = promote(folder, model.folder, judged.grounds, config.format, images)
+    if admission.objections:
+        lines = way_out(Path(config.model), folder, model.folder, judged.decision, {})
         if folder.has_had(lineage.key):
             lines = [f"Next     {command('rollback', model=folder.path, to='VERSION')}"]
-        raise HeldError("\n".join([f"the model is held. {' '.join(decision.objections)}", *lines]))
+        raise HeldError("\n".join([f"the model is held. {' '.join(admission.objections)}", *lines]))
     if model.service.get("status") == HELD and config.format == FORMATS[0]:
-        record_decision(model, folder, decision)
-    for export in [] if config.quiet else decision.exports.values():
+        record_admission(model, folder, admission, judged, [])
+    for export in [] if config.quiet else admission.exports.values():
         # Standard output has the paths alone, for scripts.
         print(_measured(export, config.format), file=sys.stderr)
-    return list(decision.exports.values())
+    return list(admission.exports.values())
 
 
 def _int8_images(config: ExportConfig, model: ModelFolder) -> np.ndarray | None:
@@ -78,7 +77,8 @@ def _measured(export: Path, kind: str) -> str:
     if found := record["export"].get("int8"):
         text += (
             f"\nIn eight bits: {found['layers']}. On {found['images']:,} images it agrees with the "
-            f"model on {found['agreement']:.1%}, and loses about {100 * found['loss']:.1f} points."
+            f"model on {found['agreement']:.1%}, and loses {100 * found['most_loss']:.1f} points "
+            "at most."
         )
         if "point" in record["lineage"][-1]:
             text += (

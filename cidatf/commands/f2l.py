@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cidatf.checks.compare import Evidence, Incumbent, compare
+from cidatf.checks.label_free import advice_on_adaptation
 from cidatf.checks.scores import predicted_names
 from cidatf.checks.sequence import neighbour_agreement, summarise
 from cidatf.checks.verdict import Verdict, stated, worst
+from cidatf.commands.comparison import targets_shown, tests_shown
 from cidatf.commands.job import Job
 from cidatf.commands.opening import open_parent
 from cidatf.commands.shipping import Outcome, closing_lines, ship
@@ -16,7 +17,6 @@ from cidatf.commands.source import image_counts, trained_source
 from cidatf.commands.students import with_next_student
 from cidatf.config.learning import FollowConfig
 from cidatf.config.values import INHERITED
-from cidatf.data.augmentation import Augmentation
 from cidatf.data.domain import Domain, Labeled
 from cidatf.errors import warn
 from cidatf.learn.candidate import Candidate
@@ -78,13 +78,19 @@ def _start(
 
 def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: AnyFollower) -> Outcome:
     state, verdict, metrics, domains = _start(config, data, job, follower)
-    first, subject, setback, evidence = state, None, None, Evidence()
+    first, subject, setback = state, None, None
+    shown = tests_shown(job.keeper, None, data.tests[: state.domains])
     for earlier_test in data.tests[: state.domains]:
         job.keeper.keep_earlier(earlier_test)
     domains.append(_merge(domains.pop(), _accuracies(state, data.tests)))
     if isinstance(data.origin, Source):
         subject = Subject(None, state.model.classifier, data.origin.train, data.tests[0])
-        evidence = Evidence(test=data.tests[0] or data.origin.held_out)
+        own = data.tests[0] or data.origin.held_out
+        shown = (
+            tests_shown(job.keeper, None, [own])
+            if data.targets
+            else tests_shown(job.keeper, own, [])
+        )
     lessons = []
     for target, shots, others in zip(data.targets, data.shots, data.others, strict=True):
         if verdict["level"] == "failed" and not config.force:
@@ -97,22 +103,19 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: AnyFol
         job.keeper.keep_test(test, lesson.unlabeled)
         job.keeper.keep_typed(others, job.keeper.newest_domain)
         subject = Subject(state.model.classifier, moved.model.classifier, target, test)
-        augmentation = Augmentation.named(job.session.augment).harmless()
-        earlier = [*filter(None, data.tests[: state.domains])]
-        seen, judged = (
-            Evidence(target, augmentation, test, earlier).with_exams(lesson),
-            stated("ok"),
-        )
+        judged, place = stated("ok"), f"Domain {state.domains}: "
         if follower.adapts:
-            judged = compare(
-                moved.model, Incumbent.of(state.model), seen, f"Domain {state.domains}: "
+            judged = advice_on_adaptation(
+                moved.model, state.model, target, job.session.augment, place
             )
         if judged["level"] == "failed" and not config.force:
             metrics["stopped_at"], setback = state.domains, judged
             job.keeper.learnt = learnt
             break
         lessons.append(lesson)
-        state, verdict, evidence = moved, worst(verdict, judged), seen
+        shown += targets_shown(job.keeper, target, unnamed)
+        shown += tests_shown(job.keeper, test, [], shown[-1].domain)
+        state, verdict = moved, worst(verdict, judged)
         domains.append(_label_free(config, state, target) | _accuracies(state, data.tests))
     facts = {
         "images": image_counts(data.origin, targets=data.targets, shots=data.shots),
@@ -124,13 +127,9 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: AnyFol
     metrics = {"method": config.method, "recipe": config.recipe, "seed": config.seed} | metrics
     metrics |= _metrics(state, domains, data.tests)
     metrics["memory_images"] = len(state.memory) + job.keeper.teaching_images()
-    # After several domains, no verdict has compared the last model with the first.
-    against = job.ancestry.key if job.parent and state.domains <= first.domains + 1 else None
-    outcome = Outcome(
-        candidate, verdict, metrics, against, evidence, evidence.images, subject, setback
-    )
+    outcome = Outcome(candidate, verdict, metrics, shown, subject, setback)
     unlabeled, typed = [each.unlabeled for each in lessons], [each.typed for each in lessons]
-    return with_next_student(job, config, outcome, unlabeled, typed)
+    return with_next_student(job, outcome, unlabeled, typed)
 
 
 def _metrics(

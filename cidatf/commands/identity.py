@@ -23,7 +23,16 @@ _PLACES = (
     "export_dir",
     "examples_dir",
 )
-_MANNERS = ("export", "overwrite", "quiet", "report", "explain", "skip_bad_images", "callbacks")
+_MANNERS = (
+    "export",
+    "overwrite",
+    "quiet",
+    "report",
+    "explain",
+    "skip_bad_images",
+    "callbacks",
+    "unattended",
+)
 
 
 def settings_of(config: JobConfig) -> dict[str, Any]:

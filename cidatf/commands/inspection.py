@@ -7,12 +7,11 @@ import numpy as np
 
 from cidatf.commands.keeper import Keeper
 from cidatf.commands.opening import has_model_copy, open_model
-from cidatf.commands.run_folder import REPORT
 from cidatf.config.shared import ExamplesConfig
 from cidatf.config.using import InspectConfig
 from cidatf.errors import InputError
 from cidatf.model.folder import ModelFolder
-from cidatf.model.manifest import MANIFEST, model_path
+from cidatf.model.manifest import MANIFEST, REPORT, model_path
 from cidatf.model.record import Record, record_of
 from cidatf.reports.record import record_text
 from cidatf.service.folder import CLASS_NAMES, RECORD, ServingFolder, asset, version_at

@@ -19,15 +19,15 @@ from cidatf.data.photos import is_among
 from cidatf.errors import InputError, some, warn
 from cidatf.examples.keeping import Intake
 from cidatf.examples.labels import edits_of
-from cidatf.examples.places import is_foreign, store_of
-from cidatf.examples.recall import Recalled
+from cidatf.examples.places import domain_name, is_foreign, store_of
+from cidatf.examples.recall import Recalled, Wanted
 from cidatf.examples.store import EXAM, SHEET, SHOTS, TEACH, ExampleStore
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import InputSpace
 from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.training.strategy import is_chief, on_chief, plainly
-from cidatf.model.lineage import Lineage
+from cidatf.model.lineage import Lineage, Step
 from cidatf.service.folder import ServingFolder
 from cidatf.storage.atomic import relative
 
@@ -99,6 +99,18 @@ class Keeper:
     @property
     def newest_domain(self) -> str | None:
         return next(iter(self._all_learnt()[::-1]), None)
+
+    @property
+    def new_name(self) -> str:
+        """Of the run's new domain, at the gate."""
+        return self.config.domain or self.newest_domain or ""
+
+    def name_of(self, target: Domain, unnamed: str = "") -> str:
+        own = domain_name(target, target.place, self.config.data_dir)
+        return self.config.domain or own or self.new_name or unnamed
+
+    def earlier_name(self, test: Domain) -> str:
+        return domain_name(test, test.place, self.config.data_dir) or "an earlier domain"
 
     def facts(self, run: Path) -> dict[str, Any]:
         """For the run's step of the lineage."""
@@ -212,7 +224,7 @@ class Keeper:
             raise InputError("--examples_dir: all workers must share the example store")
         self.has_taught = True
         recalled = plainly(lambda: self.recall([*known, *new]))
-        lesson = given.with_stored(recalled, domains, self._all_learnt(), self._unstored())
+        lesson = given.with_stored(recalled, domains, self._unstored())
         if given.unlabeled and not self.config.quiet and is_chief():
             print(_described(given, lesson), flush=True)
         self.learnt += [name for name in domains if name not in self.learnt]
@@ -267,6 +279,34 @@ class Keeper:
             recalled = Recalled.read(contents, self.lineage, class_names, learnt, is_suspect)
         return recalled.prepared(Preparer(self.space, self.config))
 
+    def to_judge_on(self, class_names: Sequence[str], is_wanted: Wanted) -> dict[str, Domain]:
+        """Stored images as they lie there, by their domains."""
+        if not (self.has_store and self.store):
+            return {}
+        with self.store.read_only() as contents:
+            known = self.lineage, class_names, self._all_learnt(), self._suspicion()
+            stored = Recalled.read(contents, *known, is_wanted)
+        return {
+            name: stored.images.take(stored.domains == name) for name in sorted({*stored.domains})
+        }
+
+    def stored_domains(self) -> dict[str, dict[str, Any]]:
+        rows = self.store.summary() if self.has_store and self.store else []
+        return {row["name"]: row for row in rows}
+
+    def retired_domains(self) -> list[str]:
+        return [name for name, domain in self.stored_domains().items() if domain["retired"]]
+
+    def covers(self, steps: Sequence[Step]) -> bool:
+        """Whether each domain that these runs have learnt has an exam, or is retired."""
+        covered = {
+            n for n, each in self.stored_domains().items() if each["exam"] or each["retired"]
+        }
+        trainings = [step for step in steps if step["method"] in _TRAINING_METHODS]
+        return bool(trainings) and all(
+            {*step.get("learnt", [None])} <= covered for step in trainings
+        )
+
     def _suspicion(self) -> Callable[[Any], bool]:
         """Of shots whose run broke off, failed or was rolled back. They may have been the cause."""
         history = self.serving.history() if self.serving.exists else []
@@ -286,9 +326,7 @@ class Keeper:
 
     def _unstored(self) -> int:
         """How many of the lineage's trainings the store knows nothing of."""
-        assert self.store is not None
-        with self.store.opened(self.lineage.id) as contents:
-            stored = contents.domains()
+        stored = self.stored_domains()
         steps = (step for step in self.lineage.runs if step["method"] in _TRAINING_METHODS)
         return sum(not {*step.get("learnt", [None])} <= stored.keys() for step in steps)
 

@@ -34,6 +34,19 @@ class Opened:
         return model and Path(os.path.normpath(model / ".."))
 
     @property
+    def own_run(self) -> Path | None:
+        """That folder, if it still holds this model's run."""
+        if not (run := self.first_run) or not (metrics := read_record(run / METRICS)):
+            return None
+        key = metrics.get("service", {}).get("key")
+        return run if key == self.folder.lineage.key or not (key or self.version) else None
+
+    @property
+    def home(self) -> ServingFolder | None:
+        """The serving folder that it has been to."""
+        return self.version.folder if self.version else self.recorded_folder
+
+    @property
     def service(self) -> dict[str, Any]:
         """What its run's metrics say of its way into service."""
         record = {} if self.version else read_record(self.run / METRICS).get("service", {})

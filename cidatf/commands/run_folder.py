@@ -10,12 +10,11 @@ import filelock
 
 from cidatf.commands.sheet_folder import SheetFolder
 from cidatf.errors import InputError
-from cidatf.model.manifest import MANIFEST, METRICS, STUDENT_PARTS
+from cidatf.model.manifest import EVIDENCE, MANIFEST, METRICS, REPORT, STUDENT_PARTS
 from cidatf.results import IN_SERVICE
 from cidatf.storage.atomic import read_record, sweep, write_json, write_text
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 
-REPORT = "report.html"
 _LOCK, _FAILED = ".lock", "failed"
 _MODEL_FILES = {
     *(f"{part}.npz" for part in ("weights", "prototypes", "sketches", "parent", "texts")),
@@ -26,6 +25,7 @@ _MODEL_FILES = {
 # What each of a run's own files holds.
 _MARKS = {
     METRICS: ['"fingerprint": '],
+    EVIDENCE: ['"by_rival": '],
     "flags.cfg": ["--output_dir=", "--export=", "--force="],
     REPORT: ['<section id="verdict"'],
 }
@@ -132,6 +132,7 @@ class RunFolder:
         """Withdraws all that an earlier run said of its model, before that is replaced."""
         self._metrics.unlink(missing_ok=True)
         self.report.unlink(missing_ok=True)
+        (self.path / EVIDENCE).unlink(missing_ok=True)
         SheetFolder.of_comparison(self.path).clear()
 
     def finish(self, flags: str, metrics: dict[str, Any]) -> dict[str, Any]:

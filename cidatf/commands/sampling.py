@@ -36,6 +36,6 @@ def images_of_sheet(model: ModelFolder) -> Domain | None:
     config, sheet = ReadingConfig(quiet=True), SheetFolder.of_comparison(model.path.parent).sheet
     try:
         listed = reading.read(config, "model", sheet, model.architecture, labeled=False)
-        return Preparer(model.served_architecture.space, config)(listed)[0]
+        return Preparer(model.served_architecture.space, config)(listed.without_labels())[0]
     except InputError:
         return None

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cidatf.checks.check import Observations
+from cidatf.checks.check import Check, Finding, Unmeasured, heaviest
 from cidatf.checks.estimates import Sample
-from cidatf.checks.labeled import SOURCE
 from cidatf.checks.scores import predicted_names
-from cidatf.checks.verdict import Verdict, judge, stated
+from cidatf.checks.verdict import Verdict, advice, stated
 from cidatf.commands.job import Job
 from cidatf.data.domain import Domain
 from cidatf.data.groups import groups_of
@@ -17,6 +16,27 @@ from cidatf.learn.inputs.source import Source
 from cidatf.model.folder import ModelFolder
 from cidatf.model.model import Model
 from cidatf.reports.evaluation import share_text
+
+
+def _above_chance(seen: tuple[Model, Domain]) -> Finding | Unmeasured:
+    model, held_out = seen
+    if not held_out:
+        return Unmeasured("the source is too small to hold images out; give 6 or more a class")
+    images, labels = held_out.labeled_by(model.class_names)
+    right, chance = model.classifier.labels(images) == labels, 1 / len(model.class_names)
+    value = (float(right.mean()) - chance) / (1 - chance)
+    return Finding(value, heaviest(model.class_names, labels[~right]))
+
+
+_SOURCE = Check(
+    "source",
+    "Accuracy on held-out source images, where 0 is chance",
+    _above_chance,
+    0.7,
+    0.2,
+    "The model reads its own source badly",
+    "Check the labels of these classes, or give more images of them",
+)
 
 
 def trained_source(
@@ -41,8 +61,7 @@ def trained_source(
         job.say(f"Accuracy on {count:,} held-out source images, with its 90% interval: {accuracy}")
     else:
         job.say("The source is too small to hold images out, so its accuracy is unknown.")
-    seen = Observations(model, None, held_out=held_out.labeled_by(model.class_names))
-    return model, judge([SOURCE], seen), metrics
+    return model, advice([_SOURCE], (model, held_out)), metrics
 
 
 def image_counts(origin: ModelFolder | Source, **domains: Any) -> dict[str, Any]:

@@ -2,32 +2,26 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from cidatf.checks.compare import Evidence
 from cidatf.checks.scores import predicted_names
-from cidatf.checks.student import Exam, scarce_classes
-from cidatf.commands.incumbents import large_incumbent
+from cidatf.commands.comparison import Shown
 from cidatf.commands.job import Job
 from cidatf.commands.shipping import Outcome
-from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
-from cidatf.data.photos import is_marked
-from cidatf.errors import some
 from cidatf.features.preparation import Preparer
 from cidatf.learn.student.head import Student
 from cidatf.learn.student.lessons import Lessons
 from cidatf.learn.student.teaching import next_student
 from cidatf.learn.training.strategy import plainly
 from cidatf.model.model import Model
+from cidatf.model.profiles import UNNAMED_RUN, flat
 from cidatf.recipes import STUDENT
 
 
 def with_next_student(
     job: Job,
-    config: ReadingConfig,
     outcome: Outcome,
     unlabeled: Sequence[Domain | None],
     shots: Sequence[Domain | None],
@@ -41,61 +35,48 @@ def with_next_student(
     def work() -> Outcome:
         earlier = folder.with_range(teacher.space.preprocessing.pixel_range).served_model()
         lessons = Lessons.of(teacher, unlabeled, shots, rejects)
-        student = next_student(earlier, teacher, lessons, config)
-        labels = lessons.images.required_labels() if lessons else np.zeros(0)
-        new = [n for n in scarce_classes(teacher, labels) if n not in earlier.class_names]
-        doubts = [
-            f"The student has seen fewer than {STUDENT.fewest_a_class} images of {some(new)}. "
-            "Give a --target that holds more."
-        ] * bool(new)
-        found = outcome.evidence or Evidence()
-        return with_student(
-            config, outcome, teacher, student, found, doubts=doubts, earlier_student=earlier
-        )
+        student = next_student(earlier, teacher, lessons, job.config)
+        return with_student(job, outcome, teacher, student, [*unlabeled, *shots])
 
     return plainly(work)
 
 
 def with_student(
-    config: ReadingConfig,
-    outcome: Outcome,
-    teacher: Model,
-    student: Student,
-    labeled: Evidence,
-    **more: Any,
+    job: Job, outcome: Outcome, teacher: Model, student: Student, taught: Sequence[Domain | None]
 ) -> Outcome:
-    """`labeled` holds the tests as they were prepared for the teacher. `more` is of the exam."""
-    model, left_out = student.model, student.left_out
-    if left_out:
-        # A shot that the teacher has learnt comes back in its answers, however it is hidden.
-        is_fair = ~is_marked(left_out[0], teacher.memory.marks)
-        left_out = left_out[0].take(is_fair), left_out[1][is_fair]
-    given = (labeled.test, *labeled.earlier)
-    listed = (d and d.as_listed() for d in given)
-    test, *earlier = Preparer(model.space, config)(*listed)
-    evidence = Evidence(
-        student.held_out, test=test, earlier=[*filter(None, earlier)], left_out=left_out
-    )
-    exam = Exam(
-        model,
-        large_incumbent(teacher, config),
-        evidence,
-        teacher_rejects=len(teacher.predictor.unknown.rejects) > 0,
-        **more,
-    )
+    """Of the unlabeled images, only those that the student was not `taught` can judge it."""
+    model, held_out = student.model, student.held_out
+    shown = [each for each in outcome.shown if each.images.labels is not None]
+    test = Domain.pooled([each.images for each in shown if each.is_new])
+    (own_test,) = Preparer(model.space, job.config)(test and test.as_listed())
     rows = {
-        "teacher": _row(teacher, labeled.test) | {"agreement": 1.0},
-        "student": _row(model, test) | {"held_out_images": len(student.held_out or ())},
+        "teacher": _row(teacher, test) | {"agreement": 1.0},
+        "student": _row(model, own_test) | {"held_out_images": len(held_out or ())},
     }
-    if student.held_out:
-        rows["student"]["agreement"] = _accuracy(model, student.held_out)
+    if held_out:
+        rows["student"]["agreement"] = _accuracy(model, held_out)
+        shown.insert(0, Shown(held_out.without_labels(), job.keeper.new_name, space=model.space))
     return dataclasses.replace(
         outcome,
         candidate=dataclasses.replace(outcome.candidate, student=model),
         metrics=outcome.metrics | rows,
-        images=student.held_out,
-        exam=exam,
+        shown=shown,
+        unseen=_unseen_domains(teacher, [*filter(None, taught)]),
     )
+
+
+def _unseen_domains(teacher: Model, images: Sequence[Domain]) -> list[str]:
+    """Names those of the teacher's of which these prepared images hold too few."""
+    profiles, unseen = teacher.memory.profiles, []
+    points = [flat(teacher.classifier.embed(each.images)) for each in images]
+    for number, profile in enumerate(profiles, start=1):
+        # Other domains reach into the rim of a domain, so only its inner half counts.
+        inner = sum(np.sum(profile.distances_of(p) <= np.median(profile.distances)) for p in points)
+        needed = STUDENT.fewest_a_class * np.count_nonzero(profile.counts)
+        if 2 * inner < min(needed, profile.counts.sum() / 2):
+            run = "" if profile.run == UNNAMED_RUN else f", from the run {profile.run}"
+            unseen.append(f"domain {number} of its teacher{run}")
+    return unseen
 
 
 def _row(model: Model, test: Domain | None) -> dict[str, float]:

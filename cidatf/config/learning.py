@@ -63,7 +63,7 @@ class JobConfig(ShippingConfig, ExamplesConfig):
     overwrite: bool = option(False, "Replace the run in --output_dir.", OUTPUTS)
     require: str = option(
         "doubtful",
-        "The least verdict that enters an empty serving folder. Later ones need 'ok'.",
+        "The least verdict that enters an empty serving folder.",
         OUTPUTS,
         choices=("doubtful", "ok"),
     )

@@ -49,6 +49,11 @@ class ShippingConfig(Config):
     force: bool = option(
         False, "Put the model in service whatever the evidence, and use a failed one.", OUTPUTS
     )
+    unattended: bool = option(
+        False,
+        "Wait for no labels of the new domain, if the verdict is 'ok' and earlier domains hold.",
+        OUTPUTS,
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

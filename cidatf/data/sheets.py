@@ -39,7 +39,7 @@ class Stratum(NamedTuple):
 
 
 class Disputed(NamedTuple):
-    """For a comparison: an image's place in the random order, and the two models."""
+    """For a comparison: an image's place in the random order, and the id of its sheet."""
 
     place: int
     pair: str
@@ -181,8 +181,8 @@ def read_strata(sheet: Path, labeled: Domain) -> tuple[np.ndarray, np.ndarray, n
     return groups, sizes, np.maximum(drawn - np.bincount(groups), 0)
 
 
-def read_disputes(sheet: Path, labeled: Domain) -> tuple[set[str], int] | None:
-    """For a comparison: its pairs of models, and how many images before the last were skipped."""
+def read_disputes(sheet: Path, labeled: Domain) -> tuple[set[str], np.ndarray] | None:
+    """For a comparison: the ids of the sheets that these rows are from, and each row's place."""
     found, _ = _draws(sheet, labeled, lists.DISPUTED)
-    places = {int(match[1]) for match in found}
-    return ({match[2].lower() for match in found}, max(places) - len(places)) if found else None
+    places = np.array([int(match[1]) for match in found])
+    return ({match[2].lower() for match in found}, places) if found else None

@@ -23,8 +23,10 @@ from cidatf.examples.store import (
     Batch,
     Contents,
     NewImage,
+    digest_of,
 )
 from cidatf.features.preparation import Preparer
+from cidatf.features.spaces import InputSpace
 from cidatf.model.lineage import Lineage
 from cidatf.recipes import STORE
 from cidatf.storage.atomic import file_digest, relative
@@ -127,6 +129,12 @@ class Intake:
         )
         labels = dict(zip(digests, map(str, labeled.required_labels()), strict=True))
         self.contents.add_labels(batch, labels)
+
+
+def stored_digests(images: Domain, space: InputSpace) -> list[str]:
+    """Those that these images have in a store, or would have."""
+    parts = (space.preprocessing.load(images.pictures[rows]) for rows in _parts(len(images)))
+    return [digest_of(pixels) for part in parts for pixels in part]
 
 
 def whereabouts(file: Path, store: Path) -> tuple[str, str]:

@@ -94,9 +94,14 @@ class ExampleStore:
             return Contents(self.path, database).setting("lineage") if has_tables else None
 
     def summary(self) -> list[dict[str, Any]]:
-        """It takes no lock, so the store may be read-only."""
+        with self.read_only() as contents:
+            return contents.summary()
+
+    @contextlib.contextmanager
+    def read_only(self) -> Iterator["Contents"]:
+        """It takes no lock, and needs no right to write."""
         with self._database() as database:
-            return Contents(self.path, database).summary()
+            yield Contents(self.path, database)
 
     @contextlib.contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:

@@ -35,12 +35,9 @@ class Lineage:
     """`name` and `id` are the first run's, and are inherited.
 
     Beside its facts, each run's step holds how the model stood when it was made:
-        verdict: Its level.
-        against: The key of the model that the verdict compared it with.
-        forgets, notes: What it was found to have lost, and where that could not be measured.
+        advice, verdict: Of the checks without labels, and the level that it got with labels.
+        against, rival: The key of the model that it was compared with, and where that lies.
         held: Whether it was kept out of service, so that only labels or --force let it in.
-        passed: Whether being like it speaks for a later model.
-        teacher, student: Of a distilled model: the `verdict` and `forgets` of each alone.
         examples, learnt: The way from its run to the example store, or False where none is
             wanted; and the domains that it learnt from there.
         point, asked: Its operating point, if it has one, and whether flags asked for that.
@@ -89,6 +86,10 @@ class Lineage:
     def naming(self, point: Step, runs: Sequence[Mapping[str, Any]]) -> Step:
         """The point that these runs ended in, with this lineage's name for its good class."""
         return point | {"good": renamed(point["good"], self.edits_since(runs))}
+
+    def learnt_since(self, other: Sequence[Mapping[str, Any]]) -> list[str]:
+        """The domains that it has learnt since it parted from these runs."""
+        return [name for runs in self._unshared(other) for name in runs[-1].get("learnt", ())]
 
     def keys_through_edits(self) -> list[str]:
         """Its own key, then those of the models that it is a mere edit of, the latest first."""

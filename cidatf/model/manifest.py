@@ -9,7 +9,7 @@ from cidatf.storage.atomic import read_record
 MANIFEST, IMAGE_MEMORY = "manifest.json", "memory.npz"
 STUDENT_PARTS = ("student", "student_sketches", "student_marks", "student_depths")
 # Beside the model folder, in its run's.
-METRICS = "metrics.json"
+METRICS, EVIDENCE, REPORT = "metrics.json", "evidence.json", "report.html"
 
 
 def model_path(run: PathLike) -> Path:

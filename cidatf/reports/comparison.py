@@ -1,38 +1,56 @@
 """The page on which a person tells two models apart, without being shown which said what."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from cidatf.checks.disagreement import STOPPED, Disagreement
-from cidatf.checks.paired import fewest_wins
+from cidatf.checks.answers import AT_RANDOM, Answers
+from cidatf.checks.claims import DEFECT, NEVER, Claim
+from cidatf.checks.decision import Decision
+from cidatf.checks.tally import STAKES, Tally
 from cidatf.data.sheets import SheetRow
-from cidatf.model.lineage import short_hash
+from cidatf.recipes import GATE
 from cidatf.reports.pages import embedded
 from cidatf.reports.review import EXAMPLE_SIDE, EXAMPLES, SIDE, sheet_page
 
 
 def comparison_page(
-    found: Disagreement, class_names: Sequence[str], rows: Sequence[SheetRow], margin: float = 0
+    answers: Answers,
+    decision: Decision,
+    asked: Mapping[int, str],
+    pictures: Mapping[str, Any],
+    class_names: Sequence[str],
+    rows: Sequence[SheetRow],
 ) -> str:
-    """The page's data holds both answers, so that it can count, but in no telling order."""
-    names, pictures = sorted(class_names), found.images.pictures
-    position = {name: index for index, name in enumerate(names)}
-    # The page need only know which answers are the same model's.
-    sides = sorted([found.before, found.after], key=lambda side: short_hash(side.tolist()))
-    items = []
-    for row in found.picks:
-        given = [position.get(side[row], -1) for side in sides]
-        choices = sorted({*given} - {-1})
-        items.append({"image": embedded(pictures[row], SIDE), "choices": choices, "sides": given})
-    agreed = (pictures[(found.before == name) & (found.after == name)] for name in names)
-    examples = [
-        [{"image": embedded(picture, EXAMPLE_SIDE), "labeled": False} for picture in own[:EXAMPLES]]
-        for own in agreed
-    ]
-    parts = {"items": items, "classes": names, "examples": examples}
+    """`asked` has the rows of `answers` that the sheet's `rows` show, and what each is drawn as."""
+    names, items, examples = sorted(class_names), [], []
+    for row in asked:
+        given = answers.before[row], answers.after[row]
+        choices = [position for position, name in enumerate(names) if name in given]
+        items.append({"image": embedded(pictures[answers.marks[row]], SIDE), "choices": choices})
+    for name in names:
+        agreed = answers.marks[(answers.before == name) & (answers.after == name)]
+        shown = [pictures[mark] for mark in agreed if mark in pictures][:EXAMPLES]
+        examples.append([{"image": embedded(p, EXAMPLE_SIDE), "labeled": False} for p in shown])
+    gate = {
+        "claims": [_testable(claim, found, asked) for claim, found in decision.tested],
+        "table": decision.table(),
+        **{"evidence": GATE.evidence, "stakes": STAKES, "mostAsked": GATE.most_asked},
+        **{"defect": DEFECT, "never": NEVER},
+    }
+    parts = {"items": items, "classes": names, "examples": examples, "gate": gate}
     title = "Which model is right? Label these images in order"
-    if STOPPED in {*found.before, *found.after}:
-        # Two counts decide, and the page keeps one.
-        return sheet_page(title, "compare.csv", rows, **parts, isBlind=True)
-    bar = found.census.of_disputes(margin)
-    tables = [fewest_wins(len(rows), bar if side is found.before else -bar) for side in sides]
-    return sheet_page(title, "compare.csv", rows, **parts, isBlind=True, fewestWins=tables)
+    return sheet_page(title, "compare.csv", rows, **parts, isBlind=True)
+
+
+def _testable(claim: Claim, found: Tally, asked: Mapping[int, str]) -> dict[str, Any]:
+    """What claims.js needs to go on from this tally."""
+    sides = dict(zip(claim.rows.tolist(), zip(claim.before, claim.after, strict=True), strict=True))
+    rows = [
+        dict(zip(("before", "after"), sides[row], strict=True))
+        | {"at": place, "counts": draw in (AT_RANDOM, claim.draw)}
+        for place, (row, draw) in enumerate(asked.items())
+        if row in sides
+    ]
+    tally = dataclasses.asdict(found)
+    return {"tally": tally, "rows": rows, "good": claim.good, "isExact": claim.is_exact}

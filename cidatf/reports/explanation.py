@@ -5,7 +5,8 @@ from pathlib import Path
 from cidatf.data.domain import Domain
 from cidatf.model.heat_maps import heat_maps
 from cidatf.model.predictor import Predictor
-from cidatf.reports.pages import embedded, render
+from cidatf.reports.pages import embedded
+from cidatf.reports.templating import render
 from cidatf.results import Predictions
 from cidatf.storage.atomic import write_text
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign

@@ -1,13 +1,11 @@
-"""Self-contained HTML pages, and the charts in them. Users' text is always escaped."""
+"""The images and charts of self-contained HTML pages."""
 
 import base64
 import io
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from PIL import Image
 
@@ -16,26 +14,8 @@ from cidatf.data.files import picture_of
 from cidatf.model.heat_maps import heat_maps
 from cidatf.model.predictor import Predictor
 from cidatf.recipes import LARGEST_SMALL_IMAGE
-from cidatf.storage.atomic import write_text
 
 _MOST_OPAQUE = 170
-_STANDING = re.compile(rb'(?<=<tbody id="standing">).*?(?=</tbody>)', re.DOTALL)
-
-
-def render(template: str, **values: Any) -> str:
-    loader = jinja2.PackageLoader("cidatf.reports")
-    pages = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    return pages.get_template(f"{template}.html").render(values)
-
-
-def restate(report: Path, service: Mapping[str, Any], step: str) -> None:
-    """Rewrites the lines of a run's report that say where its model stands."""
-    if report.is_file():
-        rows, old = render("standing", service=service, next=step), report.read_bytes()
-        if (new := _STANDING.sub(lambda _: rows.encode(), old, count=1)) != old:
-            write_text(report, new.decode())
 
 
 def embedded(image: Path | np.ndarray, side: int, heat: np.ndarray | None = None) -> str:

@@ -81,6 +81,8 @@ def _history(entries: list[Record]) -> list[str]:
             )
         elif "restores" in evidence:
             grounds = f"back to version {evidence['restores']}"
+        if evidence.get("unattended"):
+            grounds += ", UNATTENDED"
         change = f"{entry['action']} {entry['run']!r}: {grounds}{', FORCED' * entry['forced']}"
         lines.append(f"  {entry['exports'][0]:>3}  {_date(entry['date'])}  {change}")
     return lines

@@ -10,8 +10,8 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import confusion_matrix
 
 from cidatf.checks.estimates import wilson
+from cidatf.checks.label_free import LABEL_FREE
 from cidatf.checks.scores import predicted_names
-from cidatf.checks.verdict import CHECKS, value_text
 from cidatf.data.domain import Domain
 from cidatf.data.photos import distinct, is_among
 from cidatf.features.forward import apply
@@ -20,7 +20,8 @@ from cidatf.learn.labeling.graph import embed
 from cidatf.model.classifier import Classifier
 from cidatf.model.predictor import Predictor
 from cidatf.reports.evaluation import share_text
-from cidatf.reports.pages import grid_chart, line_chart, render, thumbnails
+from cidatf.reports.pages import grid_chart, line_chart, thumbnails
+from cidatf.reports.templating import render
 
 _THUMBNAILS = 6
 _MAPPED = 500
@@ -67,9 +68,7 @@ def report(
     sample = np.random.default_rng(0).permutation(len(shown))[:_MAPPED]
     moments = {"Before": before, "After": after} if before else {"The source": after}
     verdict = metrics["verdict"]
-    bounds = {name: bound for name, (_, bound) in verdict["alarms"].items()}
-    values = {name: value_text(v, bounds.get(name)) for name, v in verdict["checks"].items()}
-    checks = values | dict.fromkeys(verdict["not_measured"])
+    asked = {*verdict["checks"], *verdict["not_measured"]}
     return render(
         "report",
         title=title,
@@ -82,7 +81,7 @@ def report(
             "count": len(junk),
             "images": thumbnails(junk, np.arange(len(junk))[: 2 * _THUMBNAILS]),
         },
-        checks=[(CHECKS[name], value) for name, value in checks.items()],
+        checks=[check for check in LABEL_FREE if check.name in asked],
         changes=_changes(before, after, shown, labels) if before else None,
         origin=shown.origin,
         classes=classes,

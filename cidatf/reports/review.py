@@ -10,7 +10,8 @@ from cidatf.data.domain import Domain
 from cidatf.data.lists import SKIPPED
 from cidatf.data.names import JUNK
 from cidatf.data.sheets import Checked, SheetRow, Stratum, sheet_cells, sheet_id, sheet_text
-from cidatf.reports.pages import embedded, render
+from cidatf.reports.pages import embedded
+from cidatf.reports.templating import render
 
 SIDE, EXAMPLE_SIDE, EXAMPLES, _CHOICES = 512, 112, 3, 4
 # Up to so many classes are all shown, each under a key of its own.
@@ -76,7 +77,7 @@ def review_page(questions: Questions, rows: Sequence[SheetRow]) -> str:
 def sheet_page(title: str, file: str, rows: Sequence[SheetRow], **parts: Any) -> str:
     """`file` is the name that Save gives the sheet, and `parts` are what review.js reads."""
     sheet = {"file": file, "cells": sheet_cells(rows), "mostShown": MOST_SHOWN}
-    sheet |= {"junk": JUNK, "skipped": SKIPPED, "isBlind": False, "fewestWins": None, **parts}
+    sheet |= {"junk": JUNK, "skipped": SKIPPED, "isBlind": False, "gate": None, **parts}
     return render("review", title=title, sheet=sheet, sheet_id=sheet_id(sheet_text(rows)))
 
 

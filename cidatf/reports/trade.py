@@ -7,8 +7,8 @@ import numpy as np
 from cidatf.checks.promises import NEVER, Trial, without_needless_escapes
 from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.reports.evaluation import share_text
-from cidatf.reports.pages import render
 from cidatf.reports.promise import is_refuted, promise_text
+from cidatf.reports.templating import render
 
 TITLE = "What each threshold costs"
 _REFUTED = "It does not keep that promise on these images. `cidatf edit --test` sets it anew."

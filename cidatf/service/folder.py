@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -147,6 +148,11 @@ class ServingFolder:
         for entry in self.history():
             keys = (keys | {*entry["evidence"].get("withdraws", ())}) - {entry["key"]}
         return keys
+
+    def withdrawals(self, keys: Collection[str]) -> int:
+        """How often one of these models, which is still out, has been rolled back."""
+        out = self.rolled_back().intersection(keys)
+        return sum(not out.isdisjoint(e["evidence"].get("withdraws", ())) for e in self.history())
 
     def run_of(self, key: str) -> Path | None:
         """The model folder that this model was copied from. It may be gone."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,13 +10,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from cidatf.checks.compare import lacking_classes
 from cidatf.config.values import FORMATS
 from cidatf.model.architecture import BACKBONE_FILE, STUDENT_FILE
 from cidatf.model.folder import ModelFolder
-from cidatf.model.lineage import Lineage, Step, now, renamed
+from cidatf.model.lineage import now
 from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST
-from cidatf.model.operating_point import OperatingPoint
 from cidatf.model.record import record_of
 from cidatf.reports.promise import warn_if_weaker
 from cidatf.service.folder import (
@@ -27,108 +24,35 @@ from cidatf.service.folder import (
     ROLES,
     SPECIALIST,
     ServingFolder,
-    Version,
 )
 from cidatf.service.formats.package import write_package
 from cidatf.service.publishing import link_or_copy, locked, publish
 from cidatf.storage.atomic import relative, replacing, scratch, sweep
 
-_NO_POINT = (
-    "It gives no decisions that keep the promise made: a threshold holds for one model, and must "
-    "be set anew from labels."
-)
-
 
 @dataclasses.dataclass(frozen=True)
 class Grounds:
-    """What speaks for a model beside its verdict.
+    """How a model was judged.
 
     Attributes:
-        require: The least verdict that enters a folder with nothing in service.
-        is_cleared: Whether it has been in service before, here or elsewhere.
-        labels: The tally of labels between it and the model whose key is `against`.
-        shortfalls: Why those do not show it to be better, if they do not.
+        against: The key of the model that was in service then.
+        evidence, action: For the history. Only a "promote" may replace an unrelated model.
     """
 
+    against: str | None
+    objections: Sequence[str]
+    evidence: Mapping[str, Any]
     force: bool = False
-    require: str = "doubtful"
-    is_cleared: bool = False
-    labels: Mapping[str, Any] | None = None
-    against: str | None = None
-    shortfalls: Sequence[str] = ()
+    action: str = "export"
 
 
 @dataclasses.dataclass(frozen=True)
-class Decision:
+class Admission:
     """The new versions by role, which for a CIDA model is "", or else why the model is held."""
 
     exports: Mapping[str, Path]
     objections: Sequence[str] = ()
-
-
-def objections(
-    folder: ServingFolder, lineage: Lineage, class_names: Sequence[str], grounds: Grounds
-) -> list[str]:
-    """Why a model may not go into service here, leaving --force aside."""
-    served, step = folder.in_service(), lineage.last
-    if served and served.key == lineage.key:
-        return []
-    found = lacking_classes(classes_to_keep(served, lineage), class_names) if served else []
-    if grounds.labels is not None:
-        is_current = grounds.against == (served and served.key)
-        found += ["Another model has gone into service meanwhile."] * (not is_current)
-        return list(dict.fromkeys([*grounds.shortfalls, *found]))
-    verdict = f"Its verdict is {step['verdict']!r}"
-    unserved = itertools.takewhile(
-        lambda key: not served or key != served.key, lineage.keys_through_edits()
-    )
-    if withdrawn := folder.rolled_back().intersection(unserved):
-        subject = "It" if lineage.key in withdrawn else "The model that it edits"
-        found.append(f"{subject} was rolled back.")
-    elif served and step.get("against") != served.key:
-        found.append(f"It was not compared with the model in service, {_named(served)}.")
-    elif served and step["verdict"] != "ok":
-        found.append(f"{verdict}, and it takes 'ok' to replace {_named(served)}.")
-    elif not served and not grounds.is_cleared:
-        if step.get("student", {}).get("verdict", "ok") != "ok":
-            found.append(f"{verdict}, and a student takes 'ok' to go into service.")
-        elif step["verdict"] not in ("ok", grounds.require):
-            found.append(f"{verdict}, and it takes {grounds.require!r} to go into service.")
-        elif step.get("held"):
-            found.append("It was held when it was made, and no labels have cleared it since.")
-    return found
-
-
-def due_point(folder: ServingFolder, lineage: Lineage) -> Step | None:
-    """The one whose promise a model must keep: asked for since, in service, or inherited."""
-    served = folder.in_service() if folder.exists else None
-    steps = served.steps if served else []
-    own = lineage.points_since(steps)
-    # What was asked before the promise in service, or was rolled back, is no longer wanted.
-    since = max((step["date"] for step in steps if step.get("asked")), default="")
-    withdrawn = folder.rolled_back() if served else set()
-    asks = (step for step in own if step.get("asked") and step["date"] >= since)
-    points = [step["point"] for step in asks if step["key"] not in withdrawn]
-    points += [lineage.naming(step["point"], steps) for step in steps[-1:] if "point" in step]
-    return next(iter([*points, *(step["point"] for step in own)]), None)
-
-
-def owed_point(folder: ServingFolder, lineage: Lineage) -> Step | None:
-    """That point, unless the model keeps its promise."""
-    due, own = due_point(folder, lineage), lineage.last.get("point")
-    is_kept = due and own and OperatingPoint.of(due).promise == OperatingPoint.of(own).promise
-    return None if is_kept else due
-
-
-def _all_objections(folder: ServingFolder, model: ModelFolder, grounds: Grounds) -> list[str]:
-    found = objections(folder, model.lineage, model.architecture.class_names, grounds)
-    return found + [_NO_POINT] * bool(owed_point(folder, model.lineage))
-
-
-def classes_to_keep(served: Version, lineage: Lineage) -> list[str]:
-    """Those in service, as the candidate's own edits have renamed or retired them."""
-    edits = lineage.edits_since(served.steps)
-    return list(dict.fromkeys(filter(None, (renamed(name, edits) for name in served.class_names))))
+    is_forced: bool = False
 
 
 def promote(
@@ -137,13 +61,13 @@ def promote(
     grounds: Grounds,
     kind: str = FORMATS[0],
     int8_images: np.ndarray | None = None,
-) -> Decision:
+) -> Admission:
     """Exports a model as the next version, unless something speaks against it.
 
     With `int8_images`, which are pixels of its size, it is exported in eight bits.
     """
-    if (found := _all_objections(folder, model, grounds)) and not grounds.force:
-        return Decision({}, found)
+    if (found := grounds.objections) and not grounds.force:
+        return Admission({}, found)
     sweep(folder.path)
     with contextlib.ExitStack() as stack:
         roles = _roles(model)
@@ -154,12 +78,14 @@ def promote(
             _write(folder, model, {"format": kind, "role": role or None}, entry, draft, int8_images)
         with locked(folder):
             # Writing takes a while, in which another run may have come first.
-            if grounds.labels is None and not grounds.force:
+            if grounds.action != "promote" and not grounds.force:
                 folder.require_own(model.lineage)
-            if (found := _all_objections(folder, model, grounds)) and not grounds.force:
-                return Decision({}, found)
-            _keep_copy(folder, model)
             earlier = folder.in_service()
+            if (earlier.key if earlier else None) not in (grounds.against, model.lineage.key):
+                found = [*found, "Another model has gone into service meanwhile."]
+            if found and not grounds.force:
+                return Admission({}, found)
+            _keep_copy(folder, model)
             channels = {role: _channel(role, kind) for role in roles}
             by_channel = {channels[role]: draft for role, draft in drafts.items()}
             if kind == FORMATS[0] and (GENERALIST in roles or folder.versions(GENERALIST)):
@@ -169,7 +95,8 @@ def promote(
             owner = {"name": model.lineage.name, "id": model.lineage.id}
             versions = publish(folder, by_channel, owner, entry | {"forced": bool(found)})
     warn_if_weaker(earlier.steps if earlier else [], model.lineage.runs)
-    return Decision({role: versions[channel].path for role, channel in channels.items()})
+    exports = {role: versions[channel].path for role, channel in channels.items()}
+    return Admission(exports, is_forced=bool(found))
 
 
 def newest_exports(folder: ServingFolder, model: ModelFolder) -> dict[str, Path]:
@@ -179,10 +106,6 @@ def newest_exports(folder: ServingFolder, model: ModelFolder) -> dict[str, Path]
 
 def _roles(model: ModelFolder) -> tuple[str, ...]:
     return ROLES if model.has(SPECIALIST) and not model.is_distilled else (MAIN,)
-
-
-def _named(version: Version) -> str:
-    return repr(str(version.path))
 
 
 def _channel(role: str, kind: str) -> str:
@@ -195,15 +118,14 @@ def _entry(
     folder: ServingFolder, model: ModelFolder, grounds: Grounds, is_forced: bool
 ) -> dict[str, Any]:
     step, served = model.lineage.last, folder.in_service()
-    evidence = {"verdict": step["verdict"], "in_service_before": served and served.name}
     return {
         "date": now(),
-        "action": "export" if grounds.labels is None else "promote",
+        "action": grounds.action,
         "run": step.get("run"),
         "path": relative(model.path, folder.path),
         "key": model.lineage.key,
         "lineage": model.lineage.id,
-        "evidence": evidence | ({} if grounds.labels is None else {"labels": grounds.labels}),
+        "evidence": {**grounds.evidence, "in_service_before": served and served.name},
         "forced": is_forced,
     }
 

@@ -14,10 +14,16 @@ from cidatf.storage.atomic import scratch, sweep, write_json
 
 def roll_back(folder: ServingFolder, number: int | None) -> tuple[Version, Version]:
     """Returns the version that was restored, and its copy, which is now the highest."""
+    meant = folder.in_service()
     with locked(folder), contextlib.ExitStack() as stack:
         sweep(folder.path)
         if (served := folder.in_service()) is None:
             raise InputError(f"--model: {str(folder.path)!r} has no model in service")
+        if served != meant:
+            raise InputError(
+                f"version {served.number} went into service while this rollback waited, so "
+                "nothing was changed. Look at `cidatf inspect`, and run it again if you mean that"
+            )
         wanted = _previous(served) if number is None else _numbered(served, number)
         withdrawn = [v.key for v in folder.versions(served.channel) if v.number > wanted.number]
         evidence = {"restores": wanted.name, "withdraws": sorted({*withdrawn} - {wanted.key})}

@@ -1,6 +1,7 @@
 """Writes that appear whole or not at all, and digests that show whether they still are."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -13,6 +14,7 @@ from typing import Any
 
 import filelock
 
+_LARGE_FILE_BYTES = 50_000_000
 _DRAFT = re.compile(r"(\.cidatf-[0-9a-f]{12})\..*", re.DOTALL)
 
 
@@ -117,6 +119,19 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def file_digest(path: Path) -> str:
+    """A large file, as a backbone is, is read once for as long as it stays unchanged."""
+    status = path.stat()
+    if status.st_size < _LARGE_FILE_BYTES:
+        return _digest(path)
+    return _kept_digest(path.resolve(), status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=64)
+def _kept_digest(path: Path, *state: int) -> str:
+    return _digest(path)
+
+
+def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

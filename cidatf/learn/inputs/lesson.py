@@ -1,7 +1,7 @@
 """All that one step of learning is given: a new domain, and what the store recalls."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,8 +19,8 @@ class Lesson:
 
     Attributes:
         earlier: The stored examples that are rehearsed. Their label is "" if no person gave one.
-        exams: Of each domain in use, with labels likewise. No training sees them.
-        domains, learnt: The names of the domains that this step learns, and of earlier steps'.
+        exams: Of all domains in use. No training sees them.
+        domains: The names of the domains that this step learns.
         unstored: How many earlier domains the store lacks. None if there is no store.
     """
 
@@ -28,14 +28,11 @@ class Lesson:
     shots: Domain | None = None
     rejects: Domain | None = None
     earlier: Recalled | None = None
-    exams: Mapping[str, Domain] = dataclasses.field(default_factory=dict)
+    exams: Domain | None = None
     domains: Sequence[str] = ()
-    learnt: Sequence[str] = ()
     unstored: int | None = None
 
-    def with_stored(
-        self, stored: Recalled, domains: Sequence[str], learnt: Sequence[str], unstored: int
-    ) -> "Lesson":
+    def with_stored(self, stored: Recalled, domains: Sequence[str], unstored: int) -> "Lesson":
         """Without the exams. Stored labels of its own domains become shots."""
         exam, taught = stored.take(stored.is_exam), stored.take(~stored.is_exam)
         taught = taught.take(~_among(taught.images, [self.shots, self.rejects]))
@@ -50,20 +47,13 @@ class Lesson:
             Domain.pooled([shots, taught.images.take(is_shot)]),
             Domain.pooled([rejects, junk]),
             taught.take(~is_junk & ~is_shot & (taught.is_source | ~is_own)),
-            {name: exam.images.take(exam.domains == name) for name in sorted({*exam.domains})},
+            exam.images,
             domains,
-            learnt,
             unstored,
         )
 
-    @property
-    def has_whole_past(self) -> bool:
-        """Whether every earlier domain in use has an exam."""
-        rehearsed = self.earlier.domains if self.earlier else ()
-        return self.unstored == 0 and all(name in self.exams for name in rehearsed)
-
     def without_exams(self, images: Domain) -> Domain | None:
-        return _without(images, [*self.exams.values()])
+        return _without(images, [self.exams])
 
     @property
     def typed(self) -> Domain | None:
@@ -96,5 +86,5 @@ def _among(images: Domain, others: Sequence[Domain | None]) -> np.ndarray:
     return found
 
 
-def _without(images: Domain | None, others: Sequence[Domain]) -> Domain | None:
+def _without(images: Domain | None, others: Sequence[Domain | None]) -> Domain | None:
     return images and (images.take(~_among(images, others)) or None)

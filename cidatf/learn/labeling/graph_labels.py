@@ -61,8 +61,6 @@ def _spread(labeler: GraphLabeler, evidence: Evidence) -> np.ndarray:
             break
         reach[:, absent] = 0
     scores = reach.copy()
-    if labeler.weighs_plausibility:
-        scores *= _plausibility(labeler, evidence, reach.argmax(axis=1))
     if evidence.new_probabilities is not None:
         # With a few images a class there are no clusters, and the networks must decide.
         known = _known(evidence, discounted=True)
@@ -141,21 +139,3 @@ def _absent_class(
         if peaks[label] < bar and contrast < labeler.least_contrast:
             return int(label)
     return None
-
-
-def _plausibility(labeler: GraphLabeler, evidence: Evidence, labels: np.ndarray) -> np.ndarray:
-    """(N, classes) factors, up to 1, that settle small clusters which no seed reaches clearly.
-
-    A known class yields where the parent believes in it less than it does in that class's
-    median member, and the new classes yield where it believes in any known class that much.
-    """
-    graph = evidence.graph
-    probabilities = graph.smooth(_known(evidence), 15)
-    factors = np.ones((graph.size, evidence.num_classes), np.float32)
-    familiar = np.zeros(graph.size)
-    for label in np.unique(labels[labels < probabilities.shape[1]]):
-        typical = np.median(probabilities[labels == label, label]) + 1e-6
-        factors[:, label] = np.clip(probabilities[:, label] / typical, 0.03, 1) ** 2
-        familiar = np.maximum(familiar, probabilities[:, label] / max(typical, labeler.sure))
-    factors[:, probabilities.shape[1] :] = np.clip((1.05 - familiar) / 0.3, 0.2, 1)[:, None]
-    return factors

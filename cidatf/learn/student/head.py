@@ -27,14 +27,12 @@ class Student:
 
     Attributes:
         held_out: Images that it never saw, prepared for it, with the teacher's answers as labels.
-        left_out: The shots, and the name that each got while its label was hidden.
         trusts_teacher: If not, the shots showed that it does better on them alone.
         likely_accuracy: On the held-out images, by the teacher's probabilities.
     """
 
     model: Model
     held_out: Domain | None = None
-    left_out: tuple[Domain, np.ndarray] | None = None
     trusts_teacher: bool = True
     likely_accuracy: float = 0
     is_tuned: bool = False
@@ -99,13 +97,13 @@ def _fitted(
             given[folds == fold] = classifier.labels(features[folds == fold])
         return given[is_shot]
 
-    trusts, hidden = True, None
+    trusts, shots_right = True, None
     if is_shot.sum() >= STUDENT.fewest_shots:
         answers = [left_out(STUDENT.doubted_worth), left_out(STUDENT.answer_worth)]
         gains = (answers[0] == labels[is_shot]).astype(int) - (answers[1] == labels[is_shot])
         # The teacher knows more than a few shots, unless they say otherwise by a standard error.
         trusts = bool(gains.sum() <= np.abs(gains).sum() ** 0.5)
-        hidden = taught.take(is_shot), np.array(classifier.class_names, object)[answers[trusts]]
+        shots_right = None if trusts else answers[0] == labels[is_shot]
     fit(STUDENT.answer_worth if trusts else STUDENT.doubted_worth)
     replay = ReplayGaussians.of_domain(features, labels, is_shot, np.random.default_rng(0))
     memory = _remembered(teacher, earlier, replay, marks_of(images.take(~lessons.is_held_out)))
@@ -117,9 +115,9 @@ def _fitted(
     if held_out:
         own = classifier.probabilities(held_out.images)
         right = lessons.probabilities[lessons.is_held_out][np.arange(len(own)), own.argmax(axis=1)]
-        right = right if trusts or not hidden else hidden[0].labels == hidden[1]
+        right = right if shots_right is None else shots_right
         model = calibrated(model, own, 1 - (accuracy := float(right.mean())))
-    return Student(model, held_out or None, hidden, trusts, accuracy)
+    return Student(model, held_out or None, trusts, accuracy)
 
 
 def _remembered(

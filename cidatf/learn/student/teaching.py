@@ -58,7 +58,7 @@ def first_student(
         return frozen
     session.monitor.say("On the held-out images the tuned backbone did better, so it is kept.")
     # Its backbone has seen the shots, so hiding them from the head shows nothing.
-    return dataclasses.replace(tuned, left_out=None, is_tuned=True)
+    return dataclasses.replace(tuned, is_tuned=True)
 
 
 def next_student(

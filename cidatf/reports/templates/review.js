@@ -1,7 +1,7 @@
 "use strict";
 // Users' text reaches the page through textContent alone.
 const part = (id) => document.getElementById(id);
-const { file, cells, items, classes, examples, junk, skipped, mostShown, fewestWins } = JSON.parse(part("sheet").textContent);
+const { file, cells, items, classes, examples, junk, skipped, mostShown, gate } = JSON.parse(part("sheet").textContent);
 const storageKey = "cidatf " + document.querySelector("meta[name=cidatf-sheet]").content;
 // None of them is an action's.
 const KEYS = [..."1234567890qwertiopadfkl"];
@@ -135,21 +135,8 @@ function grid() {
   });
 }
 
-// As paired.Tally does. Which side is which model, the page neither knows nor shows.
-function isDecided() {
-  const reached = state.labels.slice(0, state.labels.findLastIndex(Boolean) + 1);
-  const skipped = reached.filter((label) => !label).length;
-  const [first, second] = [0, 1].map(
-    (side) => reached.filter((label, at) => label === classes[items[at].sides[side]]).length,
-  );
-  return first >= fewestWins[0][second + skipped] || second >= fewestWins[1][first + skipped];
-}
-
 function draw() {
-  if (fewestWins) {
-    part("more").hidden = isDecided();
-    part("enough").hidden = !isDecided();
-  }
+  if (gate) drawClaims(state.labels);
   const done = state.labels.filter(Boolean).length;
   const isOver = state.at >= items.length;
   const place = isOver ? "" : `Image ${state.at + 1} of ${items.length} · `;

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from cidatf.checks.estimates import CLEAR
+from cidatf.checks.answers import Answers
+from cidatf.checks.claims import tally, within_margin
+from cidatf.checks.tally import HOLDS, most_share
 from cidatf.errors import HeldError, InputError
 from cidatf.model.predictor import Predictor
 from cidatf.recipes import INT8
@@ -129,8 +131,8 @@ class Comparison:
     """Of a file in eight bits with the model in floats.
 
     Attributes:
-        loss: Of accuracy, by the model's probabilities. A changed answer costs what it was behind.
-        most_loss: The upper end of its 90% interval.
+        most_loss: The exact upper bound on the share of answers that change, and so on its loss.
+        is_close: Whether that is within the tolerance.
         alarms: The change in the share of images that are taken for unknown.
         let_through: Of the images that the model rejects or sends to a person, the share that it
             passes or answers.
@@ -139,8 +141,8 @@ class Comparison:
 
     images: int
     agreement: float
-    loss: float
     most_loss: float
+    is_close: bool
     alarms: float
     let_through: float = 0
     held_back: float = 0
@@ -152,26 +154,27 @@ class Comparison:
         """`stops` are the decisions that hold an image back."""
         was, now = (np.isin(each.get("decision", -1), stops) for each in (exact, rounded))
         changes = (np.sum(rows & (was != now)) / max(rows.sum(), 1) for rows in (was, ~was))
-        probabilities, given = exact["probabilities"], rounded["probabilities"].argmax(axis=1)
-        behind = probabilities.max(axis=1) - probabilities[np.arange(len(given)), given]
+        ours, theirs = (
+            each["probabilities"].argmax(axis=1).astype(str) for each in (rounded, exact)
+        )
+        answers = Answers.of(before=theirs, after=ours)
+        claim = within_margin("It answers alike", answers, answers.is_new, INT8.most_loss)
         before, after = (np.mean(each["unknown"] > threshold) for each in (exact, rounded))
-        same = given == probabilities.argmax(axis=1)
-        most = behind.mean() + CLEAR * behind.std() / len(given) ** 0.5
         return cls(
-            len(given), *map(float, (same.mean(), behind.mean(), most, after - before, *changes))
+            claim.images,
+            1 - len(claim.rows) / claim.images,
+            most_share(len(claim.rows), claim.images),
+            tally(claim, answers).status == HOLDS,
+            *map(float, (after - before, *changes)),
         )
 
     @property
     def will_do(self) -> bool:
-        return (
-            self.keeps_decisions
-            and self.most_loss <= INT8.most_loss
-            and abs(self.alarms) <= INT8.most_alarms
-        )
+        return self.keeps_decisions and self.is_close and abs(self.alarms) <= INT8.most_alarms
 
     @property
     def keeps_decisions(self) -> bool:
-        return self.let_through <= INT8.most_loss and self.held_back <= INT8.most_alarms
+        return self.let_through <= INT8.most_let_through and self.held_back <= INT8.most_alarms
 
 
 def first_that_will_do(
@@ -205,5 +208,5 @@ def first_that_will_do(
         f"in eight bits the model may lose {100 * found.most_loss:.1f} points, "
         f"and takes {100 * found.alarms:+.1f} in 100 more for unknown. The limits are "
         f"{100 * INT8.most_loss:g} and {100 * INT8.most_alarms:g}, so nothing was exported. "
-        "Export it without --int8"
+        "Give more --images, which make the bound closer, or export it without --int8"
     )

@@ -1,0 +1,168 @@
+"""Derives where a candidate stands from all that is known. Every way into service asks here."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cidatf.checks.answers import Answers
+from cidatf.checks.claims import EARLIER, MEMORY, Claim
+from cidatf.checks.decision import Decision, Waiver, by_default, into_empty_folder, unattended
+from cidatf.checks.tally import REFUTED, Tally
+from cidatf.checks.verdict import Verdict, advice_of, obstacle_text, verdict_of
+from cidatf.commands.comparison import Comparison
+from cidatf.commands.evidence_file import EvidenceFile
+from cidatf.commands.keeper import Keeper
+from cidatf.commands.opening import Opened
+from cidatf.commands.rivals import Rival, Side, earlier_rival, is_sound
+from cidatf.config.shared import ExamplesConfig, ShippingConfig
+from cidatf.model.lineage import Lineage, key_of
+from cidatf.service.folder import ServingFolder
+from cidatf.service.gate import Grounds
+from cidatf.service.requirements import unmet
+
+
+@dataclasses.dataclass(frozen=True)
+class Judgement:
+    """`enters_empty_folder` tells whether it would, whatever is in service here."""
+
+    grounds: Grounds
+    verdict: Verdict
+    decision: Decision
+    answers: Answers
+    enters_empty_folder: bool
+
+
+def judge(
+    config: ShippingConfig,
+    folder: ServingFolder,
+    lineage: Lineage,
+    class_names: Sequence[str],
+    comparison: Comparison | None,
+    needs_no_proof: bool,
+    least: str = "doubtful",
+) -> Judgement:
+    """A model that `needs_no_proof` enters an empty folder with the `least` verdict or a better."""
+    advised, answers, decision, notes = advice_of(lineage.last), Answers.of(), Decision(), []
+    if comparison:
+        comparison.file.spend_labels(folder.withdrawals(lineage.keys))
+        answers = comparison.answers()
+        decision = comparison.decision(answers, has_collapsed=advised["level"] == "failed")
+        notes = comparison.notes(answers)
+    verdict, served = verdict_of(advised, decision, answers, notes), folder.in_service()
+    # The checks without labels speak only of its step from its parent.
+    is_step = comparison and comparison.rival.key == key_of(lineage.runs[:-1])
+    waives: Waiver = by_default
+    if needs_no_proof and not served:
+        waives = into_empty_folder
+    elif config.unattended and verdict["level"] == "ok" and is_step:
+        waives = unattended
+    objections = unmet(folder, lineage, class_names)
+    if comparison:
+        objections += _found_by_release(lineage.last, comparison, answers)
+        objections += _reasons(decision.obstacles(waives), comparison.keeper)
+    elif served or not needs_no_proof:
+        objections.append("It was held, and there is no earlier model to compare it with.")
+    is_good_enough = verdict["level"] in ("ok", least)
+    if waives is into_empty_folder and not is_good_enough:
+        objections.append(f"Its verdict is {verdict['level']!r}, and it takes {least!r} to go in.")
+    if served and served.key == lineage.key:
+        objections = []
+    evidence: dict[str, Any] = {"verdict": verdict["level"]}
+    if (labeled := answers.take(answers.is_new & answers.is_labeled)) and comparison:
+        ours, theirs = labeled.after == labeled.labels, labeled.before == labeled.labels
+        wins, losses = int(sum(ours & ~theirs)), int(sum(theirs & ~ours))
+        evidence["labels"] = {"labeled": len(labeled), "wins": wins, "losses": losses}
+    if waives is unattended and decision.obstacles() and not objections:
+        evidence["unattended"] = True
+    grounds = Grounds(served.key if served else None, objections, evidence, config.force)
+    return Judgement(grounds, verdict, decision, answers, needs_no_proof and is_good_enough)
+
+
+def _found_by_release(step: dict[str, Any], comparison: Comparison, answers: Answers) -> list[str]:
+    """A run of format 3 or before kept its findings, but not the labels that they rest on."""
+    if "advice" in step or step.get("against") not in (None, comparison.rival.key):
+        return []
+    found = []
+    if step["verdict"] == "failed" and not (answers.is_given & answers.is_new).any():
+        found.append("It failed in an earlier release. Give labeled folders as --labels.")
+    if step.get("forgets") and not (answers.is_given & ~answers.is_new).any():
+        found.append(f"{step['forgets'][0]} Give labeled images of those as --source_test.")
+    return found
+
+
+def _reasons(obstacles: Sequence[tuple[Claim, Tally]], keeper: Keeper) -> list[str]:
+    reasons = [
+        f"{obstacle_text(claim, found)}{_remedy(claim, found, keeper)}"
+        for claim, found in obstacles
+        if not found.labels_needed
+    ]
+    if count := len(obstacles) - len(reasons):
+        claims = "One claim is" if count == 1 else f"{count} claims are"
+        reasons.append(
+            f"{claims} open: the two models differ, and labels must tell which is right."
+        )
+    return reasons
+
+
+def _remedy(claim: Claim, found: Tally, keeper: Keeper) -> str:
+    if claim.subject != EARLIER:
+        return "" if found.status == REFUTED else " Give more images, as --images or --labels."
+    remedy = "" if found.status == REFUTED else " Give labeled images as --source_test."
+    if claim.domain != MEMORY and claim.domain in keeper.stored_domains():
+        remedy += (
+            f" If {claim.domain!r} is gone for good, retire it by `cidatf edit --retire_domain`, "
+            "and run `cidatf promote` again."
+        )
+    return remedy
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """A finished run's model, at the gate of one serving folder."""
+
+    config: ShippingConfig
+    opened: Opened
+    folder: ServingFolder
+    comparison: Comparison | None
+
+    @classmethod
+    def of(
+        cls, config: ShippingConfig, opened: Opened, folder: ServingFolder, has_more: bool = False
+    ) -> "Case":
+        """`has_more` if images or labels are about to be added."""
+        model, served, rival = opened.folder, folder.in_service(), None
+        if served and served.key != model.lineage.key:
+            rival = Rival.of_version(served, model.architecture.preprocessing.pixel_range)
+        elif not served and (has_more or not is_sound(opened)):
+            rival = earlier_rival(opened)
+        if rival is None:
+            return cls(config, opened, folder, None)
+        reading = config if isinstance(config, ExamplesConfig) else ExamplesConfig(quiet=True)
+        keeper = dataclasses.replace(Keeper.of_model(reading, opened), serving=folder)
+        candidate = functools.cache(lambda: Side.of(model.served_model()))
+        file = EvidenceFile.read(model.lineage.key, opened.own_run)
+        comparison = Comparison(keeper, model.architecture.class_names, candidate, rival, file)
+        if not comparison.is_edit_of_rival:
+            comparison.add_stored()
+            comparison.add_stand_ins()
+        file.spend_labels(folder.withdrawals(model.lineage.keys))
+        return cls(config, opened, folder, comparison)
+
+    def judged(self) -> Judgement:
+        model, is_cleared = self.opened.folder, is_sound(self.opened)
+        names = model.architecture.class_names
+        # No verdict weighs on a model that has passed the gate.
+        least = advice_of(model.lineage.last)["level"].replace("ok", "doubtful")
+        least = least if is_cleared else "doubtful"
+        return judge(
+            self.config, self.folder, model.lineage, names, self.comparison, is_cleared, least
+        )
+
+    def keep_evidence(self) -> None:
+        # A run may be read-only. The serving folder's history is the record that counts.
+        if self.comparison and (run := self.opened.own_run):
+            with contextlib.suppress(OSError):
+                self.comparison.file.write(Path(run))
