@@ -23,7 +23,7 @@ def _predict(**options: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             # As in a file, so that it reads back as a list.
             sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-        sys.stdout.write(predictions.to_csv(options.get("top_k", 1)))
+        sys.stdout.write(predictions.to_csv(top_k=options.get("top_k", 1)))
     elif not options.get("quiet"):
         # The rows themselves may be going to standard output.
         stream = sys.stderr if options["output"].startswith("/dev/") else sys.stdout

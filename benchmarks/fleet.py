@@ -157,7 +157,7 @@ def _follow(records: harness.Records, task: str, way: str, seed: int, folder: Pa
     with filelock.FileLock(f"{first}.lock"), contextlib.chdir(first):
         if not Path(_SERVED).exists():
             source = project.deliver(fleet.sites[0], by_class=True)
-            cidatf.train(source, "runs/first", seed=seed, **_QUIET)
+            cidatf.train(source, "runs/first", seed=seed, force=True, **_QUIET)
             shutil.rmtree(source)
     shutil.rmtree(folder, ignore_errors=True)
     project.truth.clear()

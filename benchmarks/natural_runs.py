@@ -22,7 +22,6 @@ DATA_SETS = {
         "mnist.npz@test[:1000]@rotate=20:50",
     ],
 }
-FROM_SCRATCH = ("meters", "signs", "digits")
 _SHOTS = {"none": 0.3, "true": 0.15, "swapped": 0.25, "filled down": 0.15, "renamed": 0.15}
 _TRUE_SHOTS, _WRONG_SHOTS = 3, 10
 

@@ -20,7 +20,7 @@ from sklearn.metrics import roc_auc_score
 
 import cidatf
 from benchmarks import harness
-from benchmarks.natural_runs import DATA_SETS, FROM_SCRATCH, NaturalRun
+from benchmarks.natural_runs import DATA_SETS, NaturalRun
 from benchmarks.person import Person
 from cidatf.config.using import PromoteConfig
 from cidatf.data.domain import Domain, objects
@@ -28,7 +28,9 @@ from cidatf.data.readers import read
 from cidatf.runtime import start_tensorflow
 
 _CLEAR_CHANGE, _NEXT_TO_NOTHING, _FEWEST_OF_A_CLASS = 0.05, 0.01, 5
-_CHAIN, _SEEDS_FROM_SCRATCH, _BUDGETS = 4, 2, (0, 20, 40)
+_CHAIN, _BUDGETS = 4, (0, 20, 40)
+# Networks from scratch take longer.
+_MOST_SEEDS = {"meters": 2, "signs": 1, "digits": 1}
 _KINDS = ("lose", "gain 5 points", "change next to nothing", "other")
 _SERVED, _QUIET = "savedmodels/base", {"quiet": True, "report": False}
 
@@ -44,7 +46,7 @@ def _as_files(place: str, data_dir: Path) -> Domain:
 
 
 def _chain(records: harness.Records, data_set: str, seed: int, folder: Path) -> list[Outcome]:
-    """Each domain comes in two halves. A fifth of the source is kept back for the scores."""
+    """Each domain comes in two halves. A third of the source is kept back for the scores."""
     rng = np.random.default_rng([seed, len(data_set)])
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
@@ -53,9 +55,11 @@ def _chain(records: harness.Records, data_set: str, seed: int, folder: Path) -> 
         source = _as_files(first, records.data_dir)
         names = rng.permutation(source.class_names()).tolist()
         source = source.only(names[int(len(names) > 3 and rng.random() < 0.4) :])
-        is_kept_back = rng.random(len(source)) < 0.2
+        is_kept_back = rng.random(len(source)) < 1 / 3
         taught = source.take(~is_kept_back)
-        cidatf.train(([*taught.images], taught.labels), "base", seed=seed, domain=first, **_QUIET)
+        # A source of cells is learnt too badly to go into service by itself.
+        options: dict[str, Any] = {"seed": seed, "domain": first, "force": True, **_QUIET}
+        cidatf.train(([*taught.images], taught.labels), "base", **options)
         person = Person(cidatf.load(_SERVED).space.preprocessing)
         person.meet(source)
         served, outcomes = {first: source.take(is_kept_back)}, []
@@ -206,7 +210,7 @@ def main() -> None:
     # Nothing here reads a SavedModel, and writing SigLIP's would take most of the time.
     with mock.patch("cidatf.service.formats.package.write_saved_model", lambda _, to: to.mkdir()):
         for name in options.tasks:
-            seeds = options.seeds[: _SEEDS_FROM_SCRATCH if name in FROM_SCRATCH else None]
+            seeds = options.seeds[: _MOST_SEEDS.get(name)]
             chains = records.of_seeds(name, seeds, _chain, name)
             outcomes += [outcome for chain in chains for outcome in chain]
     _print_tables(outcomes, options.tasks)

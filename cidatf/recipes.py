@@ -978,7 +978,7 @@ class Gate:
         fewest_lost: A class that loses no more images than this is not called lost.
         least_class_slack: Nor is one, if under this share of the images that leave it are its own.
         most_slack: At 1, no label could speak against a model.
-        covered_share: Of each model's answers, which given labels must reach to speak for it.
+        least_overlap: Of the answers' shares on given labels and on the domain, in a fair sample.
         new_domain_pace: A sheet's rows for the new domain, for each label that it needs at best.
         most_compared, most_asked: Images that both models see, and that a sheet holds.
         replayed: Samples of each class of a replay memory.
@@ -991,7 +991,7 @@ class Gate:
     fewest_lost: int = 2
     least_class_slack: float = 0.4
     most_slack: float = 0.9
-    covered_share: float = 0.8
+    least_overlap: float = 0.7
     new_domain_pace: float = 2
     most_compared: int = 5000
     most_asked: int = 150
@@ -1091,6 +1091,7 @@ class GoodPartsRecipe:
 
     Attributes:
         fewest, most_a_class: Independent good images that it needs, and features that it keeps.
+        odd_deviations, most_odd: A good part so far out is none, up to this share of them.
         axes: Of its Gaussian. A stored model depends on it.
         shrinkage: Added to every axis's variance, as a share of the mean one.
         steepness: Logits for each deviation of the good parts' own scores.
@@ -1101,6 +1102,8 @@ class GoodPartsRecipe:
 
     fewest: int = 10
     most_a_class: int = 1000
+    odd_deviations: float = 4
+    most_odd: float = 0.1
     axes: int = 256
     least_distance: float = 1e-6
     shrinkage: float = 0.1

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from cidatf.config.values import PathLike
 from cidatf.data.lists import as_cell
+from cidatf.storage.atomic import write_text
 
 IN_SERVICE, HELD, NOT_EXPORTED = "in service", "held", "not exported"
 PASS, REJECT, REVIEW = "pass", "reject", "review"
@@ -83,8 +85,13 @@ class Predictions:
     def is_unknown(self) -> np.ndarray:
         return self.unknown > self.unknown_threshold
 
-    def to_csv(self, top_k: int = 1) -> str:
-        """Rows in which no text can run as a spreadsheet formula. Runners-up come last."""
+    def to_csv(self, path: PathLike | int | None = None, top_k: int = 1) -> str:
+        """Returns the rows, and writes them to `path` if one is given. A number there is `top_k`.
+
+        No text in them can run as a spreadsheet formula. Runners-up come last.
+        """
+        if isinstance(path, int):
+            path, top_k = None, path
         ranked = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :top_k]
         header = ["path", "label", "confidence", "unknown", "is_unknown"]
         header += ["decision"] * bool(self.decisions)
@@ -93,11 +100,13 @@ class Predictions:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(header)
-        for row, (path, flagged) in enumerate(zip(self.paths, self.is_unknown, strict=True)):
-            cells = [as_cell(path)]
+        for row, (image, flagged) in enumerate(zip(self.paths, self.is_unknown, strict=True)):
+            cells = [as_cell(image)]
             for index in ranked[row]:
                 cells += [as_cell(self.class_names[index]), f"{self.probabilities[row, index]:.4f}"]
             decided = [as_cell(self.decisions[row])] if self.decisions else []
             cells[3:3] = [f"{self.unknown[row]:.4f}", str(int(flagged)), *decided]
             writer.writerow(cells)
+        if path is not None:
+            write_text(Path(path), text.getvalue())
         return text.getvalue()

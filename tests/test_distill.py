@@ -95,7 +95,7 @@ def test_the_student_answers_everywhere_and_needs_no_teacher_to(served, photo_ba
 
 def test_an_upgrade_ends_in_a_student_that_keeps_what_the_target_lacks(served):
     data = {"target": textures([0, 1, 4], 40, 1)[0], "shots": textures([4], 1, 1, seed=3)}
-    run = cidatf.upgrade(EDGE, output_dir="more", effort=0.2, quiet=True, **data)
+    run = cidatf.upgrade(EDGE, output_dir="more", effort=0.2, quiet=True, unattended=True, **data)
     assert not run.held and run.metrics["student"]["agreement"] > 0.9
     assert network_of(EDGE) == "pupil.keras" and cidatf.load(EDGE).class_names == tuple("01234")
     assert accuracy(EDGE, textures(CLASSES, 10, seed=2)) > 0.9
@@ -110,7 +110,9 @@ def test_a_new_class_that_the_student_has_hardly_seen_is_held(served):
     assert run.held and "No image is at hand" in run.metrics["service"]["reasons"][0]
 
 
-def test_an_upgrade_goes_to_the_students_folder_and_replaces_no_large_model(served, photo_base):
+def test_an_upgrade_goes_to_the_students_folder_and_has_its_margin_only_against_a_large_model(
+    served, photo_base
+):
     data = {
         "reject": textures([7], 5)[0],
         "target": textures(CLASSES, 150, seed=5)[0],
@@ -122,7 +124,11 @@ def test_an_upgrade_goes_to_the_students_folder_and_replaces_no_large_model(serv
     assert cidatf.promote(
         shutil.copytree(photo_base, "teacher"), export_dir="large", quiet=True
     ).in_service
-    assert cidatf.upgrade("small", output_dir="other", export_dir="large", **data).held
+    other = cidatf.upgrade("small", output_dir="other", export_dir="large", **data)
+    claims = [
+        json.loads(Path(run, "metrics.json").read_text())["service"] for run in ("next", other)
+    ]
+    assert ["than the large model" in str(each["claims"]) for each in claims] == [False, True]
 
 
 def test_a_student_of_a_grey_teacher_learns_the_pixels_that_it_will_be_given(pupil, base):
@@ -154,12 +160,12 @@ def test_a_student_that_lacks_a_class_or_a_domain_is_held_and_they_are_named(
     teacher = cidatf.upgrade(photo_base, output_dir="dark", **QUICK | data)
     run = cidatf.distill(teacher, textures(range(3), 40, 5, 1)[0], "small", margin=30, **SMALL)
     reasons = " ".join(run.metrics["service"]["reasons"])
-    assert run.held and "seen to know '3'" in reasons and "from the run photos" in reasons
+    assert run.held and "it knows '3'" in reasons and "from the run photos" in reasons
     assert "run dark" not in reasons
     assert not cidatf.promote(run, textures(CLASSES, 40, 5, 2), export_dir=EDGE).in_service
     data = {"target": textures(range(3), 60, 5, 3)[0], "export_dir": EDGE, "effort": 0.1}
     later = cidatf.upgrade(run, output_dir="later", quiet=True, **data)
-    assert later.held and "seen to know '3'" in " ".join(later.metrics["service"]["reasons"])
+    assert later.held and "it knows '3'" in " ".join(later.metrics["service"]["reasons"])
     both = [textures(CLASSES, 25, style, 1)[0] for style in (0, 5)]
     assert not cidatf.distill(later, both, "both", margin=30, **SMALL).metrics["verdict"]["forgets"]
 
@@ -173,7 +179,10 @@ def test_where_agreement_cannot_bound_the_loss_labels_do(pupil, photo_base, ligh
     assert not cidatf.promote("small", "images", export_dir=EDGE).in_service
     shutil.copytree("small", "copy")
     assert cidatf.promote("small", textures(CLASSES, 50, seed=2), export_dir=EDGE).in_service
-    for images, is_enough in ((textures(range(3), 200), False), (textures(CLASSES, 150), True)):
+    for images, is_enough in (
+        (textures(CLASSES, 10, seed=7), False),
+        (textures(CLASSES, 150), True),
+    ):
         assert cidatf.promote("copy", images=images[0], export_dir="two").in_service == is_enough
 
 
@@ -289,7 +298,8 @@ def test_a_student_that_stops_more_good_parts_is_held_by_every_way_in(
     options = {"test": checked, "export_dir": EDGE, "quiet": True}
     tested = cidatf.distill(teacher, images, "tested", shots=shots, **SMALL | options)
     assert tested.held and not cidatf.promote(tested, checked, quiet=True).in_service
-    assert cidatf.edit(tested, "edited", **options).held
+    with pytest.raises(cidatf.HeldError, match="stops no more good parts"):
+        cidatf.export(tested, export_dir=EDGE)
     bare = cidatf.distill(teacher, images, "bare", **SMALL)
     assert bare.held and bare.verdict == "ok"
     assert not cidatf.edit(bare, "again", **options).held

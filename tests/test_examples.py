@@ -117,7 +117,7 @@ def test_every_label_and_a_sample_of_each_domain_teach_later_runs(project, seen)
     shutil.rmtree("june")
     run = upgrade("july", target="july")
     assert typed(seen[1]) == 6 and len(seen[1].stored.labels) == 54 + counts(TEACH)["june"]
-    assert "exams" in run.metrics["verdict"]["checks"]
+    assert any("on 'june'" in each["claim"] for each in run.metrics["service"]["claims"])
 
 
 def test_the_exam_never_teaches(project, seen):

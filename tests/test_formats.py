@@ -6,6 +6,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import onnx
 import pytest
 
 import apps.export
@@ -103,6 +104,11 @@ def test_eight_bits_are_smaller_and_answer_alike(base, kind):
     (export,) = cidatf.export(base, format=kind, int8=True, images=images, quiet=True)
     found = cidatf.inspect(export, quiet=True)["export"]["int8"]
     assert found["layers"] == "5 of 5 convolutions" and found["most_loss"] <= 0.03
+    if kind == "onnx":
+        # The sums of signed weights overflow on an x86 processor without VNNI.
+        tensors = onnx.load(export / FILES[kind]).graph.initializer
+        kinds = {tensor.data_type for tensor in tensors if len(tensor.dims) == 4}
+        assert onnx.TensorProto.UINT8 in kinds and onnx.TensorProto.INT8 not in kinds
     model = cidatf.load(base)
     given = runner(kind, export)(model.space.preprocessing.load(images))["probabilities"]
     exact = model.predict(images).probabilities

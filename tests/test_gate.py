@@ -21,7 +21,6 @@ from tests.textures import backbone, textures, write_textures
 pytestmark = pytest.mark.usefixtures("light_exports")
 
 SERVED = Path("savedmodels/photos")
-# Dropping out features of the stand-in backbone puts the check `views` near its threshold.
 LEARN = {"effort": 0.2, "augment": "none", "quiet": True, "report": False}
 
 
@@ -111,15 +110,15 @@ def test_labels_let_it_in_once_they_are_enough(held, capsys):
     said = capsys.readouterr()
     assert re.search(r"open +12 of 16 +2-0 +2  It is better", said.out)
     assert "no label" not in said.err and versions() == [1]
-    assert run("promote", "--model=held", f"--labels={labeled(4)}") == 0
-    assert run("promote", "--model=held", f"--labels={labeled(4)}") == 0
+    assert run("promote", "--model=held", f"--labels={labeled(5)}") == 0
+    assert run("promote", "--model=held", f"--labels={labeled(5)}") == 0
     assert versions() == [1, 2] and classes_in_service() == "01234"
     entry = cidatf.inspect(SERVED)["history"][-1]
     assert (entry["run"], entry["action"], entry["forced"]) == ("held", "promote", False)
-    assert "4 wins to 0 on 4 labels" in capsys.readouterr().out
+    assert "5 wins to 0 on 5 labels" in capsys.readouterr().out
     assert cidatf.export("held", export_dir="elsewhere") == [Path("elsewhere/1")]
     taught = cidatf.upgrade(SERVED, shots="filled.csv", output_dir="next", export=False, **LEARN)
-    assert len(taught.metrics["shots"]) == 4
+    assert len(taught.metrics["shots"]) == 5
 
 
 def test_labels_that_side_with_the_model_in_service_say_worse(held):
@@ -162,7 +161,7 @@ def test_a_hold_outlasts_export_editing_and_training(held, project, capsys):
     assert run("export", "--model=quiet", "--export_dir=empty") == 3
     assert cidatf.upgrade("held", target=project / "june", output_dir="child", **LEARN).held
     assert versions() == [1] and not Path("empty").exists()
-    filled = labeled(4, lambda row: "four", "edited/compare.csv")
+    filled = labeled(5, lambda row: "four", "edited/compare.csv")
     assert cidatf.promote("edited", filled).in_service and classes_in_service() == "0123four"
 
 
@@ -250,8 +249,8 @@ def test_a_rollback_that_loses_a_race_changes_nothing(second, monkeypatch):
 
 
 def test_retiring_a_domain_frees_a_model_that_has_lost_it(photo_base, capsys):
-    write_textures("plant", *textures(range(4), 100))
-    cidatf.train("plant", "photos", backbone=photo_base / "model/backbone.keras", **LEARN)
+    options = {"backbone": photo_base / "model/backbone.keras", "domain": "plant", **LEARN}
+    cidatf.train(textures(range(4), 100), "photos", **options)
     # At the new site, what looks like one class of the plant is of a new one.
     shots, test = ((textures([3], 60, seed=n)[0], ["4"] * 60) for n in (1, 2))
     data = {"shots": shots, "test": test, "domain": "site"}
@@ -412,7 +411,7 @@ def test_a_full_disk_leaves_the_model_in_service(held, monkeypatch, name):
         "lineage.json": (publishing, "write_json"),
         "history.jsonl": (Path, "write_text"),
     }
-    sheet = labeled(4)
+    sheet = labeled(5)
     with monkeypatch.context() as patch:
         patch.setattr(*where[name], full)
         assert run("promote", "--model=held", f"--labels={sheet}") == 1

@@ -51,7 +51,8 @@ def test_it_rejects_defects_and_a_twentieth_of_fresh_good_parts(line):
     assert roc_auc_score(labels != "ok", answers.unknown) > 0.99
     assert answers.to_csv().startswith("path,label,confidence,unknown,is_unknown,decision\n")
     assert not cidatf.inspect(line, quiet=True)["holds_averages"]
-    assert ModelFolder(line).arrays("examples")["features"].shape == (150, 96)
+    kept = line.metrics["source"]["images"]
+    assert kept > 145 and ModelFolder(line).arrays("examples")["features"].shape == (kept, 96)
 
 
 def test_the_peak_of_the_map_lies_on_the_defect(line):
@@ -161,3 +162,13 @@ def test_the_promise_in_service_binds_an_upgrade_of_an_earlier_run(line, light_e
     with pytest.raises(cidatf.InputError, match="every example of 'spot' another class"):
         cidatf.upgrade(bare, shots=(shots[0][:1], ["ok"]), output_dir="x", **SHIP)
     assert not cidatf.promote(line, checked, export_dir="served", quiet=True).in_service
+
+
+def test_odd_images_among_the_good_parts_are_named_and_let_no_defect_pass(line, capsys):
+    good, spots = parts(["ok"], 40)[0], parts(["spot"], 2, seed=3)[0]
+    images = np.concatenate([good, spots, np.zeros_like(good[:30])])
+    write_folder("good", (images, ["ok"] * len(images)))
+    run = cidatf.train("good/ok", "run", backbone=line.output_dir.parent / "own.keras", **QUICK)
+    said = capsys.readouterr().err
+    assert "32 images are far" in said and all(f"00{n}.png" in said for n in (40, 41, 71))
+    assert "pass" not in cidatf.predict(run, parts(["spot"], 20, seed=4)[0]).decisions

@@ -1,6 +1,8 @@
 """Classifiers that Keras 2 saved, and exports that can only be asked."""
 
 import json
+import shutil
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -103,7 +105,12 @@ def test_code_in_a_file_is_named_in_one_sentence_and_never_run():
     pixels = keras.Input(SHAPE)
     keras.Model(pixels, keras.layers.Dense(3)(keras.layers.Flatten()(pixels / 255))).save("3.h5")
     teachable().save_weights("weights.h5")
+    # An archive at its end must not be checked in place of the file that is loaded.
+    with zipfile.ZipFile(shutil.copy("lambda.h5", "both.h5"), "a") as archive:
+        archive.writestr("metadata.json", '{"keras_version": "2.15.0"}')
+        archive.writestr("config.json", '{"class_name": "Sequential"}')
     for name, cause in {
+        "both.h5": "Lambda layer",
         "lambda.h5": "Lambda layer",
         "writes.h5": "'io.write_file'",
         "3.h5": "save the model as .keras",

@@ -37,6 +37,10 @@ def assert_predicts_as_stored(model, name, tolerance=1e-3):
             np.testing.assert_allclose(getattr(answer, part), expected, atol=tolerance)
 
 
+# The changelog names what takes their place.
+DELETED_CHECKS = [f"verdict.checks.{name}" for name in ("swollen", "neighbours", "split", "views")]
+
+
 def lacking(path_lists, value):
     def has(path):
         found = value
@@ -46,7 +50,7 @@ def lacking(path_lists, value):
             found = found[key]
         return True
 
-    return [path for path in path_lists if not has(path)]
+    return [path for path in path_lists if not has(path) and path not in DELETED_CHECKS]
 
 
 @pytest.mark.parametrize("name", [*MODELS, "specialist"])

@@ -14,6 +14,7 @@ import cidatf
 from cidatf.checks.label_free import advice_on_adaptation
 from cidatf.checks.verdict import stated, verdict_of
 from cidatf.data.domain import Domain, objects
+from cidatf.learn.inputs.lesson import Lesson
 from cidatf.model.folder import ModelFolder
 from cidatf.model.model import Model
 from tests.support import QUICK, model_of, same_arrays, weights
@@ -40,9 +41,9 @@ def confusing(model, columns):
 def test_an_unchanged_model_is_ok_and_a_collapsed_one_fails(photo_base):
     parent = model_of(photo_base)
     images = parent.memory.replay.sample(400, np.random.default_rng(0))[0]
-    target = Domain("", images, objects([""] * 400))
-    assert advice_on_adaptation(parent, parent, target, ["none"])["level"] == "ok"
-    found = advice_on_adaptation(confusing(parent, [3] * 4), parent, target, ["none"])
+    target = Lesson(Domain("", images, objects([""] * 400)))
+    assert advice_on_adaptation(parent, parent, target)["level"] == "ok"
+    found = advice_on_adaptation(confusing(parent, [3] * 4), parent, target)
     assert found["level"] == "failed" and "most of all for '" in found["reasons"][0]
 
 
@@ -71,17 +72,16 @@ def test_without_evidence_a_run_is_doubtful_and_may_be_withheld(photo_base, caps
     assert apps.cida.main([*flags, "--output_dir=strict", "--require=ok"]) == 3
     assert not Path("savedmodels").exists()
     verdict = json.loads(Path("strict/metrics.json").read_text())["verdict"]
-    assert "neighbours" in verdict["not_measured"] and len(verdict["reasons"]) == 1
+    assert "overturned" in verdict["not_measured"] and len(verdict["reasons"]) == 1
     assert "not measured" in Path("strict/report.html").read_text()
 
 
-def test_training_a_failed_model_again_does_not_clear_it(photo_base, light_exports):
+def test_a_child_of_a_failed_model_is_compared_with_the_last_sound_one(photo_base):
     images, options = textures(range(4), 10, style=1)[0], STRICT | {"force": True}
     run = cidatf.upgrade(photo_base, target=NOISE, output_dir="0", **STRICT)
     assert run.verdict == "failed"
-    for name in "12":
-        run = cidatf.upgrade(run, target=images, output_dir=name, **options)
-        assert ModelFolder(run).lineage.last["against"] == ModelFolder(photo_base).lineage.key
+    child = cidatf.upgrade(run, target=images, output_dir="1", **options)
+    assert ModelFolder(child).lineage.last["against"] == ModelFolder(photo_base).lineage.key
 
 
 def test_absent_classes_are_recorded(photo_base):

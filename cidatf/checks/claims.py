@@ -1,6 +1,7 @@
 """What must be true of a candidate. It can be worse than its rival only where the two differ."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -97,13 +98,17 @@ def tally(claim: Claim, answers: Answers) -> Tally:
 
 
 def _are_fair(answers: Answers, claim: Claim) -> bool:
-    """Whether the given labels reach most of what each model answers in the claim's domains."""
+    """Whether each model gives the labeled images about the answers that it gives the others."""
     rows = np.isin(answers.domains, answers.domains[claim.rows])
     given, sampled = (rows & each for each in (answers.is_given, answers.is_sampled))
-    if not sampled.any():
+    if not sampled.any() or not given.any():
         return True
-    sides = answers.before, answers.after
-    return all(np.isin(s[sampled], [*{*s[given]}]).mean() >= GATE.covered_share for s in sides)
+
+    def overlap(side: np.ndarray) -> float:
+        ours, theirs = Counter(side[given]), Counter(side[sampled])
+        return sum(min(ours[name] / given.sum(), theirs[name] / sampled.sum()) for name in ours)
+
+    return min(overlap(answers.before), overlap(answers.after)) >= GATE.least_overlap
 
 
 def claims_of(answers: Answers, terms: Terms) -> list[Claim]:
@@ -182,7 +187,9 @@ def _of_classes(answers: Answers, terms: Terms) -> list[Claim]:
     none = np.zeros(0, int)
     for name in terms.class_names if terms.margin else ():
         if name not in after[is_kept]:
-            claims.append(Claim(f"It is seen to know {name!r}", NEW, 0, none, none, none, -1, 0))
+            own = np.flatnonzero((after == name) & (before != name))
+            sides = np.full(len(own), NEVER, object), after[own]
+            claims.append(Claim(f"It knows {name!r}", NEW, len(own), own, *sides, -1, 0))
     title = "No class loses half of its right answers"
     return claims or [Claim(title, NEW, len(answers), none, none, none, 0, 0)]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cidatf.checks.answers import Answers
+from cidatf.checks.answers import AT_RANDOM, Answers
 from cidatf.checks.claims import EARLIER, GAIN, NEW, Claim, tally
 from cidatf.checks.tally import HOLDS, OPEN, REFUTED, Tally
 from cidatf.recipes import GATE
@@ -47,15 +47,11 @@ class Decision:
         return max((found.labels_needed for _, found in self.tested), default=0)
 
     @property
-    def of_new_domains(self) -> list[Tally]:
-        whole = (each for each in self.tested if each[0].domain is not None)
-        return [found for claim, found in whole if claim.subject in (NEW, GAIN)]
-
-    @property
     def is_vouched(self) -> bool:
-        """Whether labels speak for the candidate in its new domains."""
-        tallies = self.of_new_domains
-        return bool(tallies) and all(t.status == HOLDS and t.wins > t.losses for t in tallies)
+        """Whether all its claims on the new domains hold, and labels speak for it in each."""
+        own = [(claim, found) for claim, found in self.tested if claim.subject in (NEW, GAIN)]
+        leads = (found.wins > found.losses for claim, found in own if claim.domain is not None)
+        return bool(own) and all(found.status == HOLDS for _, found in own) and all(leads)
 
     def table(self) -> list[dict[str, Any]]:
         """What the terminal, the page and the report show."""
@@ -80,16 +76,21 @@ def decide(claims: Sequence[Claim], answers: Answers) -> Decision:
 def questions(decision: Decision, is_askable: np.ndarray) -> dict[int, str]:
     """The rows of a sheet, in order, and what each is drawn as.
 
-    The open claims take turns, each as often as it needs labels. All go by one random order.
+    The open claims take turns, each as often as it needs labels. All go by one random order, so a
+    row counts for its whole domain if a purely random sheet of that length would hold it too.
     """
     ranks, turns = np.random.default_rng(len(is_askable)).permutation(len(is_askable)), []
+    places: dict[int, int] = {}
     for number, (claim, found) in enumerate(decision.tested):
         if needed := found.labels_needed:
             rows = sorted(claim.rows[is_askable[claim.rows]].tolist(), key=ranks.__getitem__)
             pace = needed * (GATE.new_domain_pace if found.must_gain else 1)
             turns += [(turn / pace, number, row, claim.draw) for turn, row in enumerate(rows, 1)]
+            if claim.draw == AT_RANDOM:
+                places |= {row: place for place, row in enumerate(rows)}
     asked: dict[int, str] = {}
     for *_, row, draw in sorted(turns):
         if len(asked) < GATE.most_asked:
-            asked.setdefault(row, draw)
+            is_due = row in places and places[row] <= len(asked)
+            asked.setdefault(row, AT_RANDOM if is_due else draw)
     return asked

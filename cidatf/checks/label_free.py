@@ -2,24 +2,21 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
-import tensorflow as tf
 
 from cidatf.checks.check import Check, Finding, Unmeasured, heaviest
 from cidatf.checks.verdict import Verdict, advice
-from cidatf.data.augmentation import Augmentation
-from cidatf.data.domain import Domain
-from cidatf.data.photos import distinct, loaded
+from cidatf.data.photos import distinct
 from cidatf.features.forward import apply
-from cidatf.learn.labeling.graph import agreement, neighbour_pairs, unit
+from cidatf.learn.inputs.lesson import Lesson
+from cidatf.learn.labeling.graph import unit
 from cidatf.model.model import Model
 
-_SAMPLE, _SAMPLE_A_CLASS, _VIEWS = 2000, 20, 500
-# With fewer images a class, neighbours are of other classes even when all is well.
+_SAMPLE, _SAMPLE_A_CLASS = 2000, 20
 _FEWEST_A_CLASS = 4
-SURE = 0.7
+_SURE = 0.7
 # Of a class's mean pixels to any in the memory, in either polarity.
 _CHANCE_LIKENESS = 0.12
 # Images that are added to both sides of a ratio, so that a handful cannot sink it.
@@ -33,7 +30,6 @@ class Observations:
     model: Model
     incumbent: Model
     images: np.ndarray
-    augmentation: Augmentation
 
     @functools.cached_property
     def labels(self) -> np.ndarray:
@@ -44,15 +40,6 @@ class Observations:
         """The parent's probabilities and unknown scores."""
         return self.incumbent.predictor.judge(self.images)
 
-    @functools.cached_property
-    def neighbour_pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        return neighbour_pairs(self.features, len(self.model.class_names))
-
-    @functools.cached_property
-    def features(self) -> np.ndarray:
-        """The parent's. Pixels would tell light and polarity apart, and not classes."""
-        return apply(self.incumbent.classifier.trunk, self.images)
-
     def most_of(self, labels: np.ndarray, weights: np.ndarray | None = None) -> tuple[str, ...]:
         return heaviest(self.model.class_names, labels, weights)
 
@@ -60,17 +47,19 @@ class Observations:
 Measure = Callable[[Observations, np.ndarray], Finding | Unmeasured | None]
 
 
-def advice_on_adaptation(
-    model: Model, parent: Model, target: Domain | None, augment: Sequence[str], place: str = ""
-) -> Verdict:
+def advice_on_adaptation(model: Model, parent: Model, lesson: Lesson, place: str = "") -> Verdict:
     """It leaves out the images that the model was taught to reject, whose classes mean nothing."""
+    target, shots = lesson.unlabeled, lesson.shots
     images = target.images[distinct(target.images)[0]] if target else model.space.empty()
     most = max(_SAMPLE, _SAMPLE_A_CLASS * len(model.class_names))
     images = images[np.random.default_rng(0).permutation(len(images))[:most]]
     if len(images) and len(model.predictor.unknown.rejects):
         images = images[model.predictor.judge(images)[1] < 1]
-    seen = Observations(model, parent, images, Augmentation.named(augment).harmless())
-    return advice(LABEL_FREE, seen, place)
+    checks = [*LABEL_FREE]
+    if shots and {*shots.class_names()} & {*parent.class_names}:
+        # A person has found these classes in the domain, however unlike their past they look.
+        checks = [dataclasses.replace(c, failed=None) if c is _RESEMBLANCE else c for c in checks]
+    return advice(checks, Observations(model, parent, images), place)
 
 
 def _of_images(measure: Measure) -> Callable[..., Finding | Unmeasured | None]:
@@ -89,7 +78,7 @@ def _sure_answers(seen: Observations) -> tuple[np.ndarray, np.ndarray]:
     """
     probabilities, unknown = seen.before
     confidence = probabilities.max(axis=1)
-    rows = confidence >= min(SURE, np.median(confidence))
+    rows = confidence >= min(_SURE, np.median(confidence))
     rows &= unknown <= max(float(seen.incumbent.predictor.unknown.threshold), np.median(unknown))
     classes = probabilities.argmax(axis=1)[rows]
     return classes, classes == seen.labels[rows]
@@ -104,14 +93,8 @@ def _overturned(seen: Observations, images: np.ndarray) -> Finding:
 def _vanished(seen: Observations, images: np.ndarray) -> Finding:
     classes, stays = _sure_answers(seen)
     counts, kept = (np.bincount(classes, w, len(seen.model.class_names)) for w in (None, stays))
-    return _lowest(seen, (kept + _BENEFIT_OF_DOUBT) / (counts + _BENEFIT_OF_DOUBT))
-
-
-def _swollen(seen: Observations, images: np.ndarray) -> Finding:
-    given, known = (seen.before[0].argmax(axis=1), seen.labels), len(seen.incumbent.class_names)
-    before, after = (np.bincount(labels, minlength=known)[:known] for labels in given)
-    slack = max(_BENEFIT_OF_DOUBT, len(images) / 20)
-    return _lowest(seen, np.minimum((before + slack) / (after + slack), 1))
+    shares = (kept + _BENEFIT_OF_DOUBT) / (counts + _BENEFIT_OF_DOUBT)
+    return Finding(float(shares.min()), (seen.model.class_names[shares.argmin()],))
 
 
 def _spread(seen: Observations, images: np.ndarray) -> Finding:
@@ -120,41 +103,11 @@ def _spread(seen: Observations, images: np.ndarray) -> Finding:
     return Finding(min(float(after / before), 1), seen.most_of(seen.labels)[:1])
 
 
-def _lowest(seen: Observations, by_class: np.ndarray) -> Finding:
-    return Finding(float(by_class.min()), (seen.model.class_names[by_class.argmin()],))
-
-
 def _recognised(seen: Observations, images: np.ndarray) -> Finding:
     rows = seen.labels < len(seen.incumbent.class_names)
     same = seen.before[0].argmax(axis=1)[rows] == seen.labels[rows]
     share = (same.sum() + 1) / (len(same) + 1)
     return Finding(float(share), seen.most_of(seen.labels[rows][~same]))
-
-
-def _agreeing(seen: Observations, first: np.ndarray, second: np.ndarray) -> Finding:
-    return Finding(agreement(first, second), seen.most_of(first[first != second]))
-
-
-def _neighbours(seen: Observations, images: np.ndarray) -> Finding:
-    return _agreeing(seen, *(seen.labels[rows] for rows in seen.neighbour_pairs))
-
-
-def _split(seen: Observations, images: np.ndarray) -> Finding:
-    own, other = seen.neighbour_pairs
-    earlier = seen.before[0].argmax(axis=1)
-    gains = (seen.labels[own] == seen.labels[other]).astype(float) - (
-        earlier[own] == earlier[other]
-    )
-    return Finding(float(gains.mean()), seen.most_of(earlier[own], -gains))
-
-
-def _views(seen: Observations, images: np.ndarray) -> Finding | None:
-    if not seen.augmentation.names:
-        return None
-    parts = np.array_split(images[:_VIEWS], -(-_VIEWS // 16) if images.dtype == object else 1)
-    views = (seen.augmentation(loaded(part), tf.constant([0, 0])) for part in parts if len(part))
-    labels = np.concatenate([seen.model.classifier.labels(view.numpy()) for view in views])
-    return _agreeing(seen, seen.labels[:_VIEWS], labels)
 
 
 def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
@@ -174,7 +127,7 @@ def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
     means = (
         apply(parent.classifier.trunk, replay.means) if parent.space.replayable else replay.means
     )
-    points, stored = described(seen.features), unit(described(means))
+    points, stored = described(apply(parent.classifier.trunk, images)), unit(described(means))
     if replay.means.ndim == 4:
         # A network gives any image the features of some class, so only pixels show mere noise.
         drawn = np.stack([images[seen.labels == label].mean(axis=0) for label in classes])
@@ -195,25 +148,42 @@ def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
 
 
 _CLOSER = "Adapt to a nearer domain first, or give shots of these classes"
-_LOOK = "Look at what changed in the report, and give shots of these classes or labeled test images"
+_RESEMBLANCE = Check(
+    "resemblance",
+    "Likeness of known classes to their own past, over that to others'",
+    _of_images(_resemblance),
+    0.2,
+    0.05,
+    "The images look like none of the known classes",
+    _CLOSER,
+)
 LABEL_FREE = (
     Check(
         "overturned",
         "The parent's sure answers on familiar images that stay",
         _of_images(_overturned),
         0.75,
-        0.2,
+        None,
         "Answers that the parent was sure of have changed",
-        _LOOK,
+        "Look at what changed in the report",
     ),
     Check(
         "vanished",
         "Sure answers that stay, for the class that keeps fewest",
         _of_images(_vanished),
-        0.15,
+        0.5,
         None,
         "A class has lost most of its sure images",
         "Check that no shot of a new class shows it",
+    ),
+    Check(
+        "recognised",
+        "Images of known classes on which the parent agrees",
+        _of_images(_recognised),
+        0.65,
+        None,
+        "The domain may be too far from the last, so that classes got wrong names",
+        _CLOSER,
     ),
     Check(
         "spread",
@@ -224,58 +194,5 @@ LABEL_FREE = (
         "Most images have gone into one class",
         "Check that the shots have the right labels",
     ),
-    Check(
-        "swollen",
-        "Size before over size now, for the known class that grew most",
-        _of_images(_swollen),
-        0.4,
-        None,
-        "A class has taken in many images of others",
-        "If those belong to no class, give examples as --reject; if to a new one, give it a shot",
-    ),
-    Check(
-        "recognised",
-        "Images of known classes on which the parent agrees",
-        _of_images(_recognised),
-        0.7,
-        0.45,
-        "The domain may be too far from the last, so that classes got wrong names",
-        _CLOSER,
-    ),
-    Check(
-        "neighbours",
-        "Agreement among neighbours",
-        _of_images(_neighbours),
-        0.75,
-        0.3,
-        "Similar images get different classes",
-        _LOOK,
-    ),
-    Check(
-        "split",
-        "Change in the share of neighbours that agree",
-        _of_images(_split),
-        -0.02,
-        None,
-        "Similar images that had one class now have several",
-        _LOOK,
-    ),
-    Check(
-        "views",
-        "Agreement with augmented copies, which training did not see",
-        _of_images(_views),
-        0.85,
-        0.4,
-        "Small changes to an image change its class",
-        "Check that the target shows these classes",
-    ),
-    Check(
-        "resemblance",
-        "Likeness of known classes to their own past, over that to others'",
-        _of_images(_resemblance),
-        0.2,
-        0.05,
-        "The images look like none of the known classes",
-        _CLOSER,
-    ),
+    _RESEMBLANCE,
 )

@@ -1,5 +1,6 @@
 """`cida`: train a first model, upgrade a model, or both."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from cidatf.commands.shipping import Outcome, closing_lines, save_early, ship
 from cidatf.commands.source import image_counts, trained_source
 from cidatf.commands.students import with_next_student
 from cidatf.config.learning import CidaConfig
-from cidatf.data.domain import Domain
 from cidatf.data.groups import groups_of
 from cidatf.data.photos import is_among
 from cidatf.learn.candidate import Candidate
@@ -73,8 +73,9 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     data = data.unscoring(lesson.typed.images if lesson.typed else None)
     job.keeper.keep_test(data.test, lesson.unlabeled)
     job.keeper.keep_earlier(data.source_test)
-    if findings and (target := _adapted_to(data, findings)):
-        verdict = worst(verdict, advice_on_adaptation(model, parent, target, job.session.augment))
+    if findings and _has_adapted(data, model):
+        whole = dataclasses.replace(lesson, unlabeled=data.unlabeled)
+        verdict = worst(verdict, advice_on_adaptation(model, parent, whole))
     metrics |= {"classes": list(data.class_names), "new_classes": list(data.new_classes)}
     metrics["absent_classes"] = list(findings.result.absent) if findings else []
     metrics |= {"shots": data.shots.ids.tolist()} if data.shots else {}
@@ -84,12 +85,11 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     return with_next_student(job, outcome, [lesson.unlabeled], [lesson.typed], lesson.rejects)
 
 
-def _adapted_to(data: UpgradeData, findings: Findings) -> Domain | None:
-    """The unlabeled images, unless there are only shots, or the model learnt defects from them."""
-    if not data.unlabeled or findings.result.model.classifier.architecture.knows_good_parts:
-        return None
-    only_shots = data.shots and is_among(data.unlabeled.images, data.shots.images).all()
-    return None if only_shots else data.unlabeled
+def _has_adapted(data: UpgradeData, model: Model) -> bool:
+    """Not if its only images were shots, or if it has learnt defects from them."""
+    if not data.unlabeled or model.classifier.architecture.knows_good_parts:
+        return False
+    return not (data.shots and is_among(data.unlabeled.images, data.shots.images).all())
 
 
 def _shown(data: UpgradeData, findings: Findings | None, job: Job) -> list[Shown]:

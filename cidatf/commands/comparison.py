@@ -30,7 +30,7 @@ _UNSTORED = (
 
 @dataclasses.dataclass(frozen=True)
 class Shown:
-    """Images of one domain, to compare the two models on.
+    """Images of one domain, to compare the two models on. With no name, it is the newest.
 
     Attributes:
         space: What they are prepared for, if they are.
@@ -129,7 +129,8 @@ class Comparison:
             grouped = dataclasses.replace(images, labels=classes).take(rows)
             rows = rows[one_of_each(groups_of(grouped))]
         rows = rows[np.sort(np.unique(marks[rows], return_index=True)[1])]
-        about = {"domains": shown.domain, "is_new": shown.is_new, "is_sampled": labels == ""}
+        domain = shown.domain or self.new_domains[-1]
+        about = {"domains": domain, "is_new": shown.is_new, "is_sampled": labels == ""}
         fresh = Answers.of(marks=marks, labels=labels, **about, **columns).take(rows)
         given = has_row & (labels != "")
         again = {name: column[given] for name, column in columns.items() if shown.sets_point}

@@ -1,5 +1,6 @@
 """`f2l`: follow a sequence of domains, from a source or from an earlier run."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -105,9 +106,8 @@ def _follow(config: FollowConfig, data: SequenceData, job: Job, follower: AnyFol
         subject = Subject(state.model.classifier, moved.model.classifier, target, test)
         judged, place = stated("ok"), f"Domain {state.domains}: "
         if follower.adapts:
-            judged = advice_on_adaptation(
-                moved.model, state.model, target, job.session.augment, place
-            )
+            whole = dataclasses.replace(lesson, unlabeled=target)
+            judged = advice_on_adaptation(moved.model, state.model, whole, place)
         if judged["level"] == "failed" and not config.force:
             metrics["stopped_at"], setback = state.domains, judged
             job.keeper.learnt = learnt

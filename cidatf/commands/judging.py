@@ -42,9 +42,12 @@ def judge(
     class_names: Sequence[str],
     comparison: Comparison | None,
     needs_no_proof: bool,
-    least: str = "doubtful",
+    least: str | None,
 ) -> Judgement:
-    """A model that `needs_no_proof` enters an empty folder with the `least` verdict or a better."""
+    """A model that `needs_no_proof` enters an empty folder with the `least` verdict or a better.
+
+    That is None for a model that has been in service, on which no verdict weighs any more.
+    """
     advised, answers, decision, notes = advice_of(lineage.last), Answers.of(), Decision(), []
     if comparison:
         comparison.file.spend_labels(folder.withdrawals(lineage.keys))
@@ -65,8 +68,10 @@ def judge(
         objections += _reasons(decision.obstacles(waives), comparison.keeper)
     elif served or not needs_no_proof:
         objections.append("It was held, and there is no earlier model to compare it with.")
-    is_good_enough = verdict["level"] in ("ok", least)
-    if waives is into_empty_folder and not is_good_enough:
+    is_good_enough = least is None or verdict["level"] in ("ok", least)
+    if not served and least and "source" in verdict["alarms"] and is_good_enough:
+        objections.append("It could not learn its source well.")
+    elif not served and not is_good_enough and decision.status != REFUTED:
         objections.append(f"Its verdict is {verdict['level']!r}, and it takes {least!r} to go in.")
     if served and served.key == lineage.key:
         objections = []
@@ -152,13 +157,11 @@ class Case:
         return cls(config, opened, folder, comparison)
 
     def judged(self) -> Judgement:
-        model, is_cleared = self.opened.folder, is_sound(self.opened)
+        model, is_free = self.opened.folder, is_sound(self.opened)
         names = model.architecture.class_names
-        # No verdict weighs on a model that has passed the gate.
-        least = advice_of(model.lineage.last)["level"].replace("ok", "doubtful")
-        least = least if is_cleared else "doubtful"
+        least = None if self.opened.is_cleared else getattr(self.config, "require", "doubtful")
         return judge(
-            self.config, self.folder, model.lineage, names, self.comparison, is_cleared, least
+            self.config, self.folder, model.lineage, names, self.comparison, is_free, least
         )
 
     def keep_evidence(self) -> None:

@@ -18,7 +18,6 @@ from cidatf.reports.explanation import free_page, write_explanation
 from cidatf.results import Predictions
 from cidatf.service.folder import SPECIALIST, version_at
 from cidatf.service.formats.exported import classify_by_export
-from cidatf.storage.atomic import write_text
 
 
 def run_load(config: LoadConfig) -> Predictor:
@@ -48,7 +47,7 @@ def run_predict(config: PredictConfig) -> Predictions:
         if page:
             write_explanation(page, model, images, predictions)
     if config.output:
-        write_text(Path(config.output), predictions.to_csv(config.top_k))
+        predictions.to_csv(config.output, config.top_k)
     return predictions
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from cidatf.errors import InputError
 from cidatf.model.manifest import EVIDENCE, MANIFEST, METRICS, REPORT, STUDENT_PARTS
 from cidatf.results import IN_SERVICE
 from cidatf.storage.atomic import read_record, sweep, write_json, write_text
+from cidatf.storage.locks import FileLock
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 
 _LOCK, _FAILED = ".lock", "failed"
@@ -55,7 +56,7 @@ class RunFolder:
         """Holds a lock that dies with the process."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / _LOCK, thread_local=False).acquire(blocking=False)
+            lock = FileLock(self.path / _LOCK, thread_local=False).acquire(blocking=False)
         except filelock.Timeout:
             raise InputError(f"--output_dir: another run is using {str(self.path)!r}") from None
         except OSError as error:
@@ -68,7 +69,8 @@ class RunFolder:
         metrics = read_record(self._metrics)
         is_cleared = metrics.get("service", {}).get("status") == IN_SERVICE
         level = metrics.get("verdict", {}).get("level")
-        return self.model.is_dir() and (is_cleared or level in ("ok", "doubtful"))
+        is_finished = self.model.is_dir() and bool(metrics.get("fingerprint"))
+        return is_finished and (is_cleared or level in ("ok", "doubtful"))
 
     def for_failure(self) -> "RunFolder":
         """Where a run that fails is saved. It never takes the place of a sound one."""
@@ -79,15 +81,18 @@ class RunFolder:
     def finished(self) -> dict[str, Any] | None:
         """The metrics, if this very run has finished here."""
         metrics = read_record(self._metrics)
-        is_whole = self.model.is_dir() or metrics.get("method") == "tune"
+        steps = read_record(self.model / MANIFEST).get("lineage", {}).get("runs", [{}])
+        # A kill may have come between a new model and its metrics.
+        is_own = metrics.get("service", {}).get("key") in (None, steps[-1].get("key"))
+        is_whole = (self.model.is_dir() and is_own) or metrics.get("method") == "tune"
         return metrics if metrics.get("fingerprint") == self.fingerprint and is_whole else None
 
     def start(self, overwrite: bool) -> bool:
         """Claims the folder, and returns whether it holds this run's own checkpoints."""
+        sweep(self.path)
         for folder in {self, self.for_failure() if overwrite else self}:
             refuse_foreign(folder._foreign())
             SheetFolder.of_comparison(folder.path).require_free(overwrite=True)
-        sweep(self.path)
         started = self._started.read_text(errors="replace") if self._started.is_file() else None
         if started and started.strip() == self.fingerprint:
             return True
@@ -128,12 +133,18 @@ class RunFolder:
         with contextlib.suppress(OSError):
             self.checkpoints.rmdir()
 
-    def retract(self) -> None:
-        """Withdraws all that an earlier run said of its model, before that is replaced."""
-        self._metrics.unlink(missing_ok=True)
-        self.report.unlink(missing_ok=True)
-        (self.path / EVIDENCE).unlink(missing_ok=True)
-        SheetFolder.of_comparison(self.path).clear()
+    def replace_model(self, save: Callable[[Path], None], metrics: dict[str, Any]) -> None:
+        """The earlier run stays whole until the new model is, and its `metrics` follow at once.
+
+        With no fingerprint in them, the run does not yet count as finished.
+        """
+        sheet = SheetFolder.of_comparison(self.path)
+        sheet.require_free(overwrite=True)
+        save(self.model)
+        self.record(metrics | {"fingerprint": ""})
+        sheet.clear()
+        for file in (self.report, self.path / EVIDENCE):
+            file.unlink(missing_ok=True)
 
     def finish(self, flags: str, metrics: dict[str, Any]) -> dict[str, Any]:
         # As a repeated run would read them, with lists for tuples.

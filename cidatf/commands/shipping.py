@@ -69,10 +69,9 @@ def ship(job: Job, work: Work) -> Run:
 
 def save_early(job: Job, candidate: Candidate) -> None:
     """So that the model is of use while large tests are scored. It stays held until they are."""
-    step = _step(job, candidate, stated("doubtful", "Its run has not finished."))
-    _save(
-        job.folder, candidate, job.ancestry.extended(step | {"verdict": "doubtful", "held": True})
-    )
+    unscored = stated("doubtful", "Its run has not finished.")
+    step = _step(job, candidate, unscored) | {"verdict": "doubtful", "held": True}
+    _save(job.folder, candidate, job.ancestry.extended(step), {"verdict": unscored})
 
 
 def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
@@ -92,22 +91,20 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     is_failure = verdict["level"] == "failed" and not config.force
     folder = job.folder.for_failure() if is_failure else job.folder
     step |= comparison.rival.whereabouts(folder.path) if comparison else {}
-    _save(folder, candidate, lineage := job.ancestry.extended(step))
-    job.keeper.conclude(lineage, verdict["level"], has_setback=bool(outcome.setback))
-    service: Metrics = {
-        "status": NOT_EXPORTED,
-        "key": lineage.key,
-        "claims": judged.decision.table(),
-    }
-    if comparison and objections and not (config.force or outcome.setback):
-        service["comparison"] = draw_sheet(comparison, judged.answers, judged.decision, folder.path)
-    if comparison:
-        comparison.file.write(folder.path)
+    lineage = job.ancestry.extended(step)
+    service: Metrics = {"status": NOT_EXPORTED, "key": lineage.key}
+    service["claims"] = judged.decision.table()
     exports: Metrics = {"exports": []} if candidate.extras else {"export": None}
     metrics = outcome.metrics | exports | {"verdict": verdict, "service": service}
     if point := candidate.point:
         trial = trial_of(candidate.served.predictor, outcome.test.images) if outcome.test else None
         metrics["point"] = point_scores(point, trial)
+    _save(folder, candidate, lineage, metrics)
+    job.keeper.conclude(lineage, verdict["level"], has_setback=bool(outcome.setback))
+    if comparison and objections and not (config.force or outcome.setback):
+        service["comparison"] = draw_sheet(comparison, judged.answers, judged.decision, folder.path)
+    if comparison:
+        comparison.file.write(folder.path)
     model = ModelFolder(folder.model)
     if config.export and not outcome.setback:
         metrics = with_admission(metrics, folder.path, job.serving, _admitted(job, model, judged))
@@ -159,6 +156,8 @@ def _judged(job: Job, outcome: Outcome, lineage: Lineage) -> tuple[Comparison | 
 
 def _rival(job: Job, candidate: Candidate, lineage: Lineage) -> Rival | None:
     served = job.in_service()
+    if served and job.parent and served.key == job.ancestry.key:
+        return Rival.of_folder(job.parent.folder)
     if served and served.key != lineage.key:
         return Rival.of_version(served, candidate.model.space.preprocessing.pixel_range)
     if job.parent:
@@ -175,10 +174,13 @@ def _earlier_evidence(job: Job, outcome: Outcome, lineage: Lineage) -> EvidenceF
     return file
 
 
-def _save(folder: RunFolder, candidate: Candidate, lineage: Lineage) -> None:
-    folder.retract()
-    parent = candidate.parent.predictor if candidate.parent else None
-    save_model(folder.model, candidate.model, lineage, parent, candidate.extras, candidate.student)
+def _save(folder: RunFolder, candidate: Candidate, lineage: Lineage, metrics: Metrics) -> None:
+    parts = (
+        candidate.parent.predictor if candidate.parent else None,
+        candidate.extras,
+        candidate.student,
+    )
+    folder.replace_model(lambda path: save_model(path, candidate.model, lineage, *parts), metrics)
 
 
 def _admitted(job: Job, model: ModelFolder, judged: Judgement) -> Admission:

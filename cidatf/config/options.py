@@ -6,6 +6,7 @@ import functools
 import inspect
 import math
 import os
+import re
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -23,6 +24,9 @@ _PARSERS: dict[Any, Any] = {
     float: flags.FloatParser(),
     Sequence: flags.ListParser(),
 }
+
+# A Path keeps only one of its two slashes. One letter is a drive of Windows.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +91,11 @@ class Config:
             value = _parsed(name, getattr(self, name), kind_of(field))
             value = tuple(dict.fromkeys(map(str, value))) if rules.distinct else value
             rules.check(name, value)
+            if name.endswith(("_dir", "output")) and _URL.match(str(value)):
+                raise InputError(
+                    f"--{name}: {value!r} is no path on this machine. Name a local folder, and "
+                    "copy it from or to the bucket yourself"
+                )
             object.__setattr__(self, name, value)
 
 

@@ -23,6 +23,7 @@ SUFFIXES = (".npz", ".npy", ".h5", ".hdf5", ".mat", *LIBSVM_SUFFIXES)
 _IMAGE_KEYS = ("x", "images", "image", "data")
 _LABEL_KEYS = ("y", "labels", "label", "target", "targets")
 _CHANNELS = (1, 3, 4)
+_COMPARED_ROWS = 200
 _LOADERS: dict[str, Callable[[Path], dict[str, Any]]] = {
     ".npy": lambda path: {"x": np.load(path, mmap_mode="r")},
     ".mat": load_mat,
@@ -37,10 +38,12 @@ class Scale:
     Attributes:
         settled: The range of the model, or of --pixel_range.
         whole_from: So many images or more are a whole set, which shows its own range.
+        is_colour: Whether the model takes colour, so that three planes are one image.
     """
 
     settled: PixelRange | None = None
     whole_from: float = ranges.FEWEST_TO_SHOW_A_RANGE
+    is_colour: bool = False
 
     def to_bytes(self, parts: list[np.ndarray]) -> tuple[list[np.ndarray], PixelRange | None]:
         """Of batches of images. Returns the range too, unless all are 8-bit or boolean."""
@@ -65,6 +68,8 @@ def from_arrays(
     scale = scale or Scale()
     kinds = {(np.shape(i), np.asarray(i).dtype) for i in images} if type(images) is list else ()
     batches = [np.asarray(i)[None] for i in images] if len(kinds) > 1 else [np.asarray(images)]
+    if not kinds and (labels is None or len(labels) == 1) and _is_frame(batches[0], scale):
+        batches = [batches[0][None]]
     shaped = [_as_batch(origin, batch) for batch in batches]
     try:
         parts, found = scale.to_bytes(shaped)
@@ -83,6 +88,20 @@ def label_names(origin: str, labels: Any, count: int, names: Any = None) -> np.n
     if len(named) != count:
         raise InputError(f"{origin} has {count} images but {len(named)} labels")
     return named
+
+
+def _is_frame(array: np.ndarray, scale: Scale) -> bool:
+    """Whether it is one image, and not a batch of flattened or of grey ones."""
+    if array.ndim != 2 or array.dtype.kind not in "buif":
+        return scale.is_colour and array.ndim == 3 and len(array) == 3 and array.shape[2] > 4
+    if (side := math.isqrt(array.shape[1])) ** 2 != array.shape[1]:
+        return min(array.shape) > max(_CHANNELS)
+    if len(array) < side:
+        return False
+    # In a frame, a pixel is like the one in the next row. In a flattened image, that is `side` on.
+    some_rows = array[len(array) // 2 :][:_COMPARED_ROWS].astype(float)
+    below, further = np.diff(some_rows, axis=0), some_rows[:, side:] - some_rows[:, :-side]
+    return bool(below.size and further.size and np.abs(below).mean() <= np.abs(further).mean())
 
 
 def _as_batch(origin: str, array: np.ndarray) -> np.ndarray:

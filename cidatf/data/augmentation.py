@@ -48,11 +48,6 @@ class Augmentation:
     def mild(self) -> "Augmentation":
         return dataclasses.replace(self, zoom=AUGMENTATION.mild_zoom)
 
-    def harmless(self) -> "Augmentation":
-        """For a check. Training's stronger changes may hide what tells an image's class."""
-        names = tuple(name for name in self.names if name not in _STRONG)
-        return dataclasses.replace(self.mild(), names=names)
-
     def __call__(self, pixels: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         """Maps (N, side, side, channels) in 0..255 to floats of the same shape and range.
 

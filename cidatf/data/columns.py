@@ -45,6 +45,10 @@ def id_column(header: Sequence[str]) -> int | None:
     return _find(header, (*_PATHS, "id", "ids", "idcode", "imgid", "name", "stem"))
 
 
+def split_column(header: Sequence[str]) -> int | None:
+    return _find(header, ["split"])
+
+
 def label_and_description(header: Sequence[str]) -> tuple[int, int] | None:
     label, text = _find(header, [*_LABELS, "name"]), _find(header, _DESCRIPTIONS)
     return None if label is None or text is None else (label, text)

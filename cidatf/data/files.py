@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pi_heif
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile, ImageOps, TiffImagePlugin
 
 from cidatf import limits
 from cidatf.config.values import IMAGE_SUFFIXES
@@ -16,6 +16,7 @@ from cidatf.errors import InputError
 
 _FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError)
 _DEEP_COLOUR = re.compile(r"RGB[AX]?;16([BLN])")
+_AS_PNG = "Save it as a 16-bit PNG file"
 
 pi_heif.register_heif_opener()
 
@@ -62,17 +63,48 @@ def read_values(path: Path, least_side: int | None = None) -> np.ndarray:
     """Upright values as stored. With `least_side`, a JPEG may come smaller, and much faster."""
     try:
         with _open(path) as file:
+            _refuse_pages(file)
+            may_be_dark = _check_depth(file)
             if least_side:
                 file.draft(None, (least_side, least_side))
             deep_colour = _DEEP_COLOUR.fullmatch(_raw_mode(file))
             values = upright_values(file)
         if deep_colour:
             values = values.astype(np.uint16) << 8 | _low_bytes(path, deep_colour[0])
+        if may_be_dark and 0 < values.max() < ranges.LEAST_16_BIT_PEAK >> 8:
+            raise ValueError(f"it is a 16-bit colour PPM file with fewer bits in use. {_AS_PNG}")
         return values
     except Image.UnidentifiedImageError as error:
-        raise InputError("it is not an image") from error
+        with path.open("rb") as stream:
+            is_tiff = stream.read(4) in TiffImagePlugin.PREFIXES
+        cause = f"it is a kind of TIFF file that is not read, such as float colour. {_AS_PNG}"
+        raise InputError(cause if is_tiff else "it is not an image") from error
     except _FAULTS as error:
         raise InputError(" ".join(str(error).split())) from error
+
+
+def _refuse_pages(file: ImageFile.ImageFile) -> None:
+    """The further images of a phone's photo, and the smaller ones of a TIFF file, are previews."""
+    if file.format in ("MPO", "HEIF") or not getattr(file, "is_animated", False):
+        return
+    size = file.size
+    if file.format == "TIFF":
+        file.seek(1)
+        is_preview = file.width < size[0] and file.height < size[1]
+        file.seek(0)
+        if is_preview:
+            return
+    raise ValueError("it has several pages or frames. Save each as a file of its own")
+
+
+def _check_depth(file: ImageFile.ImageFile) -> bool:
+    """Refuses deep colour that Pillow misreads. Returns whether it keeps only the high bytes."""
+    if isinstance(file, TiffImagePlugin.TiffImageFile) and len(file.getbands()) > 1:
+        is_planar = file.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
+        if is_planar and max(file.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, [8])) > 8:
+            raise ValueError(f"it is a TIFF file of 16-bit colour in separate planes. {_AS_PNG}")
+    details = file.tile[0].args if file.format == "PPM" and file.mode == "RGB" else None
+    return isinstance(details, tuple) and details[-1] == ranges.WORDS.high
 
 
 def _low_bytes(path: Path, mode: str) -> np.ndarray:
@@ -128,6 +160,8 @@ def picture_of(image: Path | np.ndarray, least_side: int | None = None) -> Image
     if pixels.dtype != np.uint8:
         low, high = ranges.extremes(pixels[..., :3])
         pixels = as_bytes(pixels, PixelRange(low, high if high > low else low + 1, stated=True))
+    if pixels.shape[2] == 4 and not pixels[..., 3].any():
+        pixels = pixels[..., :3]
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 

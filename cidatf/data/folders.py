@@ -16,6 +16,8 @@ from cidatf.errors import InputError, some, warn
 
 _LEFT_BY_SYSTEMS = ("__macosx", "thumbs.db", "desktop.ini")
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
+_GOOD_PARTS = {"good", "ok", "normal", "pass"}
+_OF_LABELS = (".json", ".csv", ".tsv", ".xml", ".yaml", ".yml")
 
 
 def read_folder(folder: Path, labeled: bool) -> Domain:
@@ -64,6 +66,8 @@ def _loops(folder: Path) -> bool:
 def _folder_labels(folder: Path, paths: list[Path]) -> np.ndarray:
     depth = len(folder.parts)
     below = [path.parts[depth:] for path in paths]
+    if folder.name.lower() in _GOOD_PARTS and all(len(parts) == 1 for parts in below):
+        return objects([class_name(folder.name)] * len(paths))
     for path, parts in zip(paths, below, strict=True):
         if len(parts) == 1:
             raise InputError(f"{str(path)!r} has no label: put it in a folder named for its class")
@@ -72,15 +76,27 @@ def _folder_labels(folder: Path, paths: list[Path]) -> np.ndarray:
         folder, below = folder / "images", [parts[1:] for parts in below]
     classes = [parts[0] for parts in below]
     used = sorted(set(classes))
-    if all(name.lower() in _SPLITS for name in used):
-        split = next((name for name in used if name.lower().startswith("train")), used[0])
-        if len(used) > 1 or any(len(parts) > 2 for parts in below):
-            raise InputError(
-                f"{str(folder)!r} holds the splits {some(used)}: name one, as {folder / split}. "
-                "If those are its classes, give a list of 'path,label' rows"
-            )
+    _refuse_roots(folder, used, is_nested=any(len(parts) > 2 for parts in below))
     for child in sorted(folder.iterdir()):
         is_passed_over = child.name.startswith((".", "__")) or not child.is_dir() or _loops(child)
         if child.name not in (*used, NO_LABEL) and not is_passed_over:
             raise InputError(f"the class folder {str(child)!r} holds no image")
     return objects([class_name(name) for name in classes])
+
+
+def _refuse_roots(folder: Path, children: list[str], is_nested: bool) -> None:
+    """The root of a data set holds folders of images that are no classes."""
+    splits = [name for name in children if name.lower() in _SPLITS]
+    if len(splits) > 1 or (splits == children and is_nested):
+        split = next((name for name in splits if name.lower().startswith("train")), splits[0])
+        raise InputError(
+            f"{str(folder)!r} holds the splits {some(splits)}: name one, as {folder / split}. "
+            "If those are its classes, give a list of 'path,label' rows"
+        )
+    files = sorted(file for file in folder.iterdir() if file.suffix.lower() in _OF_LABELS)
+    if len(children) == 1 and children[0].lower() not in _GOOD_PARTS and files:
+        raise InputError(
+            f"{str(folder)!r} holds one folder of images, whose labels seem to be in "
+            f"{files[0].name!r}. Give them as a CSV file of 'path,label' rows, or with a folder "
+            "for each class"
+        )

@@ -79,7 +79,10 @@ class ListOptions:
     skips_missing: bool = False
 
 
-def read_list(path: Path, options: ListOptions) -> Domain:
+def read_list(
+    path: Path, options: ListOptions, split: str | None = None, usual_split: str = "train"
+) -> Domain:
+    """Of a list with a column of splits, it reads `split`, or else the only or the usual one."""
     lines = read_lines(path)
     if is_ours := is_sheet(lines):
         # A comparison is meant to be labeled only until that is enough.
@@ -87,6 +90,8 @@ def read_list(path: Path, options: ListOptions) -> Domain:
         options = dataclasses.replace(options, skips_blanks=True, warns_of_blanks=not is_comparison)
     try:
         entries, has_header = _entries(lines, options)
+        if (wanted := _lines_of_split(lines, split, usual_split)) is not None:
+            entries = (entry for entry in entries if entry[0] in wanted)
         paths, relative, labels, numbers = _found(path, lines, entries, options)
         if is_ours and options.labeled and _is_unsaved(lines, numbers):
             raise InputError(f"no row of its newest round has a label. {UNSAVED}")
@@ -105,6 +110,23 @@ def read_list(path: Path, options: ListOptions) -> Domain:
     return dataclasses.replace(
         domain, groups=_groups(lines, numbers, options), lines=np.array(numbers)
     )
+
+
+def _lines_of_split(lines: list[str], split: str | None, usual: str) -> set[int] | None:
+    table, rows = headed_table(lines, f"{SEPARATORS} ")
+    column = columns.split_column(table.header or ()) if table else None
+    by_line = {} if column is None else {line: cells[column].casefold() for line, cells in rows}
+    names = sorted({*by_line.values()} - {""})
+    if not split and len(names) < 2:
+        return None
+    wanted = (split or usual).casefold()
+    if wanted not in names:
+        known = f"name one of {some(names)}, as in LIST@{names[0]}" if names else "it has no splits"
+        raise InputError(f"no row is of the split {wanted!r}: {known}")
+    found = {line for line, name in by_line.items() if name == wanted}
+    if not split:
+        warn(f"taking the {len(found):,} rows of the split {wanted!r}, of {some(names)}")
+    return found
 
 
 def _is_unsaved(lines: list[str], labeled: list[int]) -> bool:

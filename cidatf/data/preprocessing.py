@@ -139,6 +139,9 @@ def _middle(images: tf.Tensor, height: int, width: int) -> tf.Tensor:
 
 def _on_white(pixels: tf.Tensor) -> tf.Tensor:
     colour, alpha = pixels[..., :3], pixels[..., 3:]
+    # Some cameras fill a fourth channel with zeros.
+    is_used = tf.reduce_any(alpha > 0, axis=[1, 2, 3], keepdims=True)
+    alpha = tf.where(is_used, alpha, tf.constant(255, alpha.dtype))
     return tf.cond(
         tf.size(alpha) > 0,
         lambda: 255 - (255 - tf.cast(colour, tf.float32)) * tf.cast(alpha, tf.float32) / 255,

@@ -47,9 +47,14 @@ class PixelRange:
     def holds(self, low: float, high: float) -> bool:
         return self.bounds[0] <= low and high <= self.bounds[1]
 
+    @property
+    def darkest(self) -> float:
+        """The value up to which all are black, or one step above."""
+        return self.low + (self.high - self.low) / 255 * 1.01
+
     def blackens(self, low: float, high: float) -> bool:
         """Whether values that differ would all be black."""
-        return not self.stated and low < high <= self.low + (self.high - self.low) / 255 * 1.01
+        return not self.stated and low < high <= self.darkest
 
     def to_bytes(self, values: np.ndarray) -> np.ndarray:
         pixels = np.empty(values.shape, np.uint8)

@@ -34,6 +34,7 @@ def read(
     known: Collection[str] = (),
     pixel_range: PixelRange | None = None,
     image_folders: Sequence[Path] = (),
+    is_colour: bool = False,
 ) -> Domain:
     """Reads the value of `--flag`. Unless `labeled`, only `@thin` and `@each` see labels.
 
@@ -42,7 +43,7 @@ def read(
     location = locate(flag, data, data_dir) if is_path(data) else None
     # A source is a whole set, whatever its size. A batch in memory to predict never is one.
     whole_from = {"source": 0, "images": Scale.whole_from if location else math.inf}
-    scale = Scale(pixel_range, whole_from.get(flag, Scale.whole_from))
+    scale = Scale(pixel_range, whole_from.get(flag, Scale.whole_from), is_colour)
     try:
         if location:
             options = location.options
@@ -143,10 +144,10 @@ def _read_location(
         return folders.read_folder(path / (location.split or ""), labeled)
     if path.suffix.lower() in arrays.SUFFIXES:
         return arrays.read_arrays(path, labeled, location.split, usual_split, scale)
+    if path.suffix.lower() in lists.SUFFIXES:
+        return lists.read_list(path, listing, location.split, usual_split)
     if location.split:
         raise InputError(f"{str(path)!r} has no splits, so no {location.split!r}")
-    if path.suffix.lower() in lists.SUFFIXES:
-        return lists.read_list(path, listing)
     if files.is_image(path):
         return Domain(str(path), objects([path]), objects([str(path)]))
     known = ", ".join(arrays.SUFFIXES + lists.SUFFIXES)

@@ -12,7 +12,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 from PIL import Image
 
@@ -20,6 +19,7 @@ from cidatf.data.photos import digest
 from cidatf.errors import InputError, warn
 from cidatf.model.lineage import now, short_hash
 from cidatf.recipes import STORE
+from cidatf.storage.locks import FileLock
 
 INDEX, STORE_VERSION = "index.sqlite", 1
 TEACH, EXAM = "teach", "exam"
@@ -126,7 +126,7 @@ class ExampleStore:
         """For one run at a time. Its changes take effect together, or not at all."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / ".lock").acquire()
+            lock = FileLock(self.path / ".lock").acquire()
         except OSError as error:
             raise self._unusable(error) from error
         with lock, self._database() as database:

@@ -99,10 +99,7 @@ def open_model(file: Path) -> keras.Model:
 
 def _names_keras_hub(file: Path) -> bool:
     """It takes seconds to import. An .h5 file is not looked into."""
-    return (
-        not zipfile.is_zipfile(file)
-        or b"keras_hub" in zipfile.Path(file, "config.json").read_bytes()
-    )
+    return file.suffix != ".keras" or b"keras_hub" in zipfile.Path(file, "config.json").read_bytes()
 
 
 def reads_text(name: str) -> bool:

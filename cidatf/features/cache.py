@@ -2,17 +2,18 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
 import os
 import re
 import sqlite3
+import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 import keras
 import numpy as np
 
@@ -24,9 +25,10 @@ from cidatf.features import mobilenet
 from cidatf.features.backbones import Backbone, blocks_of, reads_text, wrapped
 from cidatf.features.hub import Snapshot
 from cidatf.storage.atomic import file_digest, read_record, replacing, write_json
+from cidatf.storage.locks import FileLock
 
 # Raise it with any change to decoding, resizing or wrapping, so that old entries go unused.
-_VERSION = 1
+_VERSION = 2
 _ENTRY = re.compile(r"backbone-[0-9a-f]{16}(-2)?\.keras|features-[0-9a-f]{16}(-2)?\.sqlite")
 # A run that is still training may need what it used so lately.
 _SECONDS_IN_USE = 24 * 3600
@@ -38,13 +40,26 @@ def _suffix(name: str) -> str:
 
 
 def cache_folder(cache_dir: PathLike | None) -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cidatf")
-    folder = Path(cache_dir or usual, f"v{_VERSION}")
+    folder = Path(cache_dir or _usual_folder() or _for_this_process().name, f"v{_VERSION}")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"--cache_dir: {error}") from error
     return folder
+
+
+def _usual_folder() -> Path | None:
+    """None for a user with no home to write to, as in a container."""
+    with contextlib.suppress(OSError, RuntimeError):
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cidatf")
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder if os.access(folder, os.W_OK) else None
+    return None
+
+
+@functools.cache
+def _for_this_process() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="cidatf-")
 
 
 def origin_of(name: str) -> list[str] | str:
@@ -94,7 +109,7 @@ def kept_backbone(
     key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
     file = cache_folder(cache_dir) / f"backbone-{key}{_suffix(name)}.keras"
     record = file.with_suffix(".json")
-    with filelock.FileLock(file.with_suffix(".lock")):
+    with FileLock(file.with_suffix(".lock")):
         facts = read_record(record)
         if not file.is_file() or facts.get("sha256") != file_digest(file):
             network = build()

@@ -1,6 +1,7 @@
 """Files of pretrained models on Hugging Face, each from one fixed revision."""
 
 import dataclasses
+import errno
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,15 +39,37 @@ class Snapshot:
         return cls(repository, revision or REVISIONS[repository])
 
     def file(self, name: str) -> Path:
-        from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub import hf_hub_download
 
         try:
             return Path(hf_hub_download(self.repository, name, revision=self.revision))
-        except (OSError, ValueError, errors.EntryNotFoundError) as error:
+        except Exception as error:  # Those of its HTTP library have no base in common with its own.
             raise InputError(
-                f"{self.repository!r} is downloaded on first use, and this machine seems to be "
-                "offline. Connect it once, or copy the Hugging Face cache of one that has used it"
+                f"{self.repository!r} is downloaded on first use, and {self._cause(error)}"
             ) from error
+
+    def _cause(self, error: BaseException | None) -> str:
+        """The hub's library calls most faults a missing file, with the true one behind that."""
+        chain = []
+        while error and error not in chain:
+            chain.append(error)
+            error = error.__cause__
+        statuses = {getattr(getattr(each, "response", None), "status_code", 0) for each in chain}
+        numbers = {getattr(each, "errno", None) for each in chain}
+        if numbers & {errno.ENOSPC, errno.EDQUOT}:
+            return "the disk of the Hugging Face cache is full. Free some room, or set HF_HOME"
+        if numbers & {errno.EACCES, errno.EROFS}:
+            return "the Hugging Face cache cannot be written to. Set HF_HOME to a folder that can"
+        if statuses & {401, 403}:
+            return "the hub or a proxy refuses access to it. Check HF_TOKEN and HF_ENDPOINT"
+        if 404 in statuses:
+            return f"the hub or its mirror lacks the revision {self.revision}. Check HF_ENDPOINT"
+        if any(type(each).__name__ == "LocalEntryNotFoundError" for each in chain):
+            return (
+                "this machine seems to be offline. Connect it once, or copy the Hugging Face "
+                "cache of one that has used it"
+            )
+        return f"the download broke off ({str(chain[0])[:200]}). Run the same command again"
 
     def folder(self) -> Path:
         """With the files that keras-hub converts."""

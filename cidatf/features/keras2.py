@@ -7,6 +7,8 @@ layers and plain arithmetic. Its model is then rebuilt in Keras 3, and the two a
 import inspect
 import json
 import re
+import shutil
+import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
@@ -22,6 +24,7 @@ from keras import ops
 from cidatf.errors import InputError, some
 from cidatf.features import backbones
 
+_ARCHIVE = ".keras"
 _MODELS = ("Sequential", "Functional", "Model")
 _VALUES = re.compile(
     r"__(tuple|ellipsis|slice|numpy|tensor|keras_tensor)__|slice|TensorShape|Policy"
@@ -77,9 +80,21 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def open_file(path: Path) -> keras.Model:
+    """A private copy is checked and loaded, under the name that makes both read one format."""
+    is_archive = path.suffix.lower() == _ARCHIVE and zipfile.is_zipfile(path)
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, f"model{_ARCHIVE if is_archive else '.h5'}")
+        try:
+            shutil.copyfile(path, copy)
+        except OSError as error:
+            raise InputError(f"it cannot be read: {error.strerror}") from error
+        return _open_copy(copy)
+
+
+def _open_copy(path: Path) -> keras.Model:
     try:
         version, config = _stored(path)
-    except (OSError, KeyError, ValueError) as error:
+    except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
         raise InputError("it holds no Keras model; a file of weights alone will not do") from error
     names = {entry["class_name"] for entry in _entries(config)}
     if names & {"Lambda", "__lambda__"}:
@@ -90,7 +105,7 @@ def open_file(path: Path) -> keras.Model:
         return backbones.open_model(path)
     except InputError as error:
         own = sorted(n for n in names if not _is_known(n, keras) and not n.endswith("Policy"))
-        if own and not zipfile.is_zipfile(path):
+        if own and path.suffix != _ARCHIVE:
             raise InputError(
                 f"Keras cannot read {some(own)} back from an .h5 file, so save the model as .keras"
             ) from error
@@ -108,7 +123,7 @@ def _first_words(error: BaseException | None) -> str:
 
 def _stored(path: Path) -> tuple[str, Any]:
     """The version of Keras that saved it, and its layers."""
-    if zipfile.is_zipfile(path):
+    if path.suffix == _ARCHIVE:
         about, config = (
             json.loads(zipfile.Path(path, f"{n}.json").read_bytes()) for n in ("metadata", "config")
         )

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cidatf.config.values import PathLike
-from cidatf.storage.atomic import read_record
+from cidatf.storage.atomic import read_record, sweep
 
 MANIFEST, IMAGE_MEMORY = "manifest.json", "memory.npz"
 STUDENT_PARTS = ("student", "student_sketches", "student_marks", "student_depths")
@@ -14,7 +14,12 @@ METRICS, EVIDENCE, REPORT = "metrics.json", "evidence.json", "report.html"
 
 def model_path(run: PathLike) -> Path:
     """`--model` names a run's folder, or the `model` folder in it."""
-    return Path(run) if Path(run, MANIFEST).is_file() else Path(run, "model")
+    if Path(run, MANIFEST).is_file():
+        return Path(run)
+    if not Path(run, "model").exists():
+        # Its run may have been killed in the instant in which it replaced the model.
+        sweep(Path(run))
+    return Path(run, "model")
 
 
 def stored_settings(run: PathLike) -> dict[str, Any]:

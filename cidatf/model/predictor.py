@@ -53,13 +53,14 @@ class Predictor:
         """Classifies images. It reads and writes no cache.
 
         Args:
-            images: One image or many, in any form that `cidatf.predict` takes.
+            images: One image or many, in any form that `cidatf.predict` takes. Colour is RGB.
 
         Example:
             >>> cidatf.load("runs/store").predict("photos/today/1.jpg").labels
         """
-        span = self.space.preprocessing.pixel_range
-        return self.classify(readers.read("images", images, labeled=False, pixel_range=span))
+        own = self.space.preprocessing
+        options: dict[str, Any] = {"pixel_range": own.pixel_range, "is_colour": own.channels == 3}
+        return self.classify(readers.read("images", images, labeled=False, **options))
 
     def inference_model(self) -> keras.Model:
         """The Keras model that `predict` and the exports run. It shares this model's weights.

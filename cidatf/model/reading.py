@@ -48,6 +48,7 @@ def read(
         known=architecture.class_names if architecture else (),
         pixel_range=own or stated_range(config.pixel_range),
         image_folders=_image_folders(config),
+        is_colour=bool(architecture and architecture.preprocessing.channels == 3),
     )
 
 

@@ -1,4 +1,4 @@
-"""Fills in a page. Users' text is always escaped. Imports no TensorFlow."""
+"""Fills in a template. In a page, users' text is always escaped. Imports no TensorFlow."""
 
 from typing import Any
 
@@ -6,8 +6,14 @@ import jinja2
 
 
 def render(template: str, **values: Any) -> str:
-    loader = jinja2.PackageLoader("cidatf.reports")
+    return render_text(f"{template}.html", **values)
+
+
+def render_text(file: str, **values: Any) -> str:
     pages = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader("cidatf.reports"),
+        autoescape=file.endswith(".html"),
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
-    return pages.get_template(f"{template}.html").render(values)
+    return pages.get_template(file).render(values)

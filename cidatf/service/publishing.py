@@ -7,16 +7,15 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import filelock
-
 from cidatf.service.folder import HISTORY, MAIN, OWNER, Entry, ServingFolder, Version
 from cidatf.storage.atomic import commit, read_record, replacing, write_json
+from cidatf.storage.locks import FileLock
 
 
 @contextlib.contextmanager
 def locked(folder: ServingFolder) -> Iterator[None]:
     """Whoever holds it knows that the model in service stays so. It dies with the process."""
-    with filelock.FileLock(folder.path / ".lock"):
+    with FileLock(folder.path / ".lock"):
         yield
 
 

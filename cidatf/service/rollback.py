@@ -7,6 +7,7 @@ from pathlib import Path
 from cidatf.errors import InputError, some
 from cidatf.model.lineage import now
 from cidatf.reports.promise import warn_if_weaker
+from cidatf.service.digests import require_whole
 from cidatf.service.folder import CHANNELS, GENERALIST, RECORD, Entry, ServingFolder, Version, asset
 from cidatf.service.publishing import link_or_copy, locked, publish
 from cidatf.storage.atomic import scratch, sweep, write_json
@@ -30,6 +31,7 @@ def roll_back(folder: ServingFolder, number: int | None) -> tuple[Version, Versi
         change = {"date": now(), "action": "rollback", "evidence": evidence, "forced": False}
         drafts = {}
         for channel, version in _exports_of(wanted).items():
+            require_whole(version)
             drafts[channel] = stack.enter_context(scratch(folder.path / "export"))
             _copy(version, change, drafts[channel])
         copy = publish(folder, drafts, {}, wanted.entry() | change)[wanted.channel]

@@ -1,6 +1,7 @@
 """Writes that appear whole or not at all, and digests that show whether they still are."""
 
 import contextlib
+import errno
 import functools
 import hashlib
 import json
@@ -12,9 +13,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
+from cidatf.storage.locks import FileLock
 
 _LARGE_FILE_BYTES = 50_000_000
+# A folder that is being replaced lies for an instant under this, followed by its own name.
+_OLD = ".old-"
 _DRAFT = re.compile(r"(\.cidatf-[0-9a-f]{12})\..*", re.DOTALL)
 
 
@@ -25,26 +28,38 @@ def _remove(path: Path) -> None:
 
 
 def sweep(folder: Path) -> None:
-    """Removes the drafts of killed runs. A live run holds the lock of each of its own."""
+    """Removes the drafts of killed runs. A live run holds the lock of each of its own.
+
+    A folder that one had moved aside comes back, unless its successor is in place.
+    """
     drafts = [match for path in folder.glob(".cidatf-*") if (match := _DRAFT.fullmatch(path.name))]
     for stem in {match[1] for match in drafts}:
         # Another user's draft may be beyond reach.
-        with contextlib.suppress(OSError), filelock.FileLock(folder / f"{stem}.lock", timeout=0):
+        with contextlib.suppress(OSError), FileLock(folder / f"{stem}.lock", timeout=0):
             for path in folder.glob(f"{stem}.*"):
+                _put_back(path)
                 _remove(path)
 
 
+def _put_back(path: Path) -> None:
+    name = path.name.partition(_OLD)[2]
+    if name and path.exists() and not path.with_name(name).exists():
+        path.rename(path.with_name(name))
+
+
 @contextlib.contextmanager
-def scratch(beside: Path) -> Iterator[Path]:
+def scratch(beside: Path, ending: str | None = None) -> Iterator[Path]:
     """Yields an unused hidden path on the same disk, and removes whatever is left there."""
     beside.parent.mkdir(parents=True, exist_ok=True)
     stem = f".cidatf-{uuid.uuid4().hex[:12]}"
-    path, lock = (beside.with_name(stem + end) for end in (f".draft{beside.suffix}", ".lock"))
+    endings = ending or f".draft{beside.suffix}", ".lock"
+    path, lock = (beside.with_name(stem + end) for end in endings)
     try:
-        with filelock.FileLock(lock):
+        with FileLock(lock):
             try:
                 yield path
             finally:
+                _put_back(path)
                 _remove(path)
     finally:
         lock.unlink(missing_ok=True)
@@ -56,14 +71,23 @@ def _flush(path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            # Some shared disks sync no folder.
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+                raise
         finally:
             os.close(descriptor)
 
 
-def commit(draft: Path, path: Path) -> Path:
-    """Renames a draft once it is on the disk, so that a power cut leaves no empty file."""
+def commit(draft: Path, path: Path, aside: Path | None = None) -> Path:
+    """Renames a draft once it is on the disk, so that a power cut leaves no empty file.
+
+    A folder that is in its way is moved `aside` at the last moment.
+    """
     for part in (*(draft.rglob("*") if draft.is_dir() else ()), draft):
         _flush(part)
+    if aside:
+        path.rename(aside)
     draft.replace(path)
     _flush(path.parent)
     return path
@@ -78,17 +102,14 @@ def replacing(path: Path) -> Iterator[Path]:
     real = path.resolve()
     try:
         sweep(real.parent)
-        with scratch(real) as draft, scratch(real) as old:
+        with scratch(real) as draft, contextlib.ExitStack() as stack:
             yield draft
-            try:
-                if real.exists() and real.is_dir() == draft.is_dir():
-                    shutil.copymode(real, draft)
-                    if real.is_dir():
-                        real.rename(old)
-                commit(draft, real)
-            finally:
-                if old.exists() and not real.exists():
-                    old.rename(real)
+            aside = None
+            if real.exists() and real.is_dir() == draft.is_dir():
+                shutil.copymode(real, draft)
+                if real.is_dir():
+                    aside = stack.enter_context(scratch(real, _OLD + real.name))
+            commit(draft, real, aside)
     except OSError as error:
         raise OSError(f"cannot write {str(path)!r}: {error.strerror or error}") from error
 

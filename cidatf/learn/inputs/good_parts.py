@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from cidatf.config.learning import CidaConfig, RunConfig
 from cidatf.config.values import FROM_SCRATCH
 from cidatf.data.domain import Domain
-from cidatf.errors import InputError, some
+from cidatf.data.groups import groups_of
+from cidatf.data.photos import distinct
+from cidatf.errors import InputError, some, warn
+from cidatf.learn.labeling.good_parts import odd_ones
 from cidatf.model.architecture import Architecture
 from cidatf.recipes import GOOD_PARTS
 
@@ -27,6 +30,20 @@ def require_enough(good: Domain, count: int) -> None:
             f"{good.origin} needs two classes or more, or at least {GOOD_PARTS.fewest} good parts "
             f"of one. It has {count}"
         )
+
+
+def without_odd_ones(good: Domain, architecture: Architecture) -> Domain:
+    """Of prepared images. A black frame, a mask or a defect would let other defects pass."""
+    assert architecture.backbone is not None
+    rows, places = distinct(good.images)
+    blocks = architecture.backbone.blocks if architecture.depths else good.images.shape[1:]
+    is_odd = odd_ones(good.images[rows], groups_of(good)[rows], blocks)[places]
+    if is_odd.any():
+        warn(
+            f"{good.origin}: {is_odd.sum():,} images are far from the other good parts, and are "
+            f"left out: {some(good.ids[is_odd], 100)}"
+        )
+    return good.take(~is_odd)
 
 
 def check_upgrade(config: CidaConfig, class_names: Sequence[str], shots: Domain | None) -> None:

@@ -153,6 +153,7 @@ class Start:
         source, *others = prepared
         if source and architecture.knows_good_parts:
             good_parts.require_enough(source, groups_of(source).max() + 1)
+            source = good_parts.without_odd_ones(source, architecture)
         return Source.of(source, architecture, self.config.seed) if source else None, others
 
     def _with_invariances(

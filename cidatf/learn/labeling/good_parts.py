@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import logsumexp
+from scipy.stats import median_abs_deviation
 from sklearn.linear_model import Ridge
 
 from cidatf.learn.labeling.graph import unit
@@ -105,8 +106,32 @@ def fit(
         head[:2, 0] = GOOD_PARTS.steepness * weights / spread
         head[2:, 1:-1] = GOOD_PARTS.naming_scale * (np.eye(classes - 1) - 1 / (classes - 1))
     logits, offsets = held_out[is_good] @ head, np.zeros(classes + 1)
-    offsets[0] = rarely_exceeded(logsumexp(logits[:, rivals], axis=1) - logits[:, 0])
+    scores = logsumexp(logits[:, rivals], axis=1) - logits[:, 0]
+    # One odd image among few would set the threshold above every defect.
+    offsets[0] = rarely_exceeded(scores[scores <= _fence(scores)])
     return Fit(gaussian, kernel, bias, head, offsets)
+
+
+def _fence(scores: np.ndarray) -> float:
+    """A few odd scores do not move it."""
+    spread = median_abs_deviation(scores, scale="normal")
+    return float(np.median(scores) + GOOD_PARTS.odd_deviations * spread)
+
+
+def odd_ones(features: np.ndarray, groups: np.ndarray, blocks: Sequence[int]) -> np.ndarray:
+    """Which of the images that were given as good parts are far from the others.
+
+    The Gaussians are fitted to the nearest alone, so that odd images cannot vouch for each other.
+    """
+    features, most = features.astype("f4"), max(1, int(GOOD_PARTS.most_odd * len(features)))
+    gaps = np.abs(features - np.median(features, axis=0))
+    distances = np.square(gaps / (np.quantile(gaps, 0.75, axis=0) + 0.1 * gaps.mean())).sum(axis=1)
+    is_core = np.argsort(np.argsort(-distances)) >= most
+    folds = np.unique(groups, return_inverse=True)[1] % GOOD_PARTS.folds
+    for fold in np.unique(folds):
+        others = Gaussian.fit(features[is_core & (folds != fold)], blocks)
+        distances[folds == fold] = others.log_distances(features[folds == fold])
+    return (distances > _fence(distances)) & (np.argsort(np.argsort(-distances)) < most)
 
 
 def rarely_exceeded(scores: np.ndarray) -> float:

@@ -105,14 +105,6 @@ def neighbour_pairs(plain: np.ndarray, num_classes: int) -> tuple[np.ndarray, np
     return np.arange(len(plain)).repeat(near.shape[1]), near.ravel()
 
 
-def agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """Cohen's kappa, less harsh where one class rightly holds nearly all images."""
-    width = max(first.max(), second.max()) + 1
-    pairs = np.bincount(first, minlength=width) @ np.bincount(second, minlength=width)
-    chance = min(float(pairs) / len(first) ** 2, 0.5)
-    return float((np.mean(first == second) - chance) / (1 - chance))
-
-
 def rebalanced(scores: np.ndarray, strength: float | np.ndarray) -> np.ndarray:
     """Sinkhorn's scaling of (N, K) probabilities towards equal class sizes, part of the way."""
     weights = np.ones(scores.shape[1], np.float32)

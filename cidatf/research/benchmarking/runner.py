@@ -18,6 +18,7 @@ from cidatf.research.benchmarking.tables import Entry, Results
 from cidatf.research.methods import run_follow_method, run_upgrade_method
 from cidatf.research.plotting import can_plot
 from cidatf.storage.atomic import file_digest, read_record, replacing, write_json, write_text
+from cidatf.storage.locks import FileLock
 
 _PACKAGE = Path(__file__).parents[2]
 
@@ -77,7 +78,7 @@ def _complete(cell: Cell, wait: bool) -> bool:
     """Returns whether this process ran the cell."""
     cell.record.parent.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(cell.record.with_suffix(".lock")).acquire(blocking=wait)
+        lock = FileLock(cell.record.with_suffix(".lock")).acquire(blocking=wait)
     except filelock.Timeout:
         return False
     with lock:
@@ -99,7 +100,7 @@ def _complete(cell: Cell, wait: bool) -> bool:
 
 def _train_once(source: CidaConfig) -> None:
     folder = Path(source.output_dir)
-    with filelock.FileLock(folder.with_suffix(".lock")):
+    with FileLock(folder.with_suffix(".lock")):
         if not read_record(folder / "metrics.json"):
             run_upgrade_method(source)
 

@@ -10,6 +10,7 @@ from cidatf.service.formats import headers
 from cidatf.service.formats.bitmaps import decode_bmp
 
 _JPEG_RATIOS = (1, 2, 4, 8)
+_ONE_FRAME = "a file has several frames; send each as a file of its own"
 
 
 def decode(
@@ -76,16 +77,25 @@ def _decode_deep(encoded: tf.Tensor, has_alpha: tf.Tensor, settled: PixelRange |
 
 
 def _decode_other(encoded: tf.Tensor) -> tf.Tensor:
-    is_clear = ~(headers.holds(encoded, 0, b"GIF8") & headers.gif_is_transparent(encoded))
+    is_gif = headers.holds(encoded, 0, b"GIF8")
     refusal = "a GIF file with transparency is not read; send it as PNG"
-    with tf.control_dependencies([tf.Assert(is_clear, [refusal])]):
-        return tf.io.decode_image(encoded, expand_animations=False)
+    is_clear = tf.Assert(~(is_gif & headers.gif_is_transparent(encoded)), [refusal])
+    with tf.control_dependencies([is_clear]):
+        frames = tf.cond(
+            is_gif,
+            lambda: tf.io.decode_gif(encoded),
+            lambda: tf.io.decode_image(encoded, expand_animations=False)[None],
+        )
+    with tf.control_dependencies([tf.Assert(tf.shape(frames)[0] == 1, [_ONE_FRAME])]):
+        return tf.identity(frames)[0]
 
 
 def checked(files: tf.Tensor) -> tf.Tensor:
-    """Passes on (N,) files, unless one is huge, before any is decoded."""
+    """Passes on (N,) files, unless one is huge or animated, before any is decoded."""
     sizes = tf.map_fn(headers.stated_pixels, files, fn_output_signature=tf.float64)
-    with tf.control_dependencies([refuse_huge(tf.reduce_max(sizes))]):
+    animated = tf.map_fn(headers.states_animation, files, fn_output_signature=tf.bool)
+    is_still = tf.Assert(~tf.reduce_any(animated), [_ONE_FRAME])
+    with tf.control_dependencies([refuse_huge(tf.reduce_max(sizes)), is_still]):
         return tf.identity(files)
 
 

@@ -82,6 +82,15 @@ def png_transparency(encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return first_bytes(encoded, 26)[25] >= 4, split_at(chunks, b"tRNS")[1] != ""
 
 
+def states_animation(encoded: tf.Tensor) -> tf.Tensor:
+    """Of a PNG or WebP file."""
+    frames = number(
+        first_bytes(split_at(split_at(encoded, b"IDAT")[0], b"acTL")[1], 4), 0, 4, False
+    )
+    is_png = holds(encoded, 0, b"\x89PNG") & (frames > 1)
+    return is_png | (holds(encoded, 8, b"WEBPVP8X") & (first_bytes(encoded, 21)[20] // 2 % 2 == 1))
+
+
 def gif_is_transparent(encoded: tf.Tensor) -> tf.Tensor:
     """By the control block of its first frame, if that has one."""
     data = first_bytes(encoded, _HEADER_BYTES)

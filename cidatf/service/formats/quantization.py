@@ -94,6 +94,8 @@ def onnx_attempts(file: Path, pixels: np.ndarray) -> Attempts:
                 Samples(),
                 per_channel=True,
                 activation_type=quantization.QuantType.QUInt8,
+                # With signed weights, the sums overflow on an x86 processor without VNNI.
+                weight_type=quantization.QuantType.QUInt8,
                 nodes_to_quantize=[
                     n.name for n in inside if n.op_type in ("Conv", "Add", "Relu", "MaxPool")
                 ],
