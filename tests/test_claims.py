@@ -93,6 +93,15 @@ CASES = {
         (*KEPT, rows(50, "a", "new"), rows(30, "b", "a"), rows(12, "a", "new", "new", **TEST)),
         {},
     ),
+    "a test of the new class hides a loss on the known ones": (
+        REFUTED,
+        (
+            rows(120, "a", "a", "a", **TEST),
+            rows(80, "a", "new", "a", **TEST),
+            rows(120, "a", "new", "new", **TEST),
+        ),
+        {"known": ["a"]},
+    ),
     "a rare class is given a new name, and the sheet stands at 7 to 1": (
         OPEN,
         (

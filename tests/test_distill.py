@@ -173,17 +173,17 @@ def test_a_student_that_lacks_a_class_or_a_domain_is_held_and_they_are_named(
 def test_where_agreement_cannot_bound_the_loss_labels_do(pupil, photo_base, light_exports, capsys):
     write_textures("images", *textures(CLASSES, 20, seed=1))
     flags = [f"--model={photo_base}", "--images=images", "--export_dir=edge", "--image_size=32"]
-    assert apps.distill.main([*flags, "--effort=0.1", "--output_dir=small"]) == 3
+    assert apps.distill.main([*flags, "--effort=0.1", "--output_dir=small", "--unattended"]) == 3
     said = capsys.readouterr().out
     assert "images a second" in said and "at most 3 points worse" in said and not EDGE.exists()
     assert not cidatf.promote("small", "images", export_dir=EDGE).in_service
     shutil.copytree("small", "copy")
-    assert cidatf.promote("small", textures(CLASSES, 50, seed=2), export_dir=EDGE).in_service
     for images, is_enough in (
         (textures(CLASSES, 10, seed=7), False),
         (textures(CLASSES, 150), True),
     ):
         assert cidatf.promote("copy", images=images[0], export_dir="two").in_service == is_enough
+    assert cidatf.promote("small", textures(CLASSES, 50, seed=2), export_dir=EDGE).in_service
 
 
 def test_true_labels_outrank_a_teacher_that_is_wrong(pupil, photo_base, light_exports):
@@ -302,7 +302,7 @@ def test_a_student_that_stops_more_good_parts_is_held_by_every_way_in(
         cidatf.export(tested, export_dir=EDGE)
     bare = cidatf.distill(teacher, images, "bare", **SMALL)
     assert bare.held and bare.verdict == "ok"
-    assert not cidatf.edit(bare, "again", **options).held
+    assert not cidatf.edit(bare, "asked", recall=0.9, **options).held
 
 
 def test_a_student_of_a_held_teacher_enters_no_fresh_folder(pupil, photo_base, light_exports):

@@ -91,7 +91,7 @@ def test_the_guide_from_good_parts_to_decisions(monkeypatch, capsys):
     write_folder("images/today", parts(["stain"], 2, seed=3)[:2], flat=True)
     shutil.move("images/today/0001.png", "images/today/1.png")
     codes = follow("decide.md", {"review": lambda: label(*["runs/sheet/labels.csv"] * 2)})
-    assert [code for _, code in codes] == [0, 0, 3, 0, 3, 0, 0, 0]
+    assert [code for _, code in codes] == [0, 0, 3, 0, 0, 0, 0, 0]
     assert [row["decision"] for row in rows_of("today.csv")] == ["reject"] * 2
     capsys.readouterr()
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/decide.md").read_text(), re.DOTALL)[1])

@@ -236,7 +236,14 @@ def test_the_labels_that_let_a_model_in_do_not_undo_its_rollback(served, project
     cidatf.rollback(SERVED, quiet=True)
     assert "It was rolled back" in Path("held/report.html").read_text()
     assert not cidatf.promote("held", labeled(14), quiet=True, unattended=True).in_service
-    assert cidatf.promote("held", labeled(28), quiet=True).in_service
+    with pytest.raises(cidatf.HeldError):
+        cidatf.export("held", export_dir="fresh")
+    assert cidatf.promote("held", labeled(28), export_dir=SERVED, quiet=True).in_service
+
+
+def test_a_rollback_that_is_undone_weighs_on_no_later_model(second):
+    cidatf.rollback(SERVED, quiet=True), cidatf.rollback(SERVED, to=2, quiet=True)
+    assert not cidatf.edit(SERVED, "edited", rename="4=x", quiet=True).held
 
 
 def test_a_rollback_that_loses_a_race_changes_nothing(second, monkeypatch):

@@ -33,14 +33,14 @@ ANIMALS = {"a.png": "cat", "b.png": "dog"}
 @pytest.mark.parametrize(
     "text",
     [
-        "path,split,labels\na.png,train,cat\nb.png,val,dog\n",
+        "path,split,labels\na.png,train,cat\nb.png,train,dog\n",
         "image,id,choice,annotator\na.png,1,cat,1\nb.png,2,dog,1\n",
         "filename, cat, dog, bird\na.png, 1, 0, 0\nb.png, 0, 1, 0\n",
         "Pets\n\nphoto;split;dog;cat\na.png;val;FALSE;TRUE\nb.png;val;TRUE;FALSE\n",
         ",Class Name,File-Name\n0,cat,a.png\n1,dog,b.png\n",
         "id,label,photo\n0,cat,a.png\n1,dog,b.png\n",
         "photo,animal\na.png,cat\nb.png,dog\n",
-        "path split label\na.png train cat\nb.png val dog\n",
+        "path split label\na.png train cat\nb.png train dog\n",
         "# made on Monday\n#gone.png,cat\na.png,cat\n# a note\nb.png,dog\n",
         'path,label,notes\na.png,cat,"two\nlines"\nb.png,dog,',
         "pets.csv\na.png cat\nb.png dog\n",

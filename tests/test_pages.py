@@ -142,19 +142,23 @@ def test_the_report_opens_with_what_a_user_asks_first(browser, photo_base, light
     assert accuracy.startswith(
         f"100.0% before, and {run.metrics['test']['after']['all']:.1%} after"
     )
-    assert "is held" in service and step.startswith("cidatf promote --model=run")
+    assert "is held" in service and step.startswith("cidatf cida --model=")
     said = capsys.readouterr().err.split("warning: ")[1:]
     assert said and [w.split() for w in texts(browser, "#warnings li")] == [w.split() for w in said]
     verdict = run.metrics["verdict"]
     alarmed = [name for name in verdict["checks"] if f"({name}: " in " ".join(verdict["reasons"])]
     assert alarmed and texts(browser, ".marked code") == alarmed
-    findings = [text.split(":")[0] for text in texts(browser, ".marked td:last-child")]
-    assert max(findings) == verdict["level"]
+    findings = [text.split(":")[0] for text in texts(browser, "#checks .marked td:last-child")]
+    assert findings == [verdict["alarms"][name][0] for name in alarmed]
+    assert "refuted" in texts(browser, "#claims .marked td") and verdict["level"] == "failed"
     shown = "[...document.querySelectorAll('#classes tr:not(#junk) img')].map(n => n.alt)"
     assert set(browser.value(shown)) <= set(map(str, paths)) and texts(browser, "#junk")
     cidatf.promote(run, force=True, quiet=True)
     browser.open(Path("run/report.html"))
-    assert texts(browser, "#summary td")[:2] == [accuracy, "The model went into service."]
+    assert texts(browser, "#summary td")[:2] == [
+        accuracy,
+        "The model was forced into service, past the gate.",
+    ]
     assert texts(browser, "#summary code")[0].startswith("cidatf drift --model=")
 
 

@@ -21,7 +21,7 @@ from cidatf.data import files
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.data.ranges import PixelRange
 from cidatf.data.readers import read
-from cidatf.service.formats.decoding import decode
+from cidatf.service.formats.decoding import checked, decode
 from tests.support import FORMAT1, QUICK
 from tests.textures import textures, write_textures
 
@@ -30,7 +30,9 @@ GREY = IMAGES[..., 0] // 2 + IMAGES[..., 1] // 2
 SMALL = QUICK | {"image_size": 16}
 SERVED = ("JPEG", "MPO", "PNG", "GIF", "BMP", "WEBP")
 MODES = ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "RGBX", "CMYK", "YCbCr", "I;16", "I;16B", "F")
-TRACED = tf.function(decode, input_signature=[tf.TensorSpec([], tf.string)])
+TRACED = tf.function(
+    lambda file: decode(checked(file[None])[0]), input_signature=[tf.TensorSpec([], tf.string)]
+)
 
 
 def gap(encoded, served=TRACED, settled=None):
@@ -79,7 +81,10 @@ def test_the_export_agrees_with_predict_or_refuses_as_documented(kind):
         for encoded, options in encodings(kind, mode, rng):
             tried += 1
             is_clear_gif = kind == "GIF" and "transparency" in Image.open(io.BytesIO(encoded)).info
-            if kind not in SERVED or is_clear_gif:
+            is_animated = (
+                kind != "MPO" and getattr(Image.open(io.BytesIO(encoded)), "n_frames", 1) > 1
+            )
+            if kind not in SERVED or is_clear_gif or is_animated:
                 with pytest.raises(tf.errors.InvalidArgumentError):
                     TRACED(encoded)
             elif (difference := gap(encoded)) > 2:

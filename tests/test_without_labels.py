@@ -125,7 +125,7 @@ def test_the_report_is_one_file_in_which_names_stay_text(job):
     expected = [
         "verdict",
         "summary",
-        "standing",
+        "claims",
         "checks",
         "changes",
         "maps",

@@ -25,6 +25,7 @@ class Terms:
     Attributes:
         margin: For a student against a large model: the share of accuracy that it may lose.
         class_names: Such a student must be seen to keep each of them.
+        known: The rival's classes.
         good, recall: The class that both models pass, and the recall that the candidate promises.
         must_gain: Whether it is not enough that it changes little.
         was_withdrawn: Whether it was rolled back, or goes on from a model that was.
@@ -32,6 +33,7 @@ class Terms:
 
     margin: float = 0
     class_names: Sequence[str] = ()
+    known: Sequence[str] = ()
     good: str | None = None
     recall: float | None = None
     must_gain: bool = False
@@ -166,7 +168,19 @@ def _of_new_domains(answers: Answers, terms: Terms) -> Iterator[Claim]:
         return
     for name in dict.fromkeys(answers.domains[answers.is_new]) or [""]:
         title = f"It is better on {_named(name)}{'' if terms.must_gain else ', or changes little'}"
-        yield better(title, answers.is_new & (answers.domains == name), name, terms.must_gain)
+        rows = answers.is_new & (answers.domains == name)
+        yield better(title, rows, name, terms.must_gain)
+        is_known = np.isin(answers.labels, terms.known)
+        is_needed = is_known[rows].any() or terms.must_gain
+        if (
+            terms.known
+            and is_needed
+            and not (answers.is_sampled[rows].any() or is_known[rows].all())
+        ):
+            # Nothing shows how common the new classes are, so their labels must hide no loss.
+            title = f"It loses at most {100 * GATE.tolerance:g} points on the classes that it knew"
+            claim = _of_errors(title, NEW, answers, rows & is_known, GATE.tolerance, name)
+            yield dataclasses.replace(claim, domain=None)
 
 
 def _of_classes(answers: Answers, terms: Terms) -> list[Claim]:

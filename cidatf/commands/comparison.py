@@ -21,6 +21,7 @@ from cidatf.features.spaces import InputSpace
 from cidatf.model.lineage import Lineage, Step, renamed
 from cidatf.recipes import GATE
 from cidatf.results import PASS, Predictions
+from cidatf.service.folder import ServingFolder
 
 _UNSTORED = (
     "Some earlier domains could not be checked on real images, as no example store holds them. "
@@ -194,17 +195,25 @@ class Comparison:
         rows = Answers.of(**names, domains=MEMORY, is_new=False, is_sampled=False)
         known.answers = known.answers.joined(rows.take(before.probabilities.argmax(1) == labels))
 
+    def spend_labels(self, home: ServingFolder | None) -> None:
+        """Those known so far, if it has been rolled back here or at the `home` that it had."""
+        folders = filter(None, (self.keeper.serving, home))
+        self.file.spend_labels(max(folder.withdrawals(self.lineage.keys) for folder in folders))
+
+    def add_earlier_test(self, shown: Shown) -> None:
+        """It takes the place of the stand-ins for the classes that it shows."""
+        self.add(shown)
+        names, counts = np.unique(shown.images.required_labels(), return_counts=True)
+        known = self.evidence.answers
+        is_shown = known.stands_in & np.isin(known.before, names[counts > GATE.fewest_lost])
+        self.evidence.answers = known.take(~is_shown)
+
     def answers(self) -> Answers:
-        """Less the retired domains, and the stand-ins for classes that --source_test shows."""
+        """Less the retired domains."""
         known = self.evidence.answers
         is_retired = ~known.is_new & np.isin(known.domains, self.keeper.retired_domains())
-        is_test = (
-            ~known.is_new & known.is_given & ~np.isin(known.domains, _learnt(self.rival.steps))
-        )
-        names, counts = np.unique(known.labels[is_test], return_counts=True)
-        is_shown = known.stands_in & np.isin(known.before, names[counts > GATE.fewest_lost])
         is_spent = np.array([mark in self.file.spent for mark in known.marks], bool)
-        return dataclasses.replace(known, is_spent=is_spent).take(~is_retired & ~is_shown)
+        return dataclasses.replace(known, is_spent=is_spent).take(~is_retired)
 
     def terms(self, answers: Answers, has_collapsed: bool) -> Terms:
         point, steps = self.lineage.last.get("point", {}), self.rival.steps
@@ -218,6 +227,10 @@ class Comparison:
         return Terms(
             self.margin,
             self.class_names,
+            [
+                renamed(name, self.lineage.edits_since(steps)) or ""
+                for name in self.rival.class_names
+            ],
             point.get("good") if compares_decisions else None,
             point.get("recall"),
             must_gain=has_collapsed or is_blind or is_stranger or not self.rival.is_cleared,

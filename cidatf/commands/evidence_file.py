@@ -73,10 +73,8 @@ class EvidenceFile:
         for rival, each in self.by_rival.items():
             answers = each.answers.renamed(changes)
             if has_new_point:
-                unknown = np.ones(len(answers), bool)
-                answers = dataclasses.replace(
-                    answers, stopped_before=unknown, stopped_after=unknown
-                )
+                # Their decisions were those of another threshold, and so judge nothing.
+                answers = dataclasses.replace(answers, sets_point=np.ones(len(answers), bool))
             edited.by_rival[rival] = Evidence(answers, each.seen)
         return edited
 

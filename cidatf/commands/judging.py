@@ -1,14 +1,12 @@
 """Derives where a candidate stands from all that is known. Every way into service asks here."""
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from cidatf.checks.answers import Answers
-from cidatf.checks.claims import EARLIER, MEMORY, Claim
+from cidatf.checks.claims import EARLIER, Claim
 from cidatf.checks.decision import Decision, Waiver, by_default, into_empty_folder, unattended
 from cidatf.checks.tally import REFUTED, Tally
 from cidatf.checks.verdict import Verdict, advice_of, obstacle_text, verdict_of
@@ -18,6 +16,7 @@ from cidatf.commands.keeper import Keeper
 from cidatf.commands.opening import Opened
 from cidatf.commands.rivals import Rival, Side, earlier_rival, is_sound
 from cidatf.config.shared import ExamplesConfig, ShippingConfig
+from cidatf.errors import some, warn
 from cidatf.model.lineage import Lineage, key_of
 from cidatf.service.folder import ServingFolder
 from cidatf.service.gate import Grounds
@@ -50,13 +49,14 @@ def judge(
     """
     advised, answers, decision, notes = advice_of(lineage.last), Answers.of(), Decision(), []
     if comparison:
-        comparison.file.spend_labels(folder.withdrawals(lineage.keys))
         answers = comparison.answers()
         decision = comparison.decision(answers, has_collapsed=advised["level"] == "failed")
         notes = comparison.notes(answers)
     verdict, served = verdict_of(advised, decision, answers, notes), folder.in_service()
-    # The checks without labels speak only of its step from its parent.
-    is_step = comparison and comparison.rival.key == key_of(lineage.runs[:-1])
+    # The checks without labels speak only of a step from its parent, and of no student's margin.
+    is_step = (
+        comparison and not comparison.margin and comparison.rival.key == key_of(lineage.runs[:-1])
+    )
     waives: Waiver = by_default
     if needs_no_proof and not served:
         waives = into_empty_folder
@@ -100,7 +100,7 @@ def _found_by_release(step: dict[str, Any], comparison: Comparison, answers: Ans
 
 def _reasons(obstacles: Sequence[tuple[Claim, Tally]], keeper: Keeper) -> list[str]:
     reasons = [
-        f"{obstacle_text(claim, found)}{_remedy(claim, found, keeper)}"
+        f"{obstacle_text(claim, found)}{_remedy(claim, found)}"
         for claim, found in obstacles
         if not found.labels_needed
     ]
@@ -109,19 +109,22 @@ def _reasons(obstacles: Sequence[tuple[Claim, Tally]], keeper: Keeper) -> list[s
         reasons.append(
             f"{claims} open: the two models differ, and labels must tell which is right."
         )
+    earlier = [claim.domain for claim, _ in obstacles if claim.subject == EARLIER]
+    if stored := [name for name in keeper.stored_domains() if name in earlier]:
+        reasons.append(
+            f"If {some(stored)} is gone for good, retire it by `cidatf edit --retire_domain`, "
+            "and run `cidatf promote` again."
+        )
     return reasons
 
 
-def _remedy(claim: Claim, found: Tally, keeper: Keeper) -> str:
-    if claim.subject != EARLIER:
-        return "" if found.status == REFUTED else " Give more images, as --images or --labels."
-    remedy = "" if found.status == REFUTED else " Give labeled images as --source_test."
-    if claim.domain != MEMORY and claim.domain in keeper.stored_domains():
-        remedy += (
-            f" If {claim.domain!r} is gone for good, retire it by `cidatf edit --retire_domain`, "
-            "and run `cidatf promote` again."
-        )
-    return remedy
+def _remedy(claim: Claim, found: Tally) -> str:
+    if found.status == REFUTED:
+        return ""
+    if claim.subject == EARLIER:
+        return " Give labeled images as --source_test."
+    named = f", with --domain={claim.domain!r}" if claim.domain else ""
+    return f" Give more images, as --images or --labels{named}."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -153,7 +156,7 @@ class Case:
         if not comparison.is_edit_of_rival:
             comparison.add_stored()
             comparison.add_stand_ins()
-        file.spend_labels(folder.withdrawals(model.lineage.keys))
+        comparison.spend_labels(opened.home)
         return cls(config, opened, folder, comparison)
 
     def judged(self) -> Judgement:
@@ -165,7 +168,8 @@ class Case:
         )
 
     def keep_evidence(self) -> None:
-        # A run may be read-only. The serving folder's history is the record that counts.
         if self.comparison and (run := self.opened.own_run):
-            with contextlib.suppress(OSError):
-                self.comparison.file.write(Path(run))
+            try:
+                self.comparison.file.write(run)
+            except OSError as error:
+                warn(f"these labels will not count the next time: {error}")

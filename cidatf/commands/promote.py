@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from cidatf.commands.comparison import Comparison, Shown
 from cidatf.commands.comparison_sheet import draw_sheet, migrate_sheet, refuse_typos, take_sheet
 from cidatf.commands.judging import Case
 from cidatf.commands.opening import Opened, open_model
+from cidatf.commands.sampling import images_of_sheet
 from cidatf.commands.sheet_folder import SheetFolder
 from cidatf.commands.standing import record_admission, way_out
 from cidatf.config.using import PromoteConfig
@@ -17,7 +19,7 @@ from cidatf.config.values import is_path
 from cidatf.data import sheets
 from cidatf.data.domain import Domain
 from cidatf.data.names import check_spellings
-from cidatf.errors import InputError
+from cidatf.errors import InputError, warn
 from cidatf.features.preparation import Preparer
 from cidatf.model import reading
 from cidatf.reports.commands import command
@@ -62,12 +64,8 @@ def _at_the_gate(
         _add(config, case)
     judged, sheet = case.judged(), opened.service.get("comparison", {})
     grounds = dataclasses.replace(judged.grounds, action="promote")
-    if (comparison := case.comparison) and run and grounds.objections and not config.force:
-        is_current = "census" in sheet or sheet.get("against") == comparison.rival.key
-        sheet = sheet if is_current else {}
-        is_free = not SheetFolder.of_comparison(run).is_written_in
-        if is_free and (config.images is not None or not sheet):
-            sheet = draw_sheet(comparison, judged.answers, judged.decision, run)
+    if case.comparison and run and grounds.objections and not config.force:
+        sheet = _current_sheet(config, case, case.comparison, run, sheet)
     case.keep_evidence()
     admission = promote(folder, opened.folder, grounds)
     lines = claim_lines(judged.decision.table())
@@ -92,6 +90,29 @@ def _at_the_gate(
     ), lines
 
 
+def _current_sheet(
+    config: PromoteConfig, case: Case, comparison: Comparison, run: Path, stored: dict[str, Any]
+) -> dict[str, Any]:
+    """Drawn anew if it is used up, or if its page lacks what has come by another way."""
+    known = comparison.evidence
+    unasked = {*known.answers.marks[known.answers.is_askable]}
+    has_rows = any(mark in unasked for mark, _ in known.sheets.get(stored.get("pair", ""), ()))
+    is_sheet = config.labels is None or sheets.sheet_at("labels", config.labels, config.data_dir)
+    is_current = has_rows and is_sheet and config.images is None and config.source_test is None
+    if is_current or ("census" in stored and config.images is None):
+        return stored
+    if SheetFolder.of_comparison(run).is_written_in:
+        return {}
+    if has_rows and (asked := images_of_sheet(case.opened.folder)):
+        comparison.add(Shown(asked, "", space=comparison.candidate().space))
+    judged = case.judged()
+    try:
+        return draw_sheet(comparison, judged.answers, judged.decision, run)
+    except OSError as error:
+        warn(f"no sheet could be drawn: {error}")
+        return {}
+
+
 def _add(config: PromoteConfig, case: Case) -> None:
     """Nothing is kept until all that the flags name has been read."""
     if (comparison := case.comparison) is None:
@@ -105,7 +126,7 @@ def _add(config: PromoteConfig, case: Case) -> None:
         _require_room_for_sheet(case.opened)
         comparison.add(Shown(images, domain))
     if earlier:
-        comparison.add(Shown(earlier, keeper.earlier_name(earlier), is_new=False))
+        comparison.add_earlier_test(Shown(earlier, keeper.earlier_name(earlier), is_new=False))
     if labeled:
         _add_labels(config, case, comparison, Shown(labeled, domain))
         refuse_typos(comparison, labeled.origin)

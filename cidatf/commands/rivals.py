@@ -21,7 +21,7 @@ from cidatf.model.model import Model
 from cidatf.model.operating_point import OperatingPoint
 from cidatf.model.predictor import Predictor
 from cidatf.model.replay import ReplayGaussians
-from cidatf.results import Predictions
+from cidatf.results import HELD, Predictions
 from cidatf.service.folder import Version
 from cidatf.service.formats.exported import classify_by_export
 from cidatf.storage.atomic import relative
@@ -121,7 +121,8 @@ def is_sound(model: Opened) -> bool:
         return False
     if model.is_cleared or (home and home.has_had(key)):
         return True
-    return step["verdict"] != "failed" and not step.get("held") and step.get("passed", True)
+    is_held = step.get("held") or model.service.get("status") == HELD
+    return step["verdict"] != "failed" and not is_held and step.get("passed", True)
 
 
 def rival_of_child(parent: Opened) -> Rival:

@@ -9,7 +9,7 @@ from cidatf.errors import InputError, warn
 from cidatf.model.manifest import METRICS
 from cidatf.reports.commands import command, drift_command
 from cidatf.reports.standing import restate
-from cidatf.results import HELD, IN_SERVICE
+from cidatf.results import HELD, IN_SERVICE, NOT_EXPORTED
 from cidatf.service.folder import CHANNELS, ServingFolder
 from cidatf.service.rollback import roll_back
 from cidatf.storage.atomic import read_record
@@ -37,7 +37,8 @@ def _restate_run(folder: ServingFolder, key: str, status: str, reasons: list[str
     if (model := folder.run_of(key)) is None:
         return
     run = Path(os.path.normpath(model / ".."))
-    if (service := (metrics := read_record(run / METRICS)).get("service", {})).get("key") == key:
+    service = (metrics := read_record(run / METRICS)).get("service", {})
+    if service.get("key") == key and service["status"] != NOT_EXPORTED:
         step = command("promote", model=run, images="NEW_IMAGES", export_dir=folder.path)
         step = step if reasons else drift_command(folder.path)
         service |= {"status": status, "reasons": reasons, "forced": False}

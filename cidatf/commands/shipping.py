@@ -144,10 +144,11 @@ def _judged(job: Job, outcome: Outcome, lineage: Lineage) -> tuple[Comparison | 
         side, file = Side.of(candidate.served), _earlier_evidence(job, outcome, lineage)
         comparison = Comparison(keeper, candidate.model.class_names, lambda: side, rival, file)
         if not comparison.is_edit_of_rival:
-            for shown in filter(None, (*outcome.shown, outcome.test)):
-                comparison.add(shown)
-            comparison.add_stored()
             comparison.add_stand_ins(outcome.unseen)
+            for shown in filter(None, (*outcome.shown, outcome.test)):
+                (comparison.add if shown.is_new else comparison.add_earlier_test)(shown)
+            comparison.add_stored()
+        comparison.spend_labels(job.parent.home if job.parent else None)
     is_student = candidate.student and not (comparison and comparison.is_edit_of_rival)
     needs_no_proof = not is_student and (job.parent is None or is_sound(job.parent))
     names, least = candidate.model.class_names, job.config.require

@@ -56,8 +56,8 @@ def record_admission(
         return
     service = {**metrics.get("service", {}), "key": model.folder.lineage.key, **more}
     service["way_out"] = [line for line in said if line.startswith(("Next", "Compare"))]
-    if judged.decision.tested:
-        service["claims"] = judged.decision.table()
+    if judged.decision.tested or not admission.objections:
+        service["claims"] = judged.decision.table() or service.get("claims", [])
         checks = metrics["verdict"]["checks"] | judged.verdict["checks"]
         metrics["verdict"] = judged.verdict | {"checks": checks}
     metrics = with_admission(metrics | {"service": service}, run, folder, admission)

@@ -150,8 +150,12 @@ class ServingFolder:
         return keys
 
     def withdrawals(self, keys: Collection[str]) -> int:
-        """How often one of these models, which is still out, has been rolled back."""
-        out = self.rolled_back().intersection(keys)
+        """How often one of these models, which is still out, has been rolled back.
+
+        One that the model in service goes on from is not out.
+        """
+        steps = served.steps if (served := self.in_service()) else []
+        out = self.rolled_back().intersection(keys) - {step.get("key") for step in steps}
         return sum(not out.isdisjoint(e["evidence"].get("withdraws", ())) for e in self.history())
 
     def run_of(self, key: str) -> Path | None:
