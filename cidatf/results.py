@@ -90,8 +90,7 @@ class Predictions:
 
         No text in them can run as a spreadsheet formula. Runners-up come last.
         """
-        if isinstance(path, int):
-            path, top_k = None, path
+        file, top_k = (None, path) if isinstance(path, int) else (path, top_k)
         ranked = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :top_k]
         header = ["path", "label", "confidence", "unknown", "is_unknown"]
         header += ["decision"] * bool(self.decisions)
@@ -107,6 +106,6 @@ class Predictions:
             decided = [as_cell(self.decisions[row])] if self.decisions else []
             cells[3:3] = [f"{self.unknown[row]:.4f}", str(int(flagged)), *decided]
             writer.writerow(cells)
-        if path is not None:
-            write_text(Path(path), text.getvalue())
+        if file is not None:
+            write_text(Path(file), text.getvalue())
         return text.getvalue()

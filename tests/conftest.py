@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 from pathlib import Path
 
 # The suite runs one process a core.
@@ -18,6 +19,7 @@ from cidatf.runtime import start_tensorflow  # noqa: E402
 
 start_tensorflow()
 
+import filelock  # noqa: E402
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 
@@ -44,9 +46,12 @@ def brief_timings(monkeypatch):
 
 @pytest.fixture(scope="session")
 def base(tmp_path_factory):
-    """A source model of the digits 0 to 2."""
-    folder = tmp_path_factory.mktemp("runs") / "base"
-    return cidatf.train(digits("012"), folder, **QUICK | {"effort": 0.4}).output_dir
+    """A source model of the digits 0 to 2. One worker trains it, and each gets a copy."""
+    own = tmp_path_factory.getbasetemp()
+    shared = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "base"
+    with filelock.FileLock(f"{shared}.lock"):
+        cidatf.train(digits("012"), shared, **QUICK | {"effort": 0.4})
+        return shutil.copytree(shared, tmp_path_factory.mktemp("runs") / "base")
 
 
 @pytest.fixture(scope="session")
