@@ -268,6 +268,15 @@ def test_retiring_a_domain_frees_a_model_that_has_lost_it(photo_base, capsys):
     assert json.loads(Path("run/metrics.json").read_text())["verdict"]["level"] == "ok"
 
 
+def test_the_sheet_of_a_domain_that_was_never_learnt_makes_no_claim(served, project):
+    cidatf.upgrade(served, target=project / "june", shots=shot_of(4), output_dir="held", **LEARN)
+    answers = cidatf.predict(served, "held/compare.csv")
+    theirs = dict(zip(answers.paths, answers.labels, strict=True))
+    cidatf.promote("held", labeled(30, lambda row: theirs[row["path"]]), quiet=True)
+    run = cidatf.upgrade(served, target=textures(range(4), 9, seed=7)[0], output_dir="run", **LEARN)
+    assert versions() == [1, 2] and "june" not in str(run.metrics["service"]["claims"])
+
+
 def test_a_tie_on_the_old_domain_does_not_replace_a_model_of_another_network(photo_base):
     source, options = textures(range(4), 20), {"backbone": photo_base / "model/backbone.keras"}
     cidatf.train(source, "photos", keep_examples=False, **options, **LEARN)

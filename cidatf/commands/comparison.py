@@ -16,6 +16,8 @@ from cidatf.data.domain import Domain, objects
 from cidatf.data.groups import groups_of, one_of_each
 from cidatf.data.photos import is_marked
 from cidatf.examples.keeping import stored_digests
+from cidatf.examples.labels import Label
+from cidatf.examples.store import SHEET, SHOTS
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import InputSpace
 from cidatf.model.lineage import Lineage, Step, renamed
@@ -161,11 +163,13 @@ class Comparison:
         open_rows = {*known.marks[known.is_askable & differs]}
         learnt = {*new, *_learnt(self.rival.steps), *_learnt(self.lineage.runs)}
 
-        def is_wanted(mark: str, domain: str, is_exam: bool, has_label: bool) -> bool:
+        def is_wanted(mark: str, domain: str, is_exam: bool, label: Label) -> bool:
+            has_label = bool(label.name)
             if mark in self.evidence.seen:
                 return is_exam and mark in (unlabeled if has_label else open_rows)
             if is_exam:
-                return has_label or domain in learnt
+                # A sheet picks its images, so its labels alone say little of an unlearnt domain.
+                return domain in learnt or (has_label and label.kind not in (SHEET, SHOTS))
             return domain in new and not has_label and not self.lineage.margin
 
         for name, images in self.keeper.to_judge_on(self.class_names, is_wanted).items():

@@ -14,8 +14,8 @@ from cidatf.features.preparation import Preparer
 from cidatf.model.lineage import Lineage
 
 _ORIGIN = "the example store"
-# Of an image's digest and domain, whether it is in an exam, and whether it has a label.
-Wanted = Callable[[str, str, bool, bool], bool]
+# Of an image's digest and domain, whether it is in an exam, and its label.
+Wanted = Callable[[str, str, bool, Label], bool]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +50,9 @@ class Recalled:
             # An image of a class that the model lacks waits until that class is taught.
             is_used = name in (*class_names, JUNK, UNCLEAR) and not retired[row["domain"]]
             is_used &= bool(name) or row["role"] == EXAM or row["domain"] in learnt
-            is_used = is_used and is_wanted(image, row["domain"], row["role"] == EXAM, bool(name))
+            is_used = is_used and is_wanted(
+                image, row["domain"], row["role"] == EXAM, Label(name, kind)
+            )
             if is_used and (picture := contents.pixels(image)) is not None:
                 rows.append({**row, "pixels": picture, "label": name, "kind": kind})
         ids = objects([str(contents.file(row["digest"])) for row in rows])
