@@ -20,7 +20,7 @@ from cidatf.examples.labels import Label
 from cidatf.examples.store import SHEET, SHOTS
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import InputSpace
-from cidatf.model.lineage import Lineage, Step, renamed
+from cidatf.model.lineage import Lineage, learnt_by, renamed
 from cidatf.recipes import GATE
 from cidatf.results import PASS, Predictions
 from cidatf.service.folder import ServingFolder
@@ -161,7 +161,7 @@ class Comparison:
         unlabeled = {*known.marks[~known.is_labeled]}
         differs = (known.before != known.after) | (known.stopped_before != known.stopped_after)
         open_rows = {*known.marks[known.is_askable & differs]}
-        learnt = {*new, *_learnt(self.rival.steps), *_learnt(self.lineage.runs)}
+        learnt = {*new, *learnt_by(self.rival.steps), *learnt_by(self.lineage.runs)}
 
         def is_wanted(mark: str, domain: str, is_exam: bool, label: Label) -> bool:
             has_label = bool(label.name)
@@ -249,10 +249,6 @@ class Comparison:
     def notes(self, answers: Answers) -> list[str]:
         is_checked = self.is_edit_of_rival or self.keeper.covers(self.rival.steps)
         return [] if is_checked or (~answers.is_new & answers.is_given).any() else [_UNSTORED]
-
-
-def _learnt(steps: Sequence[Step]) -> list[str]:
-    return [name for step in steps for name in step.get("learnt", ())]
 
 
 def _stopped(answers: Predictions) -> np.ndarray:

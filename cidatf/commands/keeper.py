@@ -27,7 +27,7 @@ from cidatf.features.spaces import InputSpace
 from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.training.strategy import is_chief, on_chief, plainly
-from cidatf.model.lineage import Lineage, Step
+from cidatf.model.lineage import Lineage, Step, learnt_by
 from cidatf.service.folder import ServingFolder
 from cidatf.storage.atomic import relative
 
@@ -322,7 +322,7 @@ class Keeper:
         return is_suspect
 
     def _all_learnt(self) -> list[str]:
-        return [name for step in self.lineage.runs for name in step.get("learnt", ())] + self.learnt
+        return learnt_by(self.lineage.runs) + self.learnt
 
     def _unstored(self) -> int:
         """How many of the lineage's trainings the store knows nothing of."""

@@ -25,6 +25,11 @@ def key_of(steps: Sequence[Mapping[str, Any]]) -> str:
     return short_hash([[s.get("run"), s.get("upgrade", s["method"]), s.get("date")] for s in steps])
 
 
+def learnt_by(steps: Sequence[Step]) -> list[str]:
+    """The domains that these runs have learnt, oldest first."""
+    return [name for step in steps for name in step.get("learnt", ())]
+
+
 def steps_of_teacher(steps: Sequence[Step]) -> Sequence[Step]:
     """Up to the last that changed the teacher, which distilling does not."""
     return steps_of_teacher(steps[:-1]) if steps and steps[-1]["method"] == "distill" else steps
