@@ -21,8 +21,9 @@ from cidatf.data.photos import is_among
 from cidatf.learn.candidate import Candidate
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.upgrade import UpgradeData
+from cidatf.learn.learners import learner_of
 from cidatf.learn.training.strategy import on_chief, plainly
-from cidatf.learn.upgrade import CIDA, Findings, UpgradeMethod, upgrade
+from cidatf.learn.upgrade import CIDA, Findings, UpgradeMethod
 from cidatf.model.model import Model
 from cidatf.model.predictor import Predictor
 from cidatf.reports.evaluation import upgrade_lines
@@ -53,9 +54,13 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     else:
         parent, verdict = origin.model(config.precision), stated("ok")
     candidate, findings, lesson = Candidate(parent), None, data.lesson
+    learner = learner_of(parent.classifier.architecture)
     if config.upgrades:
         lesson = job.keeper.lesson(lesson, parent.class_names, data.new_classes, job.folder.name)
-        candidate, findings = upgrade(parent, data, lesson, method, job.session)
+        target = data.target(parent, lesson)
+        job.say(target.describe())
+        model, findings = learner.upgrade(parent, target, lesson, method, data.recipe, job.session)
+        candidate = Candidate(model.with_texts(data.texts), parent)
         metrics["disputed_shots"] = findings.disputed
     counts = image_counts(origin, target=data.unlabeled, shots=data.shots, reject=data.rejects)
     facts = {"upgrade": name, "images": counts, "new_classes": list(data.new_classes)}
@@ -73,7 +78,7 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     data = data.unscoring(lesson.typed.images if lesson.typed else None)
     job.keeper.keep_test(data.test, lesson.unlabeled)
     job.keeper.keep_earlier(data.source_test)
-    if findings and _has_adapted(data, model):
+    if findings and learner.tells_classes and _has_adapted(data):
         whole = dataclasses.replace(lesson, unlabeled=data.unlabeled)
         verdict = worst(verdict, advice_on_adaptation(model, parent, whole))
     metrics |= {"classes": list(data.class_names), "new_classes": list(data.new_classes)}
@@ -85,9 +90,9 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
     return with_next_student(job, outcome, [lesson.unlabeled], [lesson.typed], lesson.rejects)
 
 
-def _has_adapted(data: UpgradeData, model: Model) -> bool:
-    """Not if its only images were shots, or if it has learnt defects from them."""
-    if not data.unlabeled or model.classifier.architecture.knows_good_parts:
+def _has_adapted(data: UpgradeData) -> bool:
+    """Not if its only images were shots."""
+    if not data.unlabeled:
         return False
     return not (data.shots and is_among(data.unlabeled.images, data.shots.images).all())
 

@@ -17,7 +17,7 @@ from cidatf.data.photos import is_marked
 from cidatf.errors import InputError, warn
 from cidatf.features.preparation import Preparer
 from cidatf.learn.candidate import Candidate
-from cidatf.learn.good_parts import own_point
+from cidatf.learn.learners import learner_of
 from cidatf.model import reading
 from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.model.predictor import Predictor
@@ -86,8 +86,9 @@ def with_point(job: Job, candidate: Candidate) -> tuple[Candidate, Shown | None]
     """
     model = candidate.served
     due = due_point(job.serving, job.ancestry.extended({"method": job.method, **candidate.facts}))
-    promise, own = OperatingPoint.of(due).promise if due else None, own_point(model.class_names[0])
-    if model.classifier.architecture.knows_good_parts and promise in (None, own.promise):
+    promise = OperatingPoint.of(due).promise if due else None
+    own = learner_of(model.classifier.architecture).own_point(model)
+    if own and promise in (None, own.promise):
         candidate, promise = dataclasses.replace(candidate, point=own), None
     test = None
     try:

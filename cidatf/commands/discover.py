@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from cidatf import recipes
 from cidatf.commands.monitor import Progress
 from cidatf.commands.opening import open_to_look
@@ -11,17 +9,13 @@ from cidatf.commands.picks_folder import PicksFolder
 from cidatf.commands.sampling import distinct_sample
 from cidatf.config.using import DiscoverConfig
 from cidatf.data.domain import Domain
-from cidatf.learn.adaptation.evidence import Observer
-from cidatf.learn.adaptation.target import Target
-from cidatf.learn.good_parts import EVEN
 from cidatf.learn.inputs.class_texts import class_texts, given_descriptions, require_text
-from cidatf.learn.labeling.discovery import Group, find_groups, suspect_groups
+from cidatf.learn.labeling.discovery import Group
 from cidatf.learn.labeling.names import name_logits
+from cidatf.learn.learners import learner_of
 from cidatf.learn.training.stages import Session
 from cidatf.model import reading
 from cidatf.model.folder import ModelFolder
-from cidatf.model.model import Model
-from cidatf.model.operating_point import Promise
 from cidatf.reports.commands import command, place_of
 from cidatf.reports.pages import thumbnails
 from cidatf.reports.templating import render
@@ -44,7 +38,8 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
     session = Session(config.seed, config.effort, augment=augment, monitor=Progress(config.quiet))
     bounds = _FEWEST_IMAGES, recipes.DISCOVERY.most_images
     images = distinct_sample(config, listed, model.architecture.space, *bounds)
-    found = _find(model.model(), images.images, config.groups, session)
+    learner = learner_of(model.architecture)
+    found = learner.unknown_groups(model.model(), images.images, config.groups, session)
     groups = {f"group_{number:02}": group for number, group in enumerate(found, start=1)}
     output.write({name: images.pictures[group.rows[0]] for name, group in groups.items()})
     members = {name: images.ids[group.rows].tolist() for name, group in groups.items()}
@@ -72,19 +67,6 @@ def run_discover(config: DiscoverConfig) -> dict[str, list[str]]:
         f"See {output.page}.\n{advice} Then:\n  {step}"
     )
     return members
-
-
-def _find(model: Model, images: np.ndarray, wanted: int | None, session: Session) -> list[Group]:
-    if model.classifier.architecture.knows_good_parts:
-        probabilities, unknown = model.predictor.judge(images)
-        promise = Promise(model.class_names[0])
-        suspicion = np.asarray(promise.suspicion(model.class_names, probabilities, unknown))
-        return suspect_groups(images, np.flatnonzero(suspicion >= EVEN), probabilities, wanted)
-    labeler = recipes.tuned(model.space.pretrained).labeler
-    observer = Observer.of("warm-up", model.classifier, model, session)
-    unseen = wanted or len(model.class_names)
-    evidence = observer.evidence(labeler, Target.unlabeled(images), unseen, "explore images")
-    return find_groups(labeler, evidence, wanted)
 
 
 def _page(

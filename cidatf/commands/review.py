@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from cidatf import recipes
 from cidatf.commands.keeper import Keeper
 from cidatf.commands.monitor import Progress
 from cidatf.commands.opening import open_to_look
@@ -20,20 +19,15 @@ from cidatf.data.photos import distinct, is_among
 from cidatf.data.sheets import Stratum, oldest_first, sheet_at, sheet_text, skipped_in, without_junk
 from cidatf.errors import InputError, warn
 from cidatf.features.preparation import Preparer
-from cidatf.learn.adaptation.evidence import Observer
 from cidatf.learn.adaptation.target import Target
-from cidatf.learn.confidence import Neighbourhoods
 from cidatf.learn.finishing import disputed_labels
-from cidatf.learn.good_parts import EVEN
 from cidatf.learn.inputs.shots import check_shots, slips
 from cidatf.learn.labeling import picks
-from cidatf.learn.labeling.evidence import ABSTAINS
-from cidatf.learn.labeling.labelers import pseudo_label
+from cidatf.learn.learners import learner_of
 from cidatf.learn.training.stages import Session
 from cidatf.model import reading
 from cidatf.model.heat_maps import heat_maps
 from cidatf.model.model import Model
-from cidatf.model.operating_point import Promise
 from cidatf.model.predictor import Predictor
 from cidatf.recipes import REVIEW
 from cidatf.reports.commands import command, place_of
@@ -101,7 +95,7 @@ def _lessons(
     session: Session,
     keeper: Keeper,
 ) -> Questions:
-    """The labels that would help most, as seen by the pseudo-labeller of the next upgrade."""
+    """The images whose labels would help most."""
     images = distinct_sample(config, listed, model.space, 2, REVIEW.most_images)
     (earlier,) = Preparer(model.space, config)(earlier)
     shots, junk = without_junk(earlier) if earlier else (None, None)
@@ -126,57 +120,13 @@ def _lessons(
     target = dataclasses.replace(target, rejects=junk.images if junk else None)
     if target.only_shots:
         raise InputError(f"{listed.origin} has no image that --labels lacks")
-    if model.classifier.architecture.knows_good_parts:
-        return _suspects(config, model, images, names, target, session)
-    labeler = recipes.tuned(model.space.pretrained).labeler
-    labeler = labeler if new else labeler.untrained()
-    observer = Observer.of("warm-up", model.classifier, model, session)
-    evidence = observer.evidence(labeler, target, name="explore images")
-    # Its stored names are those of the known classes alone.
-    evidence = dataclasses.replace(evidence, texts=None) if new else evidence
-    pseudo = pseudo_label(labeler, evidence)
-    scores = picks.class_scores(evidence, pseudo)
-    budget = config.budget or REVIEW.labels_a_class * len(names)
-    rows = picks.informative(evidence, scores, budget, session.rng("picks"))
-    seen = Neighbourhoods.of(model.classifier, target.images)
-    labels = scores.argmax(axis=1)
-    if shots:
-        disputed_labels(seen.relabeled(labels), model, target, shots)
-    is_sure = (seen.probabilities.argmax(axis=1) == labels)[rows]
-    is_sure &= seen.relabeled(labels).dissent(rows, labels[rows]) == 0
-    scores[target.shot_rows] = evidence.given
-    is_junk = pseudo.labels[rows] == ABSTAINS
-    unweighed = [None] * len(rows)
+    found = learner_of(model.classifier.architecture).picks(model, target, config.budget, session)
+    if shots and found.seen:
+        disputed_labels(found.seen, model, target, shots)
+    guesses, unweighed = (found.scores, found.is_sure, found.is_junk), [None] * len(found.rows)
     return Questions(
-        images, names, rows, scores, is_sure & ~is_junk, is_junk, target.shot_rows, unweighed
+        images, names, found.rows, *guesses, target.shot_rows, unweighed, found.has_guesses
     )
-
-
-def _suspects(
-    config: ReviewConfig,
-    model: Model,
-    images: Domain,
-    names: tuple[str, ...],
-    target: Target,
-    session: Session,
-) -> Questions:
-    """For a model of good parts: images that it would reject or nearly so, of as many kinds."""
-    answers, budget = model.predictor.classify_prepared(images), config.budget or REVIEW.suspects
-    suspicion = Promise(names[0]).suspicion(
-        model.class_names, answers.probabilities, answers.unknown
-    )
-    pool = np.setdiff1d(np.arange(len(images)), target.shot_rows)
-    pool = pool[np.argsort(-np.asarray(suspicion)[pool], kind="stable")]
-    count = max(REVIEW.doubted_a_pick * budget, int(np.sum(suspicion >= EVEN)))
-    rows = pool[picks.varied(images.images[pool[:count]], budget, session.rng("picks"))]
-    rows = rows[np.argsort(-np.asarray(suspicion)[rows], kind="stable")]
-    scores = np.pad(answers.probabilities, [(0, 0), (0, len(names) - len(model.class_names))])
-    scores[:, 0] = 1 - np.asarray(suspicion)
-    scores[target.shot_rows] = np.eye(len(names))[target.shot_labels]
-    never, shots = np.zeros(len(rows), bool), target.shot_rows
-    questions = Questions(images, names, rows, scores, never, never, shots, [None] * len(rows))
-    # Its one class is the worst guess for these.
-    return dataclasses.replace(questions, has_guesses=len(model.class_names) > 1)
 
 
 def _audit(config: ReviewConfig, model: Predictor, listed: Domain, session: Session) -> Questions:

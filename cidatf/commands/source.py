@@ -11,8 +11,8 @@ from cidatf.checks.verdict import Verdict, advice, stated
 from cidatf.commands.job import Job
 from cidatf.data.domain import Domain
 from cidatf.data.groups import groups_of
-from cidatf.learn.first_model import first_model
 from cidatf.learn.inputs.source import Source
+from cidatf.learn.learners import learner_of
 from cidatf.model.folder import ModelFolder
 from cidatf.model.model import Model
 from cidatf.reports.evaluation import share_text
@@ -43,7 +43,9 @@ def trained_source(
     job: Job, source: Source, texts: np.ndarray | None, precision: str = "float32"
 ) -> tuple[Model, Verdict, dict[str, Any]]:
     """Returns it with its verdict and its metrics."""
-    model = first_model(source, job.recipe.source, job.session, precision).with_texts(texts)
+    job.say(source.describe())
+    learner = learner_of(source.architecture)
+    model = learner.first_model(source, job.recipe, job.session, precision).with_texts(texts)
     held_out, count = source.held_out, len(source.held_out)
     metrics: dict[str, Any] = {
         "images": 0 if source.is_imagined else len(source.train),
@@ -51,7 +53,7 @@ def trained_source(
         "held_out_accuracy": None,
         "held_out_interval": None,
     }
-    if source.is_imagined or source.architecture.knows_good_parts:
+    if source.is_imagined or not learner.tells_classes:
         return model, stated("ok"), metrics
     if count:
         right = predicted_names(model.classifier, held_out.images) == held_out.labels

@@ -6,7 +6,6 @@ from cidatf.data.augmentation import GREY, Augmentation
 from cidatf.data.domain import Labeled
 from cidatf.learn.cida.foresight import foresight_stages
 from cidatf.learn.confidence import calibrated_by_labels
-from cidatf.learn.good_parts import from_good_parts
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.profiling import profiled
 from cidatf.learn.training.least_squares import is_solvable, solve
@@ -52,9 +51,6 @@ def train_source(
 def first_model(
     source: Source, recipe: SourceRecipe, session: Session, precision: str = "float32"
 ) -> Model:
-    session.monitor.say(source.describe())
-    if source.architecture.knows_good_parts:
-        return from_good_parts(source, session.rng("good parts"))
     classifier = Classifier(source.architecture, session.rng("source networks"), precision)
     model = train_source(classifier, source.labeled, source.typical_images, recipe, session)
     if source.is_imagined:

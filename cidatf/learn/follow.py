@@ -47,9 +47,9 @@ class DefaultFollower:
             target = dataclasses.replace(
                 target, stored=target.stored.joined(own) if target.stored else own
             )
-        model, result, _ = taught(parent, target, lesson, tuned.upgrade, self.recipe, session)
+        model, findings = taught(parent, target, lesson, tuned.upgrade, self.recipe, session)
         model = specialist = model.with_texts(parent.memory.texts)
-        if result.pseudo_labeled:
+        if (result := findings.result).pseudo_labeled:
             network = result.specialist or _specialist(result, *result.pseudo_labeled, session)
             specialist = Model.calibrated(
                 network,

@@ -16,16 +16,11 @@ from cidatf.model.architecture import Architecture
 from cidatf.model.classifier import Classifier
 from cidatf.model.model import Examples, Model
 from cidatf.model.networks.heads import Level
-from cidatf.model.operating_point import OperatingPoint, Promise
 from cidatf.model.predictor import Predictor
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
 from cidatf.model.unknown import UnknownScore
 from cidatf.recipes import GOOD_PARTS
-
-
-def own_point(good: str) -> OperatingPoint:
-    return OperatingPoint(Promise(good), EVEN, EVEN)
 
 
 def from_good_parts(source: Source, rng: np.random.Generator) -> Model:

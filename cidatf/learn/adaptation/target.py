@@ -6,6 +6,7 @@ import numpy as np
 
 from cidatf.data.domain import Labeled
 from cidatf.data.photos import distinct
+from cidatf.errors import some
 from cidatf.learn.adaptation.past import Stored
 
 
@@ -74,6 +75,11 @@ class Target:
         order = np.argsort(rows)
         shot_rows = order[np.searchsorted(rows, self.shot_rows, sorter=order)]
         return dataclasses.replace(self, images=self.images[rows], shot_rows=shot_rows)
+
+    def describe(self) -> str:
+        images, shots = (len(rows) - len(self.described) for rows in (self.images, self.shot_rows))
+        new = f"new classes: {some(self.new_classes, 100)}" if self.new_classes else "no new class"
+        return f"Target: {images:,} distinct images, {shots} of them shots; {new}."
 
     @property
     def shots(self) -> Labeled:
