@@ -5,7 +5,8 @@ python -m benchmarks.fleet --data_dir=data
 
 The first site has labels. A random 30% of each site is its test, and the folder of the rest is
 deleted once the site is in. True labels stand in for the person. A run that is held gets labels on
-its comparison sheet, in order, until `promote` has decided. Without labels, runs are --unattended.
+its comparison sheet, in order, until `promote` has decided. If it stays held, it is run once more,
+and so learns those labels. Without labels, runs are --unattended.
 """
 
 import contextlib
@@ -31,7 +32,7 @@ from cidatf.data.files import picture_of
 from cidatf.data.readers import read
 
 _SERVED, _QUIET = "savedmodels/first", {"quiet": True, "report": False}
-_REVIEWED, _LABELS_A_CLASS = 20, 5
+_SAVED, _REVIEWED, _LABELS_A_CLASS = Path("saved.csv"), 20, 5
 NO_LABELS, REVIEW, NO_STORE, SHOTS = "no labels", "20 labels", "20 labels, no store", "5 a class"
 
 
@@ -83,12 +84,12 @@ class Project:
             self.truth[copy.name] = file, label
         return folder
 
-    def fill(self, sheet: Path, count: int) -> tuple[Path, int]:
-        """A copy in which the first rows have labels, and how many those are."""
+    def fill(self, sheet: Path, count: int) -> int:
+        """Saves a copy in which the first rows have labels, and returns how many those are."""
         assert self.person is not None
-        given = self.person.fill(sheet, count, saved := Path("saved.csv"))
+        given = self.person.fill(sheet, count, _SAVED)
         self.typed |= given
-        return saved, len(given)
+        return len(given)
 
     def shots(self, folder: Path) -> tuple[list[Path], list[str]]:
         files = sorted(folder.iterdir())
@@ -97,28 +98,40 @@ class Project:
         self.typed |= dict(self.truth[files[row].name] for row in rows)
         return [files[row] for row in rows], labels[rows].tolist()
 
-    def take_in(self, site: str, way: str) -> tuple[str | None, float]:
-        """Returns the verdict, and the processor seconds of the upgrade."""
+    def take_in(self, site: str, way: str) -> tuple[bool, float]:
+        """Returns whether it went into service, and the processor seconds of the upgrade."""
         folder, name = self.deliver(site), f"runs/{site}"
         store: dict[str, Any] = {"keep_examples": way != NO_STORE, "quiet": True}
-        options: dict[str, Any] = {"output_dir": name, "seed": self.seed, **_QUIET, **store}
-        options["unattended"] = way == NO_LABELS
+        options: dict[str, Any] = {"seed": self.seed, "unattended": way == NO_LABELS, **_QUIET}
         if way == SHOTS:
             options["shots"] = self.shots(folder)
         elif way != NO_LABELS:
             sheet = cidatf.review(_SERVED, folder, f"{name}_sheet", budget=_REVIEWED, **store)
-            options["shots"] = self.fill(sheet, _REVIEWED)[0]
+            self.fill(sheet, _REVIEWED)
+            options["shots"] = _SAVED
         started = time.process_time()
-        run = cidatf.upgrade(_SERVED, target=folder, **options)
-        seconds, count = time.process_time() - started, 0
-        needed = max(claim["labels_needed"] for claim in run.metrics["service"]["claims"])
-        while way != NO_LABELS and run.held and needed:
-            labels, given = self.fill(Path(name, "compare.csv"), count + needed)
-            self.at_the_gate += given - count
-            needed = cidatf.promote(name, labels, **store).labels_needed if given > count else 0
-            count = given
+        run = cidatf.upgrade(_SERVED, target=folder, output_dir=name, **options | store)
+        seconds, labeled = time.process_time() - started, len(self.typed)
+        is_in = not run.held or (way != NO_LABELS and self.promoted(run, store))
+        if not is_in and len(self.typed) > labeled:
+            options |= {"shots": _SAVED, "output_dir": f"{name} again"}
+            run = cidatf.upgrade(_SERVED, target=folder, **options | store)
+            is_in = not run.held or self.promoted(run, store)
         shutil.rmtree(folder)
-        return run.verdict, seconds
+        return is_in, seconds
+
+    def promoted(self, run: cidatf.Run, options: dict[str, Any]) -> bool:
+        """Whether labels on its sheet let a held run in."""
+        count, needed = 0, max(each["labels_needed"] for each in run.metrics["service"]["claims"])
+        while needed:
+            given = self.fill(run.output_dir / "compare.csv", count + needed)
+            if given == count:
+                break
+            self.at_the_gate += given - count
+            if (result := cidatf.promote(run, _SAVED, **options)).in_service:
+                return True
+            count, needed = given, result.labels_needed
+        return False
 
     def accuracies(self) -> list[float]:
         tests = self.tests.values()
@@ -180,10 +193,10 @@ def _worst_loss(scores: Sequence[Sequence[float]]) -> float:
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, FLEETS, range(501, 504))
+    options = harness.arguments(__doc__, FLEETS, range(511, 514))
     records, by_site = harness.Records(options, "fleet"), []
     titles = "no adaptation", "plain classifier", "cidatf", "worst loss"
-    harness.print_header("fleet", "each site has", *titles, "labels at the gate", "seconds")
+    harness.print_header("fleet", "each site has", *titles, "held", "labels at the gate", "seconds")
     for task in options.tasks:
         for way in FLEETS[task].ways:
             runs = records.of_seeds(f"{task} {way}", options.seeds, _follow, task, way)
@@ -191,7 +204,8 @@ def main() -> None:
             cells = [*ends.mean(axis=2).T, [_worst_loss(run["scores"]) for run in runs]]
             labels = np.mean([run["at_the_gate"] / len(run["runs"]) for run in runs])
             seconds = np.mean([seconds for run in runs for _, seconds in run["runs"]])
-            costs = f"{labels:.1f}", f"{seconds:.0f}"
+            entered = [is_in for run in runs for is_in, _ in run["runs"]]
+            costs = f"{entered.count(False)} of {len(entered)}", f"{labels:.1f}", f"{seconds:.0f}"
             harness.print_row(task, way, *map(harness.spread, cells), *costs)
             by_site += [*zip(FLEETS[task].sites, ends.T, strict=True)] if way == SHOTS else []
     print()

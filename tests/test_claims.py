@@ -79,6 +79,16 @@ CASES = {
         (*KEPT, rows(20, "a", "b", "a", **EARLIER), rows(30, "a", "a", "a", **EARLIER)),
         {},
     ),
+    "blood: an exam of eight images loses one": (
+        HOLDS,
+        (*KEPT, rows(1, "a", "b", "a", **EARLIER), rows(7, "a", "a", "a", **EARLIER)),
+        {},
+    ),
+    "blood: it loses two": (
+        OPEN,
+        (*KEPT, rows(2, "a", "b", "a", **EARLIER), rows(6, "a", "a", "a", **EARLIER)),
+        {},
+    ),
     "shots filled down, and a test that is mostly of the new class": (
         OPEN,
         (

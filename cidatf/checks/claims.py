@@ -120,7 +120,9 @@ def claims_of(answers: Answers, terms: Terms) -> list[Claim]:
         tolerance = GATE.memory_tolerance if name == MEMORY else max(GATE.tolerance, terms.margin)
         rows = ~answers.is_new & (answers.domains == name)
         title = f"It loses at most {100 * tolerance:g} points on {_named(name)}"
-        claims.append(_of_errors(title, EARLIER, answers, rows, tolerance, name))
+        claim = _of_errors(title, EARLIER, answers, rows, tolerance, name)
+        # No exam is finer than one image, and no label could settle the loss of a single one.
+        claims.append(dataclasses.replace(claim, allowance=max(claim.allowance, 1)))
     return [*claims, *_of_classes(answers, terms), *_of_decisions(answers, terms)]
 
 

@@ -95,7 +95,8 @@ def way_out(
             f"Next     {command('evaluate', model=run, test='LABELED_IMAGES')}",
             f"         If it will do: {promotion()} --force",
         ]
-    if decision.status == REFUTED:
+    is_used_up = labels and Path(labels).is_file() and not decision.labels_needed
+    if decision.status == REFUTED or is_used_up:
         start = folder.path if folder.in_service() else "PARENT"
         again = command("cida", model=start, target="IMAGES", shots=labels or "LABELS")
         if model.lineage.last["method"] == "distill":
