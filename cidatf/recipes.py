@@ -289,6 +289,7 @@ class TunedUpgradeRecipe:
         replay_batch_size: Examples of earlier domains in a step; 0 for none.
         balancing: How far the classes of a batch are evened out.
         most_images: Of the target, or `most_images_a_class` for each class if that is more.
+        batch_norm_images: How many re-estimate the early layers' statistics, for the first labels.
     """
 
     training: Training = Training(12, (200, 1200), 3, 3e-3, 96)
@@ -299,6 +300,7 @@ class TunedUpgradeRecipe:
     proxy_rate: float = 3e-3 / 10
     most_images: int = 20_000
     most_images_a_class: int = 500
+    batch_norm_images: int = 0
     solves: bool = True
 
 
@@ -500,7 +502,8 @@ def paper(pretrained: bool) -> Recipe[PaperUpgradeRecipe]:
 def tuned(pretrained: bool) -> Recipe[TunedUpgradeRecipe]:
     if pretrained:
         return Recipe(TUNED_SOURCE, MixtureLabeler(), TunedUpgradeRecipe())
-    upgrade = TunedUpgradeRecipe(Training(6, (400, 1200), 3, 3e-3, 48), SelfTraining())
+    training = Training(6, (400, 1200), 3, 3e-3, 48)
+    upgrade = TunedUpgradeRecipe(training, SelfTraining(), batch_norm_images=256)
     return Recipe(INVARIANT_SOURCE, GraphLabeler(), upgrade)
 
 
@@ -523,6 +526,7 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
     "from scratch": {
         "invariances": {"source.is_invariant": False, "source.training": TUNED_SOURCE.training},
         "self_training": {"adapt.self_training": None},
+        "statistics": {"adapt.batch_norm_images": 0},
         "exploring": {"labeler.embedding": None},
         "guesses": {"labeler.shot_network": None},
     },

@@ -25,7 +25,9 @@ from cidatf.learn.training.least_squares import Weighted, is_solvable, solve
 from cidatf.learn.training.losses import cross_entropy
 from cidatf.learn.training.round_robin import Batch, Losses, Update
 from cidatf.learn.training.stages import Session, Stage
+from cidatf.model.classifier import Classifier
 from cidatf.model.model import Model
+from cidatf.model.networks.encoders import reestimate_batch_norm
 from cidatf.recipes import (
     CALIBRATION,
     FEW_PSEUDO_LABELS,
@@ -113,6 +115,14 @@ class TunedUpgrade(Upgrade):
         # Evened out, a class that is rare in the source would take over the later domains.
         least = LEAST_SQUARES.past_worth if self.past_now.domains else None
         solve(self.classifier, parts, self.parent.classifier, least)
+
+    def facing(self, classifier: Classifier) -> Classifier:
+        """Fog or blur changes the statistics of early layers, which alone can ruin the labels."""
+        if count := self.recipe.batch_norm_images:
+            rows = self.session.rng("statistics").permutation(len(self.target.images))[:count]
+            classifier = classifier.copy()
+            reestimate_batch_norm(classifier.encoder, self.target.images[rows], early=True)
+        return classifier
 
     def trusted(self, trust: float) -> float:
         """In what is guessed of the known classes, beside the target's shots of them."""
@@ -237,8 +247,8 @@ def _by_self_training(job: TunedUpgrade, recipe: SelfTraining, labeler: Labeler)
     unsure = before.max(axis=1) < recipe.unsure
     error = float(max(unsure.mean(), misread.sum() / max(len(misread), 1)))
 
-    def labeled(share: float) -> tuple[PseudoLabels, np.ndarray, Weighted]:
-        logits = job.head(apply(job.encoder, target.images)).numpy()
+    def labeled(network: Classifier, share: float) -> tuple[PseudoLabels, np.ndarray, Weighted]:
+        logits = network.head(apply(network.encoder, target.images)).numpy()
         pseudo = own_labels(logits, recipe.balancing, target.rejects is not None)
         pseudo.labels[target.shot_rows] = target.shot_labels
         rows = job.surest(pseudo, share)
@@ -246,13 +256,15 @@ def _by_self_training(job: TunedUpgrade, recipe: SelfTraining, labeler: Labeler)
         return pseudo, rows, job.examples(rows, pseudo.labels[rows], recipe.pseudo_worth, True)
 
     def examples_at(progress: float) -> Weighted:
-        return labeled(recipe.shares[int(progress * len(recipe.shares))])[2]
+        share = recipe.shares[int(progress * len(recipe.shares))]
+        return labeled(job.facing(job.classifier), share)[2]
 
     training, size = recipe.specialist.paced(error), len(target.images)
     session.run(
         job.mixed_stage("specialist", training, size, examples_at, job.recipe.replay_batch_size)
     )
-    specialist, (pseudo, rows, examples) = job.classifier.copy(), labeled(labeler.confident_share)
+    specialist = job.facing(job.classifier.copy())
+    pseudo, rows, examples = labeled(specialist, labeler.confident_share)
     session.run(job.generalist_stage("upgrade", recipe.generalist.paced(error), examples))
     return dataclasses.replace(_upgraded(job, pseudo, rows), specialist=specialist)
 
@@ -266,7 +278,7 @@ def _by_labeler(job: TunedUpgrade, labeler: Labeler) -> Upgraded:
         job.session.run(stage)
         return rows
 
-    observer = Observer.of("warm-up", job.parent.classifier, job.parent, job.session)
+    observer = Observer.of("warm-up", job.facing(job.parent.classifier), job.parent, job.session)
     evidence = observer.evidence(labeler, job.target)
     pseudo = pseudo_label(labeler, evidence)
     # Other labels are made once: relabelling with the trained network lets rare classes creep.

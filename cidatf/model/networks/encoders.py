@@ -222,15 +222,14 @@ def switch_off_dropout(encoder: keras.Model) -> None:
             layer.rate = 0.0
 
 
-def reestimate_batch_norm(encoder: keras.Model, images: np.ndarray) -> None:
-    """Sets each BatchNorm layer's statistics to those of `images`, first layer first."""
-    for layer in encoder.layers:
-        if isinstance(layer, keras.layers.BatchNormalization):
-            inputs = apply(
-                keras.Model(encoder.input, layer._inbound_nodes[-1].input_tensors[0]),
-                images,
-                batch_size=64,
-            )
-            inputs = inputs.reshape(-1, inputs.shape[-1])
-            layer.moving_mean.assign(inputs.mean(axis=0, dtype=np.float64))
-            layer.moving_variance.assign(inputs.var(axis=0))
+def reestimate_batch_norm(encoder: keras.Model, images: np.ndarray, early: bool = False) -> None:
+    """Sets each BatchNorm layer's statistics to those of `images`, first layer first.
+
+    The `early` ones follow all convolutions but the last, and depend little on the class shares.
+    """
+    norms = [each for each in encoder.layers if isinstance(each, keras.layers.BatchNormalization)]
+    for layer in [each for each in norms if each.name.startswith("conv")][:-1] if early else norms:
+        network = keras.Model(encoder.input, layer._inbound_nodes[-1].input_tensors[0])
+        inputs = apply(network, images, batch_size=64).reshape(-1, network.output.shape[-1])
+        layer.moving_mean.assign(inputs.mean(axis=0, dtype=np.float64))
+        layer.moving_variance.assign(inputs.var(axis=0))
