@@ -6,6 +6,8 @@ A network from scratch learns half of a domain at 32 pixels, without its last cl
 is dulled, and is the target, with one shot of that class. Or it is blurred too, and has no labels.
 """
 
+import contextlib
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -48,19 +50,23 @@ def _scores(
     records: harness.Records, name: str, blur: float, seed: int, folder: Path
 ) -> list[float]:
     source, target, new = halves(records.data_dir, name, blur)
-    parent = records.folder / "sources" / name
-    if not (parent / "metrics.json").is_file():
-        cidatf.train(source, parent, seed=0, **records.options)
+    first, options = records.folder / "sources" / name, records.options | {"keep_examples": True}
+    first.mkdir(parents=True, exist_ok=True)
+    with contextlib.chdir(first):
+        cidatf.train(source, "first", seed=0, **options)
     data: dict[str, Any] = {"target": target, "new_classes": [new]}
     if blur:
         known = tuple(each[target[1] != new] for each in target)
         data = {"target": known[0], "test": known}
-    test = records.upgrade(parent, folder, seed, **data).metrics["test"]
+    # Each run has a copy of the example store.
+    with contextlib.chdir(shutil.copytree(first, folder, dirs_exist_ok=True)):
+        run = cidatf.upgrade("first", output_dir="next", seed=seed, **data, **options)
+    test = run.metrics["test"]
     return [test[moment]["all_class_mean"] for moment in ("before", "after")]
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, SETS, range(501, 504))
+    options = harness.arguments(__doc__, SETS, range(511, 513))
     records = harness.Records(options, "small_shifts")
     harness.print_header("target", "", *options.tasks, "mean")
     for way, blur in _WAYS.items():

@@ -4,6 +4,7 @@ A specialist labels the new domain. The generalist is then fitted to those label
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -118,11 +119,22 @@ class TunedUpgrade(Upgrade):
 
     def facing(self, classifier: Classifier) -> Classifier:
         """Fog or blur changes the statistics of early layers, which alone can ruin the labels."""
-        if count := self.recipe.batch_norm_images:
-            rows = self.session.rng("statistics").permutation(len(self.target.images))[:count]
-            classifier = classifier.copy()
-            reestimate_batch_norm(classifier.encoder, self.target.images[rows], early=True)
-        return classifier
+        return self._restandardised(classifier) if self._has_own_statistics else classifier
+
+    def _restandardised(self, classifier: Classifier) -> Classifier:
+        images, copy = self.target.images, classifier.copy()
+        rows = self.session.rng("statistics").permutation(len(images))
+        reestimate_batch_norm(copy.encoder, images[rows[: self.recipe.batch_norm_images]], True)
+        return copy
+
+    @functools.cached_property
+    def _has_own_statistics(self) -> bool:
+        """Those of a target that is nearly all of one class make the parent less sure, not more."""
+        if not self.recipe.batch_norm_images:
+            return False
+        networks = self._restandardised(self.parent.classifier), self.parent.classifier
+        new, old = (each.probabilities(self.target.images).max(axis=1).mean() for each in networks)
+        return bool(new > old)
 
     def trusted(self, trust: float) -> float:
         """In what is guessed of the known classes, beside the target's shots of them."""

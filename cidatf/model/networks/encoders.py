@@ -225,7 +225,7 @@ def switch_off_dropout(encoder: keras.Model) -> None:
 def reestimate_batch_norm(encoder: keras.Model, images: np.ndarray, early: bool = False) -> None:
     """Sets each BatchNorm layer's statistics to those of `images`, first layer first.
 
-    The `early` ones follow all convolutions but the last, and depend little on the class shares.
+    The `early` ones follow all convolutions but the last, and depend least on the class shares.
     """
     norms = [each for each in encoder.layers if isinstance(each, keras.layers.BatchNormalization)]
     for layer in [each for each in norms if each.name.startswith("conv")][:-1] if early else norms:
