@@ -242,7 +242,42 @@ def predict(model: PathLike, images: Data, **options: Any) -> Predictions:
     with _started(config := PredictConfig(model=model, images=images, **options)):
         from cidatf.commands.predict import run_predict
 
-        return run_predict(config)
+        predictions = run_predict(config)
+    assert predictions is not None
+    return predictions
+
+
+@takes(PredictConfig)
+def predict_batches(model: PathLike, images: Data, **options: Any) -> Iterator[Predictions]:
+    """As `predict`, for more images than their answers have room for. It writes no file.
+
+    Returns:
+        The answers in order, batch by batch. Unreadable images raise an error after the last.
+
+    Example:
+        >>> sum(batch.is_unknown.sum() for batch in cidatf.predict_batches("runs/base", "photos"))
+    """
+    config = PredictConfig(model=model, images=images, **options)
+    require(not (config.output or config.explain), "only `predict` takes `output` and `explain`")
+    with _started(config):
+        from cidatf.commands.predict import stream_of
+
+        batches = stream_of(config)[0].batches()
+
+    def following() -> Predictions | None:
+        # Between two batches, the caller's own settings hold.
+        with _running(config):
+            return next(batches, None)
+
+    return iter(following, None)
+
+
+def write_predictions(**options: Any) -> None:
+    """The command `predict`, which holds no answers in memory."""
+    with _started(config := PredictConfig(**options)):
+        from cidatf.commands.predict import run_predict
+
+        run_predict(config, returns=False)
 
 
 @takes(EvaluateConfig)
@@ -407,10 +442,15 @@ def _started(config: Config) -> Iterator[None]:
         PixelRange.parse(text)
     if isinstance(config, ReadingConfig):
         locate_all(config)
-    with keras_defaults(), noting_warnings():
-        if isinstance(config, JobConfig):
-            from cidatf.learn.training.strategy import choose_strategy
-
-            # Workers can be joined only before TensorFlow has run anything.
-            choose_strategy()
+    with _running(config):
         yield
+
+
+@contextlib.contextmanager
+def _running(config: Config) -> Iterator[None]:
+    with keras_defaults(), noting_warnings():
+        from cidatf.features.cluster import together
+
+        # Workers can be joined only before TensorFlow has run anything.
+        with together(isinstance(config, JobConfig | PredictConfig | DriftConfig)):
+            yield

@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,16 @@ class Predictions:
     unknown_threshold: float
     decisions: list[str] | None = None
 
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        return dataclasses.replace(
+            parts[0],
+            paths=[path for part in parts for path in part.paths],
+            probabilities=np.concatenate([part.probabilities for part in parts]),
+            unknown=np.concatenate([part.unknown for part in parts]),
+            decisions=[each for part in parts for each in part.decisions or ()] or None,
+        )
+
     @property
     def labels(self) -> list[str]:
         return [self.class_names[index] for index in self.probabilities.argmax(axis=1)]
@@ -91,6 +102,12 @@ class Predictions:
         No text in them can run as a spreadsheet formula. Runners-up come last.
         """
         file, top_k = (None, path) if isinstance(path, int) else (path, top_k)
+        text = self.csv_rows(top_k, has_header=True)
+        if file is not None:
+            write_text(Path(file), text)
+        return text
+
+    def csv_rows(self, top_k: int, has_header: bool) -> str:
         ranked = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :top_k]
         header = ["path", "label", "confidence", "unknown", "is_unknown"]
         header += ["decision"] * bool(self.decisions)
@@ -98,7 +115,7 @@ class Predictions:
             header += [f"label_{rank}", f"confidence_{rank}"]
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(header)
+        writer.writerows([header] * has_header)
         for row, (image, flagged) in enumerate(zip(self.paths, self.is_unknown, strict=True)):
             cells = [as_cell(image)]
             for index in ranked[row]:
@@ -106,6 +123,4 @@ class Predictions:
             decided = [as_cell(self.decisions[row])] if self.decisions else []
             cells[3:3] = [f"{self.unknown[row]:.4f}", str(int(flagged)), *decided]
             writer.writerow(cells)
-        if file is not None:
-            write_text(Path(file), text.getvalue())
         return text.getvalue()

@@ -24,8 +24,18 @@ def watch(event, details):
     if writes and os.path.abspath(str(details[0])).startswith(os.getcwd() + "/r"):
         print("wrote", details[0])
 sys.addaudithook(watch)
-import apps.cida
-sys.exit(apps.cida.main())
+import runpy
+from cidatf.runtime import start_tensorflow
+start_tensorflow()
+from cidatf.commands import streaming
+from cidatf.features import preparation
+streaming._PART, preparation._ROUND, extract = 8, 4, preparation.extract
+def counted(backbone, preprocessing, images, *precision):
+    with open(os.environ["DOTS"], "a") as dots:
+        dots.write("." * len(images))
+    return extract(backbone, preprocessing, images, *precision)
+preparation.extract = counted
+runpy.run_module(sys.argv.pop(1), run_name="__main__")
 """
 
 
@@ -39,7 +49,8 @@ def test_two_devices_train_as_one_does():
 
 
 @contextlib.contextmanager
-def two_workers(flags):
+def two_workers(flags, app="cida"):
+    """Each has a cache of its own, and adds a dot to its file for each image that it computes."""
     with (
         socket.create_server(("127.0.0.1", 0)) as one,
         socket.create_server(("127.0.0.1", 0)) as two,
@@ -48,8 +59,8 @@ def two_workers(flags):
     workers = []
     for index in range(2):
         settings = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-        environment = user_environment() | {"TF_CONFIG": settings}
-        command = [sys.executable, "-c", WATCHED, *flags]
+        environment = user_environment() | {"TF_CONFIG": settings, "DOTS": f"dots{index}"}
+        command = [sys.executable, "-c", WATCHED, f"apps.{app}", *flags, f"--cache_dir=c{index}"]
         workers.append(
             subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
         )
@@ -89,13 +100,32 @@ def test_two_workers_of_which_one_is_killed():
 
 
 @pytest.mark.slow
-def test_two_workers_each_run_a_backbone_on_their_own_devices():
-    write_textures("source", *textures(range(2), 10))
+def test_two_workers_share_the_backbones_pass_and_answer_as_one_does():
+    def computed():
+        counts = [len(Path(f"dots{index}").read_text()) for index in range(2)]
+        return [Path(f"dots{index}").write_text("") or n for index, n in enumerate(counts)]
+
+    write_textures("source", *textures(range(2), 20))
+    write_textures("images", *textures(range(2), 22, seed=1))
     backbone().save("own.keras")
     flags = ["--source=source", "--backbone=own.keras", "--output_dir=run", "--effort=0.1"]
     with two_workers([*flags, "--noreport", "--noexport"]) as workers:
         assert [worker.wait(240) for worker in workers] == [0, 0]
-    assert cidatf.evaluate("run", "source", quiet=True)["model"]["accuracy"] == 1
+    assert computed() == [20, 20]
+    assert cidatf.evaluate("run", "images", quiet=True)["model"]["accuracy"] == 1
+    flags = ["--model=run", "--images=images"]
+    with two_workers([*flags, "--output=rows.csv"], "predict") as workers:
+        assert [worker.wait(240) for worker in workers] == [0, 0]
+        assert workers[1].stdout.read() == ""
+    assert computed() == [24, 20]
+    assert Path("rows.csv").read_text() == cidatf.predict("run", "images").to_csv()
+    # Each has a half of the features, as after a kill, and neither computes any again.
+    with two_workers([*flags, "--output_dir=runs/drift"], "drift") as workers:
+        assert workers[0].wait(240) == workers[1].wait(240)
+        assert workers[1].stdout.read() == ""
+    assert computed() == [0, 0]
+    alone = cidatf.drift("run", "images", "alone", quiet=True)
+    assert json.loads(Path("runs/drift/drift.json").read_text()) == alone
 
 
 def test_mixed_precision_computes_in_bfloat16_and_stores_float32(base):

@@ -29,9 +29,9 @@ def extracted(monkeypatch):
     """How many images each pass of a backbone was given."""
     counts, extract = [], preparation.extract
 
-    def counted(backbone, preprocessing, images):
+    def counted(backbone, preprocessing, images, *precision):
         counts.append(len(images))
-        return extract(backbone, preprocessing, images)
+        return extract(backbone, preprocessing, images, *precision)
 
     monkeypatch.setattr(preparation, "extract", counted)
     return counts

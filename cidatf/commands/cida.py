@@ -18,11 +18,11 @@ from cidatf.commands.students import with_next_student
 from cidatf.config.learning import CidaConfig
 from cidatf.data.groups import groups_of
 from cidatf.data.photos import is_among
+from cidatf.features.cluster import on_chief, plainly
 from cidatf.learn.candidate import Candidate
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.upgrade import UpgradeData
 from cidatf.learn.learners import learner_of
-from cidatf.learn.training.strategy import on_chief, plainly
 from cidatf.learn.upgrade import CIDA, Findings, UpgradeMethod
 from cidatf.model.model import Model
 from cidatf.model.predictor import Predictor

@@ -13,12 +13,12 @@ from cidatf.commands.students import with_student
 from cidatf.config.learning import DistillConfig
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError
+from cidatf.features.cluster import plainly
 from cidatf.learn.distill import as_teacher
 from cidatf.learn.inputs.distill import DistillData, suit_student
 from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.student.lessons import Lessons
 from cidatf.learn.student.teaching import first_student
-from cidatf.learn.training.strategy import plainly
 from cidatf.model.model import Model
 from cidatf.results import Run
 from cidatf.service.formats.runtimes import images_a_second

@@ -1,5 +1,6 @@
 """`drift`: whether batches of images still look like what a model knows."""
 
+import dataclasses
 import os
 import shlex
 from pathlib import Path
@@ -23,6 +24,7 @@ from cidatf.config.using import DriftConfig
 from cidatf.config.values import Data, is_path
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, some
+from cidatf.features.cluster import is_chief
 from cidatf.model import reading
 from cidatf.model.model import Model
 from cidatf.recipes import DRIFT
@@ -37,6 +39,7 @@ _MOST_CHANGED, _LEAST_CHANGED = 22, 11
 
 
 def run_drift(config: DriftConfig) -> dict[str, Any]:
+    config = dataclasses.replace(config, quiet=config.quiet or not is_chief())
     record, page = (Path(config.output_dir, f"drift.{kind}") for kind in ("json", "html"))
     marks = {record: '"needs_action": ', page: f"<title>{_TITLE}</title>"}
     refuse_foreign(path for path, mark in marks.items() if is_taken(path) and not bears(path, mark))
@@ -55,6 +58,8 @@ def run_drift(config: DriftConfig) -> dict[str, Any]:
         pictures.append([thumbnails(images, rows, 112) for rows in shown])
     result: dict[str, Any] = {"model": os.fspath(config.model), "batches": batches}
     result["needs_action"] = any(batch["needs_action"] for batch in batches)
+    if not is_chief():
+        return result
     write_json(record, result)
     shown_too = {"checks": DRIFT_CHECKS, "pictures": pictures, "charts": _timelines(batches)}
     write_text(page, render("drift", title=_TITLE, result=result, **shown_too))

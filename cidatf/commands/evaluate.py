@@ -22,7 +22,14 @@ from cidatf.data.groups import groups_of, named_groups
 from cidatf.data.names import JUNK, check_spellings
 from cidatf.data.photos import is_marked
 from cidatf.errors import InputError, warn
-from cidatf.features.preparation import Preparer
+from cidatf.features.preparation import (
+    Faults,
+    Preparer,
+    fault_lines,
+    faults_of,
+    readable,
+    report_faults,
+)
 from cidatf.model import reading
 from cidatf.model.folder import ModelFolder
 from cidatf.model.operating_point import OperatingPoint, Promise
@@ -60,7 +67,8 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
         require_fair(config, config.test, test)
     test.only(names)
     answers, folder_size = _drawn(config, test)
-    fair, learnt = _unlearnt(test, [model, other] if other else [model], config)
+    listed, faults = test, faults_of(test.images, model.architecture.preprocessing.pixel_range)
+    fair, learnt = _unlearnt(_readable(test, faults), [model, other] if other else [model], config)
     answers = answers.take(np.isin(test.ids, fair.ids))
     test, predictions = classify(model.served_predictor(), fair, config)
     with (keeper := Keeper.of_model(config, opened)).aside(test):
@@ -115,7 +123,15 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
         print(*parts, sep="\n\n")
         if promise and scores["point"]:
             print(f"Next     {_edit_command(config, promise)}")
+    if faults:
+        report_faults(faults, [listed], config.skip_bad_images, has_gone_on=True)
     return scores
+
+
+def _readable(test: Domain, faults: Faults) -> Domain:
+    if not (rest := readable(test, faults)):
+        raise InputError(f"{test.origin} has no readable image:{fault_lines(faults)}")
+    return rest
 
 
 def _trade(trial: Trial, promise: Promise | None, point: OperatingPoint | None) -> dict[str, Any]:
@@ -181,16 +197,14 @@ def _compared(sample: Answers, ours: np.ndarray, theirs: np.ndarray) -> dict[str
 def _unlearnt(
     test: Domain, models: list[ModelFolder], config: EvaluateConfig
 ) -> tuple[Domain, list[str]]:
-    """The readable images that no model was given with their labels, and the ids of those."""
-    preparer = Preparer(models[0].architecture.space, config)
-    (readable,) = preparer.admit(test)
-    assert readable is not None
-    is_learnt = np.zeros(len(readable), bool)
+    """The images that no model was given with their labels, and the ids of those."""
+    is_learnt = np.zeros(len(test), bool)
     for model in (model for model in models if len(model.marks)):
         preparer = Preparer(model.architecture.space, config)
-        parts = [is_marked(part, model.marks) for part in preparer.parts(readable)]
+        preparer.admit(test)
+        parts = [is_marked(part, model.marks) for part in preparer.parts(test)]
         is_learnt |= np.concatenate(parts)
-    fair, learnt = reading.without_learnt(readable, is_learnt)
+    fair, learnt = reading.without_learnt(test, is_learnt)
     if not fair or not (fair.positions(models[0].architecture.class_names) >= 0).any():
         raise InputError(
             f"{test.origin}: every image that could be scored was trained on with its label; "

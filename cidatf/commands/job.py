@@ -17,9 +17,9 @@ from cidatf.commands.run_folder import RunFolder
 from cidatf.config.learning import JobConfig
 from cidatf.data.domain import Domain
 from cidatf.errors import InputError, TrainingError
+from cidatf.features.cluster import choose_strategy, is_chief, on_chief
 from cidatf.learn.inputs.source import Source
 from cidatf.learn.training.stages import Session
-from cidatf.learn.training.strategy import choose_strategy, is_chief, on_chief
 from cidatf.model.architecture import Architecture
 from cidatf.model.lineage import Lineage, short_hash
 from cidatf.recipes import Recipe

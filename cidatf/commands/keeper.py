@@ -22,11 +22,11 @@ from cidatf.examples.labels import edits_of
 from cidatf.examples.places import domain_name, is_foreign, store_of
 from cidatf.examples.recall import Recalled, Wanted
 from cidatf.examples.store import EXAM, SHEET, SHOTS, TEACH, ExampleStore
+from cidatf.features.cluster import is_chief, on_chief, plainly
 from cidatf.features.preparation import Preparer
 from cidatf.features.spaces import InputSpace
 from cidatf.learn.inputs.lesson import Lesson
 from cidatf.learn.inputs.source import Source
-from cidatf.learn.training.strategy import is_chief, on_chief, plainly
 from cidatf.model.lineage import Lineage, Step, learnt_by
 from cidatf.service.folder import ServingFolder
 from cidatf.storage.atomic import relative

@@ -10,11 +10,11 @@ from cidatf.commands.comparison import Shown
 from cidatf.commands.job import Job
 from cidatf.commands.shipping import Outcome
 from cidatf.data.domain import Domain
+from cidatf.features.cluster import plainly
 from cidatf.features.preparation import Preparer
 from cidatf.learn.student.head import Student
 from cidatf.learn.student.lessons import Lessons
 from cidatf.learn.student.teaching import next_student
-from cidatf.learn.training.strategy import plainly
 from cidatf.model.model import Model
 from cidatf.model.profiles import UNNAMED_RUN, flat
 from cidatf.recipes import STUDENT

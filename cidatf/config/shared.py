@@ -81,6 +81,9 @@ class ReadingConfig(PixelRangeConfig, PlacesConfig, QuietConfig):
     label_column: str | None = option(None, "The column of a list that holds the labels.", READING)
     skip_bad_images: bool = option(False, "Name unreadable images and go on without them.", READING)
     cache_limit: float = option(10.0, "The gigabytes that the cache may take.", READING, least=0)
+    exact_features: bool = option(
+        False, "Run SigLIP in float32, as its export does, even where bfloat16 is faster.", READING
+    )
     data_hint: str | None = option(
         None, "For flagfiles: what to tell a user whose data is missing.", READING
     )

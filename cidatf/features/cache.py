@@ -29,7 +29,7 @@ from cidatf.storage.locks import FileLock
 
 # Raise it with any change to decoding, resizing or wrapping, so that old entries go unused.
 _VERSION = 2
-_ENTRY = re.compile(r"backbone-[0-9a-f]{16}(-2)?\.keras|features-[0-9a-f]{16}(-2)?\.sqlite")
+_ENTRY = re.compile(r"(backbone|features)-[0-9a-f]{16}(-2)?(-bfloat16)?\.(keras|sqlite)")
 # A run that is still training may need what it used so lately.
 _SECONDS_IN_USE = 24 * 3600
 
@@ -132,8 +132,11 @@ def _touch(file: Path) -> None:
 class FeatureCache:
     """One backbone's features, by the digest of each image. Several runs may share it at once."""
 
-    def __init__(self, cache_dir: PathLike | None, backbone: Backbone) -> None:
-        name = f"features-{backbone.sha256[:16]}{_suffix(backbone.name)}.sqlite"
+    def __init__(
+        self, cache_dir: PathLike | None, backbone: Backbone, in_bfloat16: bool = False
+    ) -> None:
+        precision = "-bfloat16" if in_bfloat16 else ""
+        name = f"features-{backbone.sha256[:16]}{_suffix(backbone.name)}{precision}.sqlite"
         self.path = cache_folder(cache_dir) / name
         _touch(self.path)
         self.width, self.dtype = backbone.width, backbone.dtype

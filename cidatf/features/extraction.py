@@ -1,8 +1,10 @@
 """Runs a frozen backbone over many images, on every device of this machine."""
 
 import collections
+import contextlib
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import keras
@@ -10,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from cidatf.data.preprocessing import Preprocessing
+from cidatf.features import bfloat16
 from cidatf.features.backbones import Backbone, shared_copy
 
 # On a CPU, small batches are the fastest: they stay in its caches. But see `never_alone`.
@@ -18,9 +21,11 @@ _FEW_PATCHES_BELOW = 192
 # Enough to decode some batches while others run.
 _THREADS = {"CPU": 3, "GPU": 8}
 
+Forward = Callable[[tf.Tensor], tf.Tensor]
+
 
 def extract(
-    backbone: Backbone, preprocessing: Preprocessing, images: np.ndarray
+    backbone: Backbone, preprocessing: Preprocessing, images: np.ndarray, in_bfloat16: bool = False
 ) -> Iterator[np.ndarray]:
     """Yields the features of paths or pixels, batch by batch and in order."""
     devices = _local_devices("GPU") or _local_devices("CPU")
@@ -29,31 +34,42 @@ def extract(
     # Matrix products need their rows, and a small image has few patches.
     if preprocessing.size < _FEW_PATCHES_BELOW and backbone.reads_text:
         size *= 2
+    shape = size, *preprocessing.shape
 
-    def placed(device: tf.config.LogicalDevice) -> Callable[[np.ndarray], np.ndarray]:
-        with tf.device(device):
-            network = shared_copy(backbone) if len(devices) == 1 else backbone.load()
-            signature = tf.TensorSpec((size, *preprocessing.shape), tf.uint8)
-            forward = tf.function(
-                lambda pixels: network(tf.cast(pixels, tf.float32), training=False),
-                autograph=False,
-                jit_compile=_is_transformer(network),
-            ).get_concrete_function(signature)
-
-        def run(batch: np.ndarray) -> np.ndarray:
-            pixels = preprocessing.load(batch)
-            # At one batch size, an image's features do not depend on its company.
-            padded = np.resize(pixels, (size, *preprocessing.shape))
-            with tf.device(device):
-                return forward(tf.constant(padded)).numpy()[: len(batch)]
-
-        return run
+    def run(placed: tuple[tf.config.LogicalDevice, Forward], batch: np.ndarray) -> np.ndarray:
+        # At one batch size, an image's features do not depend on its company.
+        padded = np.resize(preprocessing.load(batch), shape)
+        with tf.device(placed[0]):
+            return placed[1](tf.constant(padded)).numpy()[: len(batch)]
 
     # The pool's threads are outside any strategy's scope, so the copies are plain ones.
     with ThreadPoolExecutor(threads) as pool:
-        runners = itertools.cycle([pool.submit(placed, device).result() for device in devices])
+        passes = pool.submit(_passes, backbone, tuple(devices), shape, in_bfloat16).result()
+        placed = itertools.cycle(zip(devices, passes, strict=True))
         batches = (images[start : start + size] for start in range(0, len(images), size))
-        yield from in_order(map(pool.submit, runners, batches), threads)
+        yield from in_order(map(pool.submit, itertools.repeat(run), placed, batches), threads)
+
+
+@functools.lru_cache(maxsize=2)
+def _passes(
+    backbone: Backbone,
+    devices: Sequence[tf.config.LogicalDevice],
+    shape: tuple[int, ...],
+    in_bfloat16: bool,
+) -> list[Forward]:
+    """One for each device. They are kept, since compiling a transformer takes seconds."""
+
+    def traced(device: tf.config.LogicalDevice) -> Forward:
+        with tf.device(device):
+            network = shared_copy(backbone) if len(devices) == 1 else backbone.load()
+            with bfloat16.products_of(network) if in_bfloat16 else contextlib.nullcontext():
+                return tf.function(
+                    lambda pixels: network(tf.cast(pixels, tf.float32), training=False),
+                    autograph=False,
+                    jit_compile=_is_transformer(network),
+                ).get_concrete_function(tf.TensorSpec(shape, tf.uint8))
+
+    return [*map(traced, devices)]
 
 
 def in_order(jobs: Iterable[Future[np.ndarray]], ahead: int) -> Iterator[np.ndarray]:

@@ -53,6 +53,11 @@ class InputSpace:
         """The one whose features are computed once, and kept."""
         return None
 
+    @property
+    def bears_bfloat16(self) -> bool:
+        """Whether that backbone's matrix products may be rounded so."""
+        return False
+
     def prepare(self, domain: Domain, store: ImageStore) -> Domain:
         """From the images that were listed to the classifier's inputs."""
         # Arrays of pixels are shown as prepared, so that they need not be held twice.
@@ -123,11 +128,13 @@ class AdoptedPixelSpace(InputSpace):
 class FeatureSpace(InputSpace):
     """The features of a frozen backbone, which sees each image once.
 
-    Without `depths`, they are those of its last layer alone.
+    Without `depths`, they are those of its last layer alone. `is_whitened` if the model scales up
+    the directions in which they vary least, and with those any rounding.
     """
 
     backbone: Backbone
     depths: DepthWeights | None = None
+    is_whitened: bool = False
     pretrained: ClassVar[bool] = True
 
     @property
@@ -137,6 +144,11 @@ class FeatureSpace(InputSpace):
     @property
     def cached_backbone(self) -> Backbone:
         return self.backbone
+
+    @property
+    def bears_bfloat16(self) -> bool:
+        # It has been measured on SigLIP alone.
+        return self.backbone.reads_text and not self.is_whitened
 
     def prepare(self, domain: Domain, store: ImageStore) -> Domain:
         features = store.features(domain.images)[:, : self.shape[0]]
@@ -203,6 +215,7 @@ def space_of(
     local_contrast: bool,
     on_pixels: bool,
     depths: DepthWeights | None,
+    is_whitened: bool,
 ) -> InputSpace:
     if backbone is None:
         return (ContrastSpace if local_contrast else InputSpace)(preprocessing)
@@ -210,4 +223,4 @@ def space_of(
         return AdoptedPixelSpace(preprocessing, backbone)
     if backbone.finetuned:
         return PhotoSpace(preprocessing, backbone)
-    return FeatureSpace(preprocessing, backbone, depths)
+    return FeatureSpace(preprocessing, backbone, depths, is_whitened)

@@ -32,10 +32,8 @@ class Architecture:
 
     @property
     def space(self) -> InputSpace:
-        on_pixels = self.encoder == ADOPTED_SMALL
-        return space_of(
-            self.preprocessing, self.backbone, self.local_contrast, on_pixels, self.depths
-        )
+        inputs = self.preprocessing, self.backbone, self.local_contrast
+        return space_of(*inputs, self.encoder == ADOPTED_SMALL, self.depths, self.knows_good_parts)
 
     @property
     def knows_good_parts(self) -> bool:

@@ -16,8 +16,8 @@ from cidatf.config.experiments import TrialConfig, TuneConfig
 from cidatf.config.learning import FollowConfig
 from cidatf.config.values import OF_FIRST_MODEL
 from cidatf.errors import InputError
+from cidatf.features.cluster import is_chief
 from cidatf.learn.inputs.follow import SequenceData
-from cidatf.learn.training.strategy import is_chief
 from cidatf.research.methods import run_follow_method
 from cidatf.research.plotting import can_plot
 from cidatf.research.trade_off import plot_trade_off

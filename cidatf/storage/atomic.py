@@ -114,11 +114,15 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(f"cannot write {str(path)!r}: {error.strerror or error}") from error
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, as /dev/stdout is whatever it leads to. It cannot be replaced."""
+    is_named = re.fullmatch(r"/dev/(std\w+|fd/\d+)|/proc/\w+/fd/\d+", str(path))
+    return bool(is_named) or (path.exists() and not path.is_file())
+
+
 def write_text(path: Path, text: str) -> None:
-    """A pipe or a device, as /dev/stdout is whatever it leads to, is written into."""
     data = text.encode(errors="surrogateescape")
-    is_stream = re.fullmatch(r"/dev/(std\w+|fd/\d+)|/proc/\w+/fd/\d+", str(path))
-    if is_stream or (path.exists() and not path.is_file()):
+    if is_stream(path):
         with path.open("ab") as stream:
             stream.write(data)
     else:

@@ -6,12 +6,12 @@ import numpy as np
 
 from cidatf.config.shared import ReadingConfig
 from cidatf.features.cache import wrapped_once
+from cidatf.features.cluster import plainly
 from cidatf.features.depths import DepthWeights
 from cidatf.learn.student.head import Student, with_fresh_head, with_refitted_head
 from cidatf.learn.student.lessons import Lessons
 from cidatf.learn.student.tuning import tuned_backbone
 from cidatf.learn.training.stages import Session
-from cidatf.learn.training.strategy import plainly
 from cidatf.model.architecture import Architecture
 from cidatf.model.model import Model
 from cidatf.model.networks.encoders import NARROW

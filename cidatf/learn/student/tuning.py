@@ -21,6 +21,7 @@ from cidatf.config.shared import ReadingConfig
 from cidatf.data.preprocessing import Preprocessing
 from cidatf.features.backbones import Backbone
 from cidatf.features.cache import cache_folder, kept_backbone
+from cidatf.features.cluster import plainly
 from cidatf.features.mobilenet import stage_of
 from cidatf.features.preparation import Preparer
 from cidatf.learn.student.lessons import Lessons
@@ -28,7 +29,6 @@ from cidatf.learn.training import sampling
 from cidatf.learn.training.losses import batch_mean, cross_entropy
 from cidatf.learn.training.round_robin import Batch, Losses, Update
 from cidatf.learn.training.stages import Session, Stage
-from cidatf.learn.training.strategy import plainly
 from cidatf.model.architecture import Architecture
 from cidatf.recipes import STUDENT
 

@@ -1,5 +1,9 @@
 """Asks a SavedModel itself, for a version of which the serving folder holds no model folder."""
 
+import functools
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -12,9 +16,15 @@ from cidatf.service.folder import UNKNOWN_THRESHOLD, Version, asset
 from cidatf.storage.atomic import read_record
 
 
+@functools.lru_cache(maxsize=1)
+def _loaded(path: Path, changed: int) -> Any:
+    return tf.saved_model.load(path)
+
+
 def classify_by_export(version: Version, images: Domain, span: PixelRange | None) -> Predictions:
     try:
-        serve = tf.saved_model.load(version.path).signatures["from_pixels"]
+        export = _loaded(version.path.resolve(), version.path.stat().st_ctime_ns)
+        serve = export.signatures["from_pixels"]
     except (OSError, KeyError, tf.errors.OpError) as error:
         raise InputError(f"{str(version.path)!r} is no SavedModel that cidatf can ask") from error
     answers = [serve(pixels=tf.constant(pixels_of(image, span)[None])) for image in images.images]
