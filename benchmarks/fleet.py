@@ -61,6 +61,7 @@ class Project:
     seed: int
     truth: dict[str, tuple[Path, str]] = dataclasses.field(default_factory=dict)
     typed: dict[Any, str] = dataclasses.field(default_factory=dict)
+    shots_typed: dict[Any, str] = dataclasses.field(default_factory=dict)
     at_the_gate: int = 0
     person: Person | None = None
 
@@ -95,7 +96,8 @@ class Project:
         files = sorted(folder.iterdir())
         labels = np.array([self.truth[file.name][1] for file in files])
         rows = np.concatenate([np.flatnonzero(labels == n)[:_LABELS_A_CLASS] for n in {*labels}])
-        self.typed |= dict(self.truth[files[row].name] for row in rows)
+        self.shots_typed |= dict(self.truth[files[row].name] for row in rows)
+        self.typed |= self.shots_typed
         return [files[row] for row in rows], labels[rows].tolist()
 
     def take_in(self, site: str, way: str) -> tuple[bool, float]:
@@ -139,8 +141,8 @@ class Project:
         parts = np.split(np.array(answers.labels), np.cumsum([*map(len, tests)])[:-1])
         return [float(np.mean(part == t.labels)) for part, t in zip(parts, tests, strict=True)]
 
-    def plain_classifier(self) -> list[float]:
-        """On all labels so far: a ridge head on a backbone's features, or else HOG and an SVM."""
+    def plain_classifier(self, typed: dict[Any, str]) -> list[float]:
+        """On the source and these labels: a ridge head on a backbone, or else HOG and an SVM."""
         from skimage.feature import hog
 
         from cidatf.features.preparation import Preparer
@@ -156,10 +158,10 @@ class Project:
             assert prepared is not None
             return prepared.images.astype(np.float32)
 
-        inputs = features([*source.images, *self.typed])
+        inputs = features([*source.images, *typed])
         penalties = inputs.var(axis=0).sum() * np.logspace(-2, 1, 7)
         plain = RidgeClassifierCV(penalties) if space.pretrained else SVC(C=10)
-        plain.fit(inputs, [*source.required_labels(), *self.typed.values()])
+        plain.fit(inputs, [*source.required_labels(), *typed.values()])
         return [float(plain.score(features([*t.images]), t.labels)) for t in self.tests.values()]
 
 
@@ -182,8 +184,10 @@ def _follow(records: harness.Records, task: str, way: str, seed: int, folder: Pa
         for site in fleet.sites[1:]:
             runs.append(project.take_in(site, way))
             scores.append(project.accuracies())
-        plain = project.plain_classifier()
-    return {"scores": scores, "runs": runs, "plain": plain, "at_the_gate": project.at_the_gate}
+        found: dict[str, Any] = {"plain": project.plain_classifier(project.typed)}
+        if way == SHOTS:
+            found["on_shots"] = project.plain_classifier(project.shots_typed)
+    return found | {"scores": scores, "runs": runs, "at_the_gate": project.at_the_gate}
 
 
 def _worst_loss(scores: Sequence[Sequence[float]]) -> float:
@@ -194,7 +198,7 @@ def _worst_loss(scores: Sequence[Sequence[float]]) -> float:
 
 def main() -> None:
     options = harness.arguments(__doc__, FLEETS, range(511, 514))
-    records, by_site = harness.Records(options, "fleet"), []
+    records, by_site = harness.Records(options, "fleet"), list[tuple[str, np.ndarray]]()
     titles = "no adaptation", "plain classifier", "cidatf", "worst loss"
     harness.print_header("fleet", "each site has", *titles, "held", "labels at the gate", "seconds")
     for task in options.tasks:
@@ -207,9 +211,11 @@ def main() -> None:
             entered = [is_in for run in runs for is_in, _ in run["runs"]]
             costs = f"{entered.count(False)} of {len(entered)}", f"{labels:.1f}", f"{seconds:.0f}"
             harness.print_row(task, way, *map(harness.spread, cells), *costs)
-            by_site += [*zip(FLEETS[task].sites, ends.T, strict=True)] if way == SHOTS else []
+            if way == SHOTS:
+                ends = np.insert(ends, 1, [run["on_shots"] for run in runs], axis=1)
+                by_site += zip(FLEETS[task].sites, ends.T, strict=True)
     print()
-    harness.print_header("domain", *titles[:3])
+    harness.print_header("domain", titles[0], "ridge, 5 a class", "ridge, all labels", titles[2])
     for site, rows in by_site:
         harness.print_row(site, *map(harness.spread, rows))
 

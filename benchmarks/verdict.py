@@ -126,9 +126,9 @@ def _truth(
 
 def _labels_needed(run: cidatf.Run, person: Person) -> Outcome:
     """By default and with --unattended: after how many it goes in, or None."""
-    from cidatf.commands.comparison_sheet import take_sheet
     from cidatf.commands.judging import Case
     from cidatf.commands.opening import open_model
+    from cidatf.commands.sheet_labels import take_sheet
     from cidatf.service.folder import ServingFolder
 
     config = PromoteConfig(model=run, quiet=True)

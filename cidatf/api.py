@@ -42,7 +42,7 @@ from cidatf.data.ranges import PixelRange
 from cidatf.errors import noting_warnings
 from cidatf.model.manifest import stored_settings
 from cidatf.results import Predictions, Promotion, Run
-from cidatf.runtime import keras_defaults, start_tensorflow
+from cidatf.runtime import keras_defaults
 from cidatf.service.folder import version_at
 
 if TYPE_CHECKING:
@@ -175,9 +175,13 @@ def promote(model: PathLike, labels: Data = None, **options: Any) -> Promotion:
     Example:
         >>> cidatf.promote("runs/store", "compare.csv").outcome
     """
-    with _started(config := PromoteConfig(model=model, labels=labels, **options)):
-        from cidatf.commands.promote import run_promote
+    _require_paths(config := PromoteConfig(model=model, labels=labels, **options))
+    from cidatf.commands.promote import promote_by_sheet, run_promote
 
+    with noting_warnings():
+        if held := promote_by_sheet(config):
+            return held
+    with _running(config):
         return run_promote(config)
 
 
@@ -370,7 +374,6 @@ def inspect(model: PathLike, **options: Any) -> dict[str, Any]:
     """
     config = InspectConfig(model=model, **options)
     require(Path(model).exists(), f"--model: {config.model!r} does not exist")
-    start_tensorflow()
     from cidatf.commands.inspection import run_inspect
 
     return run_inspect(config)
@@ -433,8 +436,12 @@ def _inheriting(
     return given | {name: stored[name] for name in unsaid if name in stored} | {"model": model}
 
 
-@contextlib.contextmanager
-def _started(config: Config) -> Iterator[None]:
+def _started(config: Config) -> contextlib.AbstractContextManager[None]:
+    _require_paths(config)
+    return _running(config)
+
+
+def _require_paths(config: Config) -> None:
     """Finds a mistyped path at once, before the seconds that TensorFlow takes to import."""
     model = getattr(config, "model", None)
     require(model is None or Path(model).is_dir(), f"--model: {model!r} is not a run's folder")
@@ -442,8 +449,6 @@ def _started(config: Config) -> Iterator[None]:
         PixelRange.parse(text)
     if isinstance(config, ReadingConfig):
         locate_all(config)
-    with _running(config):
-        yield
 
 
 @contextlib.contextmanager

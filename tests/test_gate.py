@@ -121,6 +121,36 @@ def test_labels_let_it_in_once_they_are_enough(held, capsys):
     assert len(taught.metrics["shots"]) == 5
 
 
+WITHOUT_TENSORFLOW = """
+import sys
+from apps.launcher import app
+codes = [app(name).main(flags) for name, *flags in map(str.split, sys.argv[1:])]
+print(codes, "tensorflow" in sys.modules)
+"""
+
+
+def test_a_sheet_that_settles_nothing_a_bad_one_and_inspect_wait_for_no_tensorflow(
+    served, project, monkeypatch
+):
+    # So the store lacks most images of the sheet.
+    monkeypatch.setattr("cidatf.examples.store.Contents.bounds", lambda *_: (2, 2))
+    data = {"target": project / "june", "shots": shot_of(4), "keep_examples": True}
+    assert cidatf.upgrade(served, output_dir="held", **data, **LEARN).held
+    Path("other.csv").write_text(Path(labeled(2)).read_text("utf-8").replace("pair ", "pair 0"))
+    commands = [
+        "promote --model=held --labels=other.csv",
+        "promote --model=held --labels=filled.csv",
+    ]
+    commands += ["inspect --model=held", f"inspect --model={SERVED}"]
+    said = python("-c", WITHOUT_TENSORFLOW, *commands)
+    assert said.stdout.endswith("[2, 3, 0, 0] False\n") and "2-0" in said.stdout
+    assert "drawn for two other models" in said.stderr
+    (june,) = cidatf.inspect("held")["examples"]["domains"]
+    assert june["labels"] == 1 + 2
+    assert cidatf.promote("held", labeled(9)).in_service
+    assert cidatf.inspect("held")["examples"]["domains"][0]["labels"] == 1 + 9
+
+
 def test_labels_that_side_with_the_model_in_service_say_worse(held):
     answers = cidatf.predict(SERVED, "held/compare.csv")
     theirs = dict(zip(answers.paths, answers.labels, strict=True))
@@ -355,6 +385,21 @@ def test_rollback_goes_back_step_by_step_and_never_reuses_a_number(second, capsy
         ["--model=third"],
     ):
         assert run("rollback", *flags) == 2
+
+
+def test_keeping_the_newest_versions_spares_the_rollback_the_history_and_a_users_file(second):
+    for number in range(3):
+        cidatf.edit(SERVED, f"edit{number}", rename={str(number): f"n{number}"}, quiet=True)
+    backbones = {file.stat().st_ino for file in SERVED.glob("models/*/backbone.keras")}
+    assert len(backbones) == 1 and versions() == [1, 2, 3, 4, 5]
+    for _ in range(2):
+        cidatf.export(SERVED, quiet=True)
+    (SERVED / "2" / "notes.txt").write_text("mine")
+    history = cidatf.inspect(SERVED, quiet=True)["history"]
+    assert run("export", f"--model={SERVED}", "--keep_versions=2") == 0
+    assert versions() == [2, 4, 6, 7] and len([*SERVED.glob("models/*")]) == 3
+    assert cidatf.inspect(SERVED, quiet=True)["history"] == history
+    assert cidatf.rollback(SERVED).name == "8" and classes_in_service() == "n0n1234"
 
 
 def test_nothing_undoes_a_rollback_by_itself(second, photo_base, project):

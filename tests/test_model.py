@@ -6,8 +6,9 @@ import numpy as np
 
 import cidatf
 from cidatf.data.readers import read
-from cidatf.model.folder import ModelFolder, save_model
+from cidatf.model.folder import ModelFolder
 from cidatf.model.prototypes import Prototypes
+from cidatf.model.saving import save_model
 from tests.support import FORMAT1, QUICK, model_of
 
 PROBE = f"{FORMAT1}/images.npz@probe"

@@ -24,6 +24,7 @@ from cidatf import limits
 from cidatf.data import files
 from cidatf.service.formats.decoding import checked, decode
 from tests.support import QUICK, ROOT, digits, python, slanted, write_folder
+from tests.textures import textures
 
 EXPORTING = QUICK | {"export": True}
 
@@ -60,6 +61,24 @@ def test_the_pixels_signature(export):
     for images, _ in (digits("012", each=2), slanted(digits("012", each=2))):
         expected = cidatf.predict(run, images).confidences
         np.testing.assert_allclose(serve(pixels=tf.constant(images))["confidence"], expected, 1e-4)
+
+
+def test_the_versions_of_one_backbone_share_its_file(photo_base):
+    (first,) = cidatf.export(photo_base, quiet=True)
+    images, labels = textures([4], 3)
+    run = cidatf.upgrade(
+        photo_base, shots=(images, labels), output_dir="run", force=True, **EXPORTING
+    )
+    second = Path(run.metrics["export"])
+    shards = zip(
+        *(sorted(each.glob("variables/*.data-*")) for each in (first, second)), strict=True
+    )
+    assert [old.samefile(new) for old, new in shards] == [True, False]
+    serve = tf.saved_model.load(second).signatures["from_pixels"]
+    expected = cidatf.predict(run, images, force=True).probabilities
+    np.testing.assert_allclose(
+        serve(pixels=tf.constant(images))["probabilities"], expected, atol=1e-3
+    )
 
 
 TRACED_DECODE = tf.function(decode, input_signature=[tf.TensorSpec([], tf.string)])

@@ -6,7 +6,7 @@ reports/templates/claims.js does the same on the page.
 import dataclasses
 
 import numpy as np
-from scipy.stats import beta, binom
+from scipy.special import bdtr, betainccinv
 
 from cidatf.recipes import GATE
 
@@ -27,12 +27,12 @@ def e_value(wins: float, losses: float, ties: float = 0, bar: float = 0) -> floa
 
 def most_share(count: int, images: int) -> float:
     """The exact upper bound on a share of all images, from a sample (Clopper and Pearson)."""
-    return float(beta.isf(GATE.risk, count + 1, images - count)) if count < images else 1.0
+    return float(betainccinv(count + 1, images - count, GATE.risk)) if count < images else 1.0
 
 
 def most_count(share: float, images: int) -> int:
     """The largest count whose `most_share` is within this share, or -1 if not even 0 is."""
-    return int(np.sum(binom.cdf(np.arange(images), images, share) <= GATE.risk)) - 1
+    return int(np.sum(bdtr(np.arange(images), images, share) <= GATE.risk)) - 1
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,29 +1,31 @@
 """Gathers what two models answer: on a run's images, on the stored exams, and on replayed ones."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cidatf.checks.answers import GIVEN, Answers
 from cidatf.checks.claims import MEMORY, Terms, claims_of
 from cidatf.checks.decision import Decision, decide
-from cidatf.commands.evidence_file import Evidence, EvidenceFile
-from cidatf.commands.keeper import Keeper
-from cidatf.commands.rivals import Rival, Side
 from cidatf.data.domain import Domain, objects
-from cidatf.data.groups import groups_of, one_of_each
 from cidatf.data.photos import is_marked
 from cidatf.examples.keeping import stored_digests
-from cidatf.examples.labels import Label
 from cidatf.examples.store import SHEET, SHOTS
-from cidatf.features.preparation import Preparer
-from cidatf.features.spaces import InputSpace
 from cidatf.model.lineage import Lineage, learnt_by, renamed
 from cidatf.recipes import GATE
 from cidatf.results import PASS, Predictions
-from cidatf.service.folder import ServingFolder
+
+if TYPE_CHECKING:
+    from cidatf.commands.evidence_file import Evidence, EvidenceFile
+    from cidatf.commands.keeper import Keeper
+    from cidatf.commands.rivals import Rival, Side
+    from cidatf.examples.labels import Label
+    from cidatf.features.spaces import InputSpace
+    from cidatf.service.folder import ServingFolder
 
 _UNSTORED = (
     "Some earlier domains could not be checked on real images, as no example store holds them. "
@@ -104,6 +106,9 @@ class Comparison:
 
     def add(self, shown: Shown, is_sheet: bool = False) -> list[str]:
         """Returns the images' marks. A sheet had one image of each group already."""
+        from cidatf.data.groups import groups_of, one_of_each
+        from cidatf.features.preparation import Preparer
+
         candidate, rival, known = self.candidate(), self.rival.load(), self.evidence
         space, images = candidate.space, shown.images
         assert space is not None
@@ -156,11 +161,24 @@ class Comparison:
         return (labels == point.get("good")) != bool(point.get("recall"))
 
     def add_stored(self) -> None:
-        """The exams, and the new domains' other images, unless a student has learnt those."""
+        new = self.new_domains
+        for name, images in self._stored(with_open_rows=True).items():
+            self.add(Shown(images, name, name in new))
+
+    @property
+    def is_up_to_date(self) -> bool:
+        """Whether its evidence lacks nothing that a model would have to be asked for."""
+        return MEMORY in self.evidence.seen and not self._stored(with_open_rows=False)
+
+    def _stored(self, with_open_rows: bool) -> dict[str, Domain]:
+        """The exams, and the new domains' other images, unless a student has learnt those.
+
+        The open rows have their answers, but a sheet needs their pictures.
+        """
         known, new = self.evidence.answers, self.new_domains
         unlabeled = {*known.marks[~known.is_labeled]}
         differs = (known.before != known.after) | (known.stopped_before != known.stopped_after)
-        open_rows = {*known.marks[known.is_askable & differs]}
+        open_rows = {*known.marks[known.is_askable & differs & with_open_rows]}
         learnt = {*new, *learnt_by(self.rival.steps), *learnt_by(self.lineage.runs)}
 
         def is_wanted(mark: str, domain: str, is_exam: bool, label: Label) -> bool:
@@ -172,8 +190,7 @@ class Comparison:
                 return domain in learnt or (has_label and label.kind not in (SHEET, SHOTS))
             return domain in new and not has_label and not self.lineage.margin
 
-        for name, images in self.keeper.to_judge_on(self.class_names, is_wanted).items():
-            self.add(Shown(images, name, name in new))
+        return self.keeper.to_judge_on(self.class_names, is_wanted)
 
     def add_stand_ins(self, unseen: Sequence[str] = ()) -> None:
         """For what no image shows: a student's `unseen` domains, and the rival's memory."""

@@ -1,4 +1,4 @@
-"""Draws compare.csv and its page for the open claims, and takes the labels back."""
+"""Draws compare.csv and its page for the open claims."""
 
 import dataclasses
 from collections import Counter
@@ -11,10 +11,9 @@ from cidatf.checks.answers import AT_RANDOM, Answers
 from cidatf.checks.decision import Decision, questions
 from cidatf.commands.comparison import Comparison, Shown
 from cidatf.commands.sheet_folder import SheetFolder
+from cidatf.commands.sheet_labels import save_pixels
 from cidatf.data import sheets
 from cidatf.data.domain import Domain
-from cidatf.data.names import JUNK, lookalikes
-from cidatf.errors import InputError, some
 from cidatf.model.lineage import short_hash
 from cidatf.reports.comparison import comparison_page
 from cidatf.storage.atomic import write_text
@@ -38,33 +37,9 @@ def draw_sheet(
     ]
     shown = answers, decision, asked, comparison.pictures, comparison.class_names
     write_text(output.page, comparison_page(*shown, rows))
+    save_pixels(comparison.keeper, run, {mark: comparison.pictures[mark] for mark, _ in drawn})
     write_text(output.sheet, sheets.sheet_text(rows))
     return {"pair": name, "asked": len(rows), "against": comparison.rival.key}
-
-
-def take_sheet(
-    comparison: Comparison, labeled: Domain, names: set[str], places: np.ndarray
-) -> None:
-    """A row that is blank or deleted, above the last labeled one, has been skipped."""
-    known = comparison.evidence
-    if len(names) > 1 or not (drawn := known.sheets.get(min(names))) or places.max() > len(drawn):
-        raise InputError(
-            f"{labeled.origin} was drawn for two other models, and cannot tell these apart: it is "
-            "another run's, or the model in service has changed. It still serves as --shots. "
-            "--images in place of --labels draws a new one"
-        )
-    marks, draws = zip(*drawn[: places.max()], strict=True)
-    answers = known.answers.updated(marks, drawn=draws, is_skipped=True)
-    labels = labeled.required_labels()
-    known.answers = answers.updated([marks[place - 1] for place in places], labels=labels)
-
-
-def refuse_typos(comparison: Comparison, origin: str) -> None:
-    """A mistyped label would count for neither model, and so could hide a loss."""
-    answers, names = comparison.evidence.answers, {"", JUNK, *comparison.class_names}
-    for label, *given in zip(answers.labels, answers.before, answers.after, strict=True):
-        if label not in names and (close := lookalikes(label, [*filter(None, given)])):
-            raise InputError(f"{origin}: {label!r} is probably a typo of {some(close[:1])}")
 
 
 def migrate_sheet(

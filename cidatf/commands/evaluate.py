@@ -17,8 +17,8 @@ from cidatf.commands.predict import classify
 from cidatf.config.options import require
 from cidatf.config.using import EvaluateConfig
 from cidatf.data import sheets
-from cidatf.data.domain import Domain
-from cidatf.data.groups import groups_of, named_groups
+from cidatf.data.domain import Domain, named_groups
+from cidatf.data.groups import groups_of
 from cidatf.data.names import JUNK, check_spellings
 from cidatf.data.photos import is_marked
 from cidatf.errors import InputError, warn

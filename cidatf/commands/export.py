@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from cidatf.commands.judging import Case
-from cidatf.commands.opening import open_model
+from cidatf.commands.opening import Opened, open_model
 from cidatf.commands.standing import record_admission, way_out
 from cidatf.config.using import ExportConfig
 from cidatf.config.values import FORMATS
 from cidatf.data.photos import short_marks
-from cidatf.errors import HeldError, InputError
+from cidatf.errors import HeldError, InputError, some
 from cidatf.features.preparation import Preparer
 from cidatf.features.scaling import synthetic_images
 from cidatf.model import reading
@@ -20,10 +20,11 @@ from cidatf.recipes import INT8
 from cidatf.reports.commands import command
 from cidatf.results import HELD
 from cidatf.runtime import silenced
-from cidatf.service.folder import RECORD, asset
+from cidatf.service.folder import RECORD, ServingFolder, asset
 from cidatf.service.formats import portable
 from cidatf.service.formats.runtimes import images_a_second, runner
 from cidatf.service.gate import promote
+from cidatf.service.pruning import keep_newest
 from cidatf.storage.atomic import read_record
 
 _TIMED_BATCH = 8
@@ -34,11 +35,29 @@ def run_export(config: ExportConfig) -> list[Path]:
     model = open_model(config.model)
     folder, lineage = model.serving_folder(config.export_dir), model.folder.lineage
     folder.require_own(lineage)
+    served = folder.in_service()
+    is_there = (
+        served and served.key == lineage.key and not served.channel and config.format == FORMATS[0]
+    )
+    if config.keep_versions and served and is_there and not config.force:
+        exports = [served.path]
+    else:
+        exports = _exported(config, model, folder)
+    if (
+        config.keep_versions
+        and (gone := keep_newest(folder, config.keep_versions))
+        and not config.quiet
+    ):
+        print(f"Deleted the versions {some(gone, 20)}.", file=sys.stderr)
+    return exports
+
+
+def _exported(config: ExportConfig, model: Opened, folder: ServingFolder) -> list[Path]:
     images, judged = _int8_images(config, model.folder), Case.of(config, model, folder).judged()
     admission = promote(folder, model.folder, judged.grounds, config.format, images)
     if admission.objections:
         lines = way_out(Path(config.model), folder, model.folder, judged.decision, {})
-        if folder.has_had(lineage.key):
+        if folder.has_had(model.folder.lineage.key):
             lines = [f"Next     {command('rollback', model=folder.path, to='VERSION')}"]
         raise HeldError("\n".join([f"the model is held. {' '.join(admission.objections)}", *lines]))
     if model.service.get("status") == HELD and config.format == FORMATS[0]:

@@ -83,7 +83,8 @@ class Job:
             monitor=RunMonitor(folder, config.quiet or not is_chief(), writes=is_chief()),
             **settings,
         )
-        keeper = Keeper.of(config, parent, ancestry, serving, architecture.space)
+        made_of = origin if isinstance(origin, Source) else origin.folder
+        keeper = Keeper.of(config, parent, ancestry, serving, made_of)
         keeper.fingerprint = folder.fingerprint
         return cls(config, method, recipe, parent, ancestry, folder, serving, session, keeper)
 

@@ -141,9 +141,22 @@ class Case:
         cls, config: ShippingConfig, opened: Opened, folder: ServingFolder, has_more: bool = False
     ) -> "Case":
         """`has_more` if images or labels are about to be added."""
+        case = cls.as_stored(config, opened, folder, has_more)
+        if comparison := case.comparison:
+            if not comparison.is_edit_of_rival:
+                comparison.add_stored()
+                comparison.add_stand_ins()
+            comparison.spend_labels(opened.home)
+        return case
+
+    @classmethod
+    def as_stored(
+        cls, config: ShippingConfig, opened: Opened, folder: ServingFolder, has_more: bool
+    ) -> "Case":
+        """With the evidence that its run holds. No model is asked."""
         model, served, rival = opened.folder, folder.in_service(), None
         if served and served.key != model.lineage.key:
-            rival = Rival.of_version(served, model.architecture.preprocessing.pixel_range)
+            rival = Rival.of_version(served, model.pixel_range)
         elif not served and (has_more or not is_sound(opened)):
             rival = earlier_rival(opened)
         if rival is None:
@@ -152,16 +165,12 @@ class Case:
         keeper = dataclasses.replace(Keeper.of_model(reading, opened), serving=folder)
         candidate = functools.cache(lambda: Side.of(model.served_model()))
         file = EvidenceFile.read(model.lineage.key, opened.own_run)
-        comparison = Comparison(keeper, model.architecture.class_names, candidate, rival, file)
-        if not comparison.is_edit_of_rival:
-            comparison.add_stored()
-            comparison.add_stand_ins()
-        comparison.spend_labels(opened.home)
+        comparison = Comparison(keeper, model.class_names, candidate, rival, file)
         return cls(config, opened, folder, comparison)
 
     def judged(self) -> Judgement:
         model, is_free = self.opened.folder, is_sound(self.opened)
-        names = model.architecture.class_names
+        names = model.class_names
         least = None if self.opened.is_cleared else getattr(self.config, "require", "doubtful")
         return judge(
             self.config, self.folder, model.lineage, names, self.comparison, is_free, least

@@ -1,16 +1,16 @@
 """Joins a command to the example store of its model, or does without one."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cidatf.commands.opening import Opened
-from cidatf.config.shared import ExamplesConfig
 from cidatf.data import sheets
 from cidatf.data.domain import Domain, objects
 from cidatf.data.location import locate_all
@@ -22,14 +22,18 @@ from cidatf.examples.labels import edits_of
 from cidatf.examples.places import domain_name, is_foreign, store_of
 from cidatf.examples.recall import Recalled, Wanted
 from cidatf.examples.store import EXAM, SHEET, SHOTS, TEACH, ExampleStore
-from cidatf.features.cluster import is_chief, on_chief, plainly
-from cidatf.features.preparation import Preparer
-from cidatf.features.spaces import InputSpace
-from cidatf.learn.inputs.lesson import Lesson
-from cidatf.learn.inputs.source import Source
 from cidatf.model.lineage import Lineage, Step, learnt_by
-from cidatf.service.folder import ServingFolder
 from cidatf.storage.atomic import relative
+
+if TYPE_CHECKING:
+    from cidatf.commands.opening import Opened
+    from cidatf.config.shared import ExamplesConfig
+    from cidatf.features.preparation import Preparer
+    from cidatf.features.spaces import InputSpace
+    from cidatf.learn.inputs.lesson import Lesson
+    from cidatf.learn.inputs.source import Source
+    from cidatf.model.folder import ModelFolder
+    from cidatf.service.folder import ServingFolder
 
 _TRAINING_METHODS = ("cida", "f2l", "adopt")
 
@@ -39,6 +43,7 @@ class Keeper:
     """One command's use of a store.
 
     Attributes:
+        origin: What has the architecture that its images are kept for.
         is_on: If not, it reads and writes nothing.
         fingerprint: Of the run, under which its shots are kept until it has a model.
         learnt: The domains that this run has learnt so far.
@@ -48,7 +53,7 @@ class Keeper:
     config: ExamplesConfig
     lineage: Lineage
     serving: ServingFolder
-    space: InputSpace
+    origin: ModelFolder | Source
     store: ExampleStore | None
     is_on: bool
     fingerprint: str = ""
@@ -63,13 +68,13 @@ class Keeper:
         parent: Opened | None,
         lineage: Lineage,
         serving: ServingFolder,
-        space: InputSpace,
-    ) -> "Keeper":
+        origin: ModelFolder | Source,
+    ) -> Keeper:
         """The choice to keep none is handed down, as is the place of the store."""
         recorded = lineage.last.get("examples") if parent else None
         is_wanted = recorded is not False or bool(config.examples_dir)
         if not (is_wanted if config.keep_examples is None else config.keep_examples):
-            return cls(config, lineage, serving, space, None, False)
+            return cls(config, lineage, serving, origin, None, False)
         if config.examples_dir:
             store = ExampleStore(Path(config.examples_dir))
             _require_usable(
@@ -79,18 +84,28 @@ class Keeper:
             run = parent and parent.first_run
             places = [Path(os.path.relpath(run / recorded))] if run and recorded else []
             store = store_of(lineage, serving.path, places)
-        return cls(config, lineage, serving, space, store, config.uses_store)
+        return cls(config, lineage, serving, origin, store, config.uses_store)
 
     @classmethod
-    def of_model(cls, config: ExamplesConfig, model: Opened) -> "Keeper":
+    def of_model(cls, config: ExamplesConfig, model: Opened) -> Keeper:
         """For a command that trains nothing."""
         serving = model.recorded_folder or model.serving_folder(None)
-        lineage, space = model.folder.lineage, model.folder.architecture.space
+        lineage = model.folder.lineage
         try:
-            return cls.of(config, model, lineage, serving, space)
+            return cls.of(config, model, lineage, serving, model.folder)
         except OSError as error:
             warn(f"going on without {error}")
-            return cls(config, lineage, serving, space, None, False)
+            return cls(config, lineage, serving, model.folder, None, False)
+
+    @property
+    def space(self) -> InputSpace:
+        return self.origin.architecture.space
+
+    @property
+    def preparer(self) -> Preparer:
+        from cidatf.features.preparation import Preparer
+
+        return Preparer(self.space, self.config)
 
     @property
     def has_store(self) -> bool:
@@ -133,11 +148,14 @@ class Keeper:
             for name, bound in self.config.store_bounds.items():
                 contents.set(name, bound)
             unnamed = unnamed or self.newest_domain or self.lineage.name
-            preparer = Preparer(self.space, self.config)
-            yield Intake(contents, preparer, self.config, self.lineage, unnamed, self.fingerprint)
+            yield Intake(
+                contents, self.preparer, self.config, self.lineage, unnamed, self.fingerprint
+            )
             contents.trim()
 
     def _written(self, write: Callable[[Intake], Any], unnamed: str | None = None) -> Any:
+        from cidatf.features.cluster import on_chief
+
         def work() -> Any:
             with self.intake(unnamed) as intake:
                 return write(intake)
@@ -217,6 +235,8 @@ class Keeper:
         self, given: Lesson, known: Sequence[str], new: Sequence[str], unnamed: str
     ) -> Lesson:
         """Keeps what a run was given. Returns that less its exam, and with the earlier examples."""
+        from cidatf.features.cluster import is_chief, plainly
+
         if not self.is_on:
             return given
         domains = self._written(lambda intake: self._keep(intake, given, known), unnamed)
@@ -277,7 +297,7 @@ class Keeper:
         with self.store.opened(self.lineage.id) as contents:
             learnt, is_suspect = self._all_learnt(), self._suspicion()
             recalled = Recalled.read(contents, self.lineage, class_names, learnt, is_suspect)
-        return recalled.prepared(Preparer(self.space, self.config))
+        return recalled.prepared(self.preparer)
 
     def to_judge_on(self, class_names: Sequence[str], is_wanted: Wanted) -> dict[str, Domain]:
         """Stored images as they lie there, by their domains."""

@@ -23,7 +23,8 @@ from cidatf.learn.inputs.start import with_weighed_depths
 from cidatf.learn.labeling.noisy import lead, out_of_fold_scores
 from cidatf.model import reading
 from cidatf.model.architecture import Architecture
-from cidatf.model.networks.encoders import ADAPTER, ADOPTED_ENCODERS
+from cidatf.model.manifest import ADOPTED_ENCODERS
+from cidatf.model.networks.encoders import ADAPTER
 from cidatf.recipes import REVIEW
 from cidatf.reports.commands import command
 from cidatf.reports.review import Questions, review_page

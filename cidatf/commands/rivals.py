@@ -1,30 +1,32 @@
 """The model that a candidate is compared with: the one in service, or its last cleared ancestor."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cidatf.commands.opening import Opened, has_model_copy, open_version
-from cidatf.commands.predict import classify
-from cidatf.config.shared import ReadingConfig
-from cidatf.data.domain import Domain
-from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
-from cidatf.features.spaces import InputSpace
 from cidatf.model.folder import ModelFolder
 from cidatf.model.lineage import Step, key_of
-from cidatf.model.model import Model
 from cidatf.model.operating_point import OperatingPoint
-from cidatf.model.predictor import Predictor
-from cidatf.model.replay import ReplayGaussians
 from cidatf.results import HELD, Predictions
 from cidatf.service.folder import Version
-from cidatf.service.formats.exported import classify_by_export
 from cidatf.storage.atomic import relative
+
+if TYPE_CHECKING:
+    from cidatf.config.shared import ReadingConfig
+    from cidatf.data.domain import Domain
+    from cidatf.data.ranges import PixelRange
+    from cidatf.features.spaces import InputSpace
+    from cidatf.model.model import Model
+    from cidatf.model.predictor import Predictor
+    from cidatf.model.replay import ReplayGaussians
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,15 +43,18 @@ class Side:
     replay: ReplayGaussians | None = None
 
     @classmethod
-    def of(cls, model: Model) -> "Side":
+    def of(cls, model: Model) -> Side:
         return cls(model.predictor, model.memory.marks, model.replayable.with_spread())
 
     @property
     def space(self) -> InputSpace | None:
-        return self.predictor.space if isinstance(self.predictor, Predictor) else None
+        return None if isinstance(self.predictor, Version) else self.predictor.space
 
     def answers(self, images: Domain, space: InputSpace, config: ReadingConfig) -> Predictions:
         """For images that were prepared for this `space`."""
+        from cidatf.commands.predict import classify
+        from cidatf.service.formats.exported import classify_by_export
+
         if isinstance(self.predictor, Version):
             span = space.preprocessing.pixel_range
             return classify_by_export(self.predictor, images.as_listed(), span)
@@ -79,14 +84,14 @@ class Rival:
     is_cleared: bool = True
 
     @classmethod
-    def of_folder(cls, model: ModelFolder) -> "Rival":
-        lineage, names = model.lineage, model.architecture.class_names
+    def of_folder(cls, model: ModelFolder) -> Rival:
+        lineage, names = model.lineage, model.class_names
         load = functools.cache(lambda: Side.of(model.served_model()))
         point = lineage.last.get("point")
         return cls(lineage.key, lineage.runs, names, point, model.is_distilled, load, model.path)
 
     @classmethod
-    def of_version(cls, version: Version, span: PixelRange | None) -> "Rival":
+    def of_version(cls, version: Version, span: PixelRange | None) -> Rival:
         if has_model_copy(version):
             return cls.of_folder(open_version(version).with_range(span))
         side, steps = Side(version, np.zeros(0, np.uint64)), version.steps
@@ -94,15 +99,16 @@ class Rival:
         return cls(version.key, steps, version.class_names, point, is_student, lambda: side)
 
     @classmethod
-    def of_parent(cls, model: ModelFolder) -> "Rival":
+    def of_parent(cls, model: ModelFolder) -> Rival:
         """The large model that a run began with. Its folder keeps no memory of that."""
         steps, point = model.lineage.runs[:-1], model.lineage.parents_point
-        parent = model.predictor("parent").deciding(OperatingPoint.of(point) if point else None)
-        side, names = Side(parent, model.marks), parent.class_names
-        return cls(key_of(steps), steps, names, point, False, lambda: side, model.path, True)
+        own = OperatingPoint.of(point) if point else None
+        load = functools.cache(lambda: Side(model.predictor("parent").deciding(own), model.marks))
+        names = model.manifest["parent"]["class_names"]
+        return cls(key_of(steps), steps, names, point, False, load, model.path, True)
 
     @classmethod
-    def of_first_model(cls, model: Model) -> "Rival":
+    def of_first_model(cls, model: Model) -> Rival:
         """For a run that trained a first model and went on from it."""
         return cls(key_of([]), [], model.class_names, None, False, lambda: Side.of(model))
 
@@ -135,7 +141,7 @@ def rival_of_child(parent: Opened) -> Rival:
 def earlier_rival(model: Opened) -> Rival | None:
     """The model in service where it was held, or else the one that its run compared it with."""
     folder, step = model.folder, model.folder.lineage.last
-    span = folder.architecture.preprocessing.pixel_range
+    span = folder.pixel_range
     if model.home and (served := model.home.in_service()) and served.key != folder.lineage.key:
         return Rival.of_version(served, span)
     run = model.first_run if "rival" in step else None

@@ -23,14 +23,16 @@ from cidatf.commands.standing import (
 )
 from cidatf.errors import noted_warnings
 from cidatf.learn.candidate import Candidate
-from cidatf.model.folder import ModelFolder, save_model
+from cidatf.model.folder import ModelFolder
 from cidatf.model.lineage import Lineage, now
 from cidatf.model.manifest import METRICS, REPORT
+from cidatf.model.saving import save_model
 from cidatf.reports.commands import drift_command
+from cidatf.reports.promise import point_lines
 from cidatf.reports.report import Subject, report
 from cidatf.reports.standing import claim_lines
 from cidatf.reports.student import student_lines
-from cidatf.reports.trade import point_lines, point_scores
+from cidatf.reports.trade import point_scores
 from cidatf.results import NOT_EXPORTED, Run
 from cidatf.service.folder import ServingFolder
 from cidatf.service.gate import Admission, newest_exports, promote

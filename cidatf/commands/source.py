@@ -15,7 +15,7 @@ from cidatf.learn.inputs.source import Source
 from cidatf.learn.learners import learner_of
 from cidatf.model.folder import ModelFolder
 from cidatf.model.model import Model
-from cidatf.reports.evaluation import share_text
+from cidatf.reports.shares import share_text
 
 
 def _above_chance(seen: tuple[Model, Domain]) -> Finding | Unmeasured:

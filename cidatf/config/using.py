@@ -149,6 +149,9 @@ class ExportConfig(ShippingConfig, ReadingConfig, ModelConfig):
     format: str = option(FORMATS[0], "'savedmodel' is for TF Serving.", choices=FORMATS)
     int8: bool = option(False, "Store and compute in eight bits, for litert and onnx.")
     images: Data = option(None, "For --int8: unlabeled images, to calibrate and to check it on.")
+    keep_versions: int | None = option(
+        None, "Delete all but the newest so many versions. Default: delete none.", least=2
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "format", self.format.lower().replace("tflite", "litert"))

@@ -140,3 +140,15 @@ class Domain:
 def objects(items: Sequence[object]) -> np.ndarray:
     """A one-dimensional object array, even of items that are arrays of one shape."""
     return np.fromiter(items, object, len(items))
+
+
+def named_groups(domain: Domain) -> np.ndarray:
+    """(N,) a number for each image's group, by a list's column `group` alone."""
+    names = domain.group_names
+    rows = np.where(names == "", np.arange(len(names)), first_rows(names.astype(str)))
+    return np.unique(rows, return_inverse=True)[1]
+
+
+def first_rows(groups: np.ndarray) -> np.ndarray:
+    firsts, places = np.unique(groups, return_index=True, return_inverse=True)[1:]
+    return firsts[places]

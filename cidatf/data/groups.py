@@ -9,17 +9,10 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
-from cidatf.data.domain import Domain
+from cidatf.data.domain import Domain, first_rows, named_groups
 from cidatf.data.photos import distinct
 from cidatf.data.thumbnails import thumbnails
 from cidatf.recipes import COPIES
-
-
-def named_groups(domain: Domain) -> np.ndarray:
-    """(N,) a number for each image's group, by a list's column `group` alone."""
-    names = domain.group_names
-    rows = np.where(names == "", np.arange(len(names)), _first_rows(names.astype(str)))
-    return np.unique(rows, return_inverse=True)[1]
 
 
 def groups_of(domain: Domain, *more: np.ndarray) -> np.ndarray:
@@ -33,7 +26,7 @@ def groups_of(domain: Domain, *more: np.ndarray) -> np.ndarray:
         if 1 < len(rows) <= COPIES.most_images:
             near[rows] = rows[_near_copies(_thumbnails(domain.pictures[rows]))]
     groupings = named_groups(domain), distinct(domain.images)[1], near, *more
-    return _joined(*map(_first_rows, groupings))
+    return _joined(*map(first_rows, groupings))
 
 
 def copies_across_classes(domain: Domain) -> np.ndarray:
@@ -46,7 +39,7 @@ def copies_across_classes(domain: Domain) -> np.ndarray:
     near = COPIES.near * np.minimum(usual[labels], usual[labels[nearest]])
     is_near = gaps[:, 0] <= np.minimum(near, COPIES.apart * gaps[:, -1])
     partners = np.where(is_near, nearest, np.arange(len(points)))
-    return _first_rows(_joined(partners, _first_rows(distinct(domain.images)[1])))
+    return first_rows(_joined(partners, first_rows(distinct(domain.images)[1])))
 
 
 def _thumbnails(pictures: np.ndarray) -> np.ndarray:
@@ -75,11 +68,6 @@ def _near_copies(points: np.ndarray) -> np.ndarray:
                 firsts[members[part]] = min(members[part])
         members.append(members[int(parts[0])] + members[int(parts[1])])
     return firsts
-
-
-def _first_rows(groups: np.ndarray) -> np.ndarray:
-    firsts, places = np.unique(groups, return_index=True, return_inverse=True)[1:]
-    return firsts[places]
 
 
 def _joined(*partners: np.ndarray) -> np.ndarray:

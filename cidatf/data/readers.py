@@ -14,8 +14,7 @@ from PIL import Image
 from cidatf.config.values import Data, PathLike, is_path
 from cidatf.data import arrays, datasets, files, folders, lists
 from cidatf.data.arrays import Scale
-from cidatf.data.domain import Domain, objects
-from cidatf.data.groups import named_groups
+from cidatf.data.domain import Domain, named_groups, objects
 from cidatf.data.location import Location, locate
 from cidatf.data.names import JUNK, NO_LABEL, check_spellings, on_disk, respelled
 from cidatf.data.ranges import PixelRange

@@ -1,14 +1,15 @@
 """Puts what a command is shown into the store: every typed label, and a sample of the rest."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cidatf.config.shared import ExamplesConfig
 from cidatf.data import sheets
-from cidatf.data.domain import Domain
 from cidatf.data.location import locate
 from cidatf.data.photos import ranks_of
 from cidatf.examples.labels import edits_of
@@ -25,11 +26,15 @@ from cidatf.examples.store import (
     NewImage,
     digest_of,
 )
-from cidatf.features.preparation import Preparer
-from cidatf.features.spaces import InputSpace
-from cidatf.model.lineage import Lineage
 from cidatf.recipes import STORE
 from cidatf.storage.atomic import file_digest, relative
+
+if TYPE_CHECKING:
+    from cidatf.config.shared import ExamplesConfig
+    from cidatf.data.domain import Domain
+    from cidatf.features.preparation import Preparer
+    from cidatf.features.spaces import InputSpace
+    from cidatf.model.lineage import Lineage
 
 
 @dataclasses.dataclass(frozen=True)

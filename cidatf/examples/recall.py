@@ -1,8 +1,10 @@
 """Reads a store back, as images that are prepared for one model."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,8 +12,10 @@ from cidatf.data.domain import Domain, objects
 from cidatf.data.names import JUNK
 from cidatf.examples.labels import UNCLEAR, Label, current_labels
 from cidatf.examples.store import EXAM, SOURCE, Contents
-from cidatf.features.preparation import Preparer
-from cidatf.model.lineage import Lineage
+
+if TYPE_CHECKING:
+    from cidatf.features.preparation import Preparer
+    from cidatf.model.lineage import Lineage
 
 _ORIGIN = "the example store"
 # Of an image's digest and domain, whether it is in an exam, and its label.
@@ -41,7 +45,7 @@ class Recalled:
         learnt: Collection[str],
         is_suspect: Callable[[Any], bool],
         is_wanted: Wanted = lambda *_: True,
-    ) -> "Recalled":
+    ) -> Recalled:
         """An unlabeled image teaches only if its domain is one that the model has `learnt`."""
         labels, retired = current_labels(contents, lineage, is_suspect), contents.domains()
         rows = []
@@ -63,12 +67,12 @@ class Recalled:
         images = Domain(_ORIGIN, pixels, ids, names, groups=groups)
         return cls(images, domains, roles == EXAM, kinds == SOURCE)
 
-    def prepared(self, preparer: Preparer) -> "Recalled":
+    def prepared(self, preparer: Preparer) -> Recalled:
         (images,) = preparer(self.images or None)
         empty = dataclasses.replace(self.images, images=preparer.space.empty())
         return dataclasses.replace(self, images=images or empty)
 
-    def take(self, rows: np.ndarray) -> "Recalled":
+    def take(self, rows: np.ndarray) -> Recalled:
         columns = self.domains[rows], self.is_exam[rows], self.is_source[rows]
         return Recalled(self.images.take(rows), *columns)
 

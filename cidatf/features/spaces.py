@@ -88,9 +88,6 @@ class InputSpace:
         """What --augment means here."""
         return names
 
-    def describe(self, encoder: str) -> str:
-        return f"network {encoder!r}"
-
 
 @dataclasses.dataclass(frozen=True)
 class ContrastSpace(InputSpace):
@@ -107,9 +104,6 @@ class ContrastSpace(InputSpace):
     def from_pixels(self, pixels: keras.KerasTensor) -> keras.KerasTensor:
         return contrast.normalise(pixels)
 
-    def describe(self, encoder: str) -> str:
-        return f"{super().describe(encoder)}, with local contrast normalised"
-
 
 @dataclasses.dataclass(frozen=True)
 class AdoptedPixelSpace(InputSpace):
@@ -119,9 +113,6 @@ class AdoptedPixelSpace(InputSpace):
 
     def trained_backbone(self) -> keras.Model:
         return self.backbone.unfrozen()
-
-    def describe(self, encoder: str) -> str:
-        return f"network {self.backbone.name!r}, adopted"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -173,9 +164,6 @@ class FeatureSpace(InputSpace):
             raise InputError("--augment: a frozen backbone sees each image once; add --finetune")
         return names
 
-    def describe(self, encoder: str) -> str:
-        return f"backbone {self.backbone.name!r}, frozen"
-
 
 @dataclasses.dataclass(frozen=True)
 class PhotoSpace(InputSpace):
@@ -204,9 +192,6 @@ class PhotoSpace(InputSpace):
 
     def augmentations(self, names: Sequence[str]) -> Sequence[str]:
         return FOR_PHOTOS if list(names) == ["auto"] else names
-
-    def describe(self, encoder: str) -> str:
-        return f"backbone {self.backbone.name!r}, finetuned"
 
 
 def space_of(

@@ -11,10 +11,9 @@ from cidatf.data.ranges import PixelRange
 from cidatf.features.backbones import Backbone
 from cidatf.features.depths import DepthWeights
 from cidatf.features.spaces import InputSpace, space_of
-from cidatf.model.networks.encoders import ADOPTED_SMALL, DISTANCE
+from cidatf.model.manifest import ADOPTED_SMALL, network_text
+from cidatf.model.networks.encoders import DISTANCE
 from cidatf.model.networks.heads import Level
-
-BACKBONE_FILE, STUDENT_FILE = "backbone.keras", "student.keras"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +38,9 @@ class Architecture:
     def knows_good_parts(self) -> bool:
         """Whether it started from one class alone, which is its first."""
         return self.encoder == DISTANCE
+
+    def describe(self) -> str:
+        return network_text(self.to_dict())
 
     def augmenting(self, names: Sequence[str]) -> Sequence[str]:
         """What --augment means for this model. A class that came later may depend on colour."""

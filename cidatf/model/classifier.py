@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from cidatf.features.forward import apply
 from cidatf.model.architecture import Architecture
-from cidatf.model.networks.encoders import ADOPTED_ENCODERS, after_trunk, build_encoder, trunk_of
+from cidatf.model.manifest import ADOPTED_ENCODERS
+from cidatf.model.networks.encoders import after_trunk, build_encoder, trunk_of
 from cidatf.model.networks.heads import Level, build_head
 
 

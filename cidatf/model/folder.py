@@ -1,85 +1,41 @@
-"""A model on disk: a JSON manifest and named arrays. Loading runs no code from it."""
+"""A model on disk. Loading runs no code from it, and imports TensorFlow only for its networks."""
 
+from __future__ import annotations
+
+import contextlib
 import copy
-import dataclasses
+import functools
 import json
-import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cidatf.config.values import PathLike
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError
-from cidatf.features.depths import DepthWeights
-from cidatf.model.architecture import BACKBONE_FILE, STUDENT_FILE, Architecture
-from cidatf.model.classifier import Classifier
 from cidatf.model.lineage import Lineage
-from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST, STUDENT_PARTS, model_path
+from cidatf.model.manifest import (
+    BACKBONE_FILE,
+    IMAGE_MEMORY,
+    MANIFEST,
+    STUDENT_FILE,
+    STUDENT_PARTS,
+    model_path,
+    require_field,
+)
 from cidatf.model.migrations import FORMAT_VERSION, Arrays, current_arrays, current_manifest
-from cidatf.model.model import Examples, Memory, Model
 from cidatf.model.operating_point import OperatingPoint
-from cidatf.model.predictor import Predictor
-from cidatf.model.profiles import arrays_of_profiles, profiles_of_arrays
-from cidatf.model.prototypes import Prototypes
-from cidatf.model.replay import ReplayGaussians
-from cidatf.model.validation import check_architecture, check_record
-from cidatf.storage.atomic import file_digest, replacing, write_json
+from cidatf.storage.atomic import file_digest
 
+if TYPE_CHECKING:
+    from cidatf.model.architecture import Architecture
+    from cidatf.model.model import Model
+    from cidatf.model.predictor import Predictor
 
-def arrays_of(record: Prototypes | ReplayGaussians) -> Arrays:
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-
-
-def save_model(
-    folder: Path,
-    model: Model,
-    lineage: Lineage,
-    parent: Predictor | None = None,
-    extras: Mapping[str, Arrays] | None = None,
-    student: Model | None = None,
-) -> None:
-    architecture, memory = model.classifier.architecture, model.memory
-    small = student.classifier.architecture if student else None
-    backbones = {BACKBONE_FILE: architecture.backbone, STUDENT_FILE: small and small.backbone}
-    profiles = arrays_of_profiles(memory.profiles, lineage.last.get("run", ""))
-    parts: dict[str, Arrays] = {
-        "weights": model.predictor.arrays(),
-        "prototypes": arrays_of(memory.prototypes),
-        "sketches": arrays_of(memory.replay),
-        "shots": {"marks": memory.marks},
-        **({} if memory.texts is None else {"texts": {"vectors": memory.texts}}),
-        **({"domains": profiles} if profiles else {}),
-        **({"examples": vars(memory.examples)} if memory.examples else {}),
-        **({"depths": vars(architecture.depths)} if architecture.depths else {}),
-        **(extras or {}),
-        **({"parent": parent.arrays()} if parent else {}),
-        **(_parts_of_student(student) if student else {}),
-    }
-    with replacing(folder) as draft:
-        draft.mkdir()
-        for name, arrays in parts.items():
-            np.savez(draft / f"{name}.npz", **arrays)  # type: ignore[arg-type]
-        for name, backbone in backbones.items():
-            if backbone:
-                shutil.copyfile(backbone.file, draft / name)
-        manifest = {
-            "format_version": FORMAT_VERSION,
-            **architecture.to_dict(),
-            "parent": parent and parent.classifier.architecture.to_dict(),
-            **({"student": small.to_dict()} if small else {}),
-            "lineage": dataclasses.asdict(lineage),
-            "sha256": {name: file_digest(draft / f"{name}.npz") for name in parts},
-        }
-        write_json(draft / MANIFEST, manifest)
-
-
-def _parts_of_student(student: Model) -> dict[str, Arrays]:
-    memory, depths = student.memory, student.classifier.architecture.depths
-    parts = student.predictor.arrays(), arrays_of(memory.replay), {"marks": memory.marks}
-    return dict(zip(STUDENT_PARTS, (*parts, vars(depths)), strict=True))
+_PARTS = {"weights", "prototypes", "sketches"}
+_F2L_PARTS = ("specialist", "source", "discriminator")
 
 
 class ModelFolder:
@@ -99,40 +55,63 @@ class ModelFolder:
         self.path = model_path(path)
         if not (self.path / MANIFEST).is_file():
             raise InputError(f"--model: {str(path)!r} holds no model/{MANIFEST}")
-        try:
+        self._range: PixelRange | None = None
+        with self.reading():
             stored = json.loads((self.path / MANIFEST).read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     f"it has format version {stored['format_version']}, and this cidatf "
                     f"reads up to {FORMAT_VERSION}; upgrade cidatf"
                 )
-            check_record(stored)
-            self._manifest = manifest = current_manifest(stored, self.path)
-            self.digests: dict[str, str] = manifest["sha256"]
+            _check_record(stored)
+            self.manifest = current_manifest(stored, self.path)
+            self.digests: dict[str, str] = self.manifest["sha256"]
+            self.class_names: tuple[str, ...] = tuple(self.manifest["class_names"])
             self._files = self._checked_files(images_in, only_served)
-            self.architecture = self._architecture(manifest)
-            parent, student = map(manifest.get, ("parent", "student"))
-            self._parent = parent and self._architecture(parent)
-            self._student = student and self._architecture(student, STUDENT_FILE, "student_depths")
-            for architecture in filter(None, [self.architecture, self._parent, self._student]):
-                check_architecture(architecture)
-            self.lineage = Lineage(**manifest["lineage"])
+            self.lineage = Lineage(**self.manifest["lineage"])
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Names the folder in whatever goes wrong with its manifest."""
+        try:
+            yield
         except (InputError, OSError) as error:
             raise InputError(f"--model: cannot load {str(self.path)!r}: {error}") from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise self._damaged(error) from error
 
-    def _architecture(
-        self, fields: Mapping[str, Any], file: str = BACKBONE_FILE, part: str = "depths"
-    ) -> Architecture:
-        depths = DepthWeights(**self._stored(part)) if self.has(part) else None
-        return Architecture.from_dict(fields, self.path / file, depths)
+    @functools.cached_property
+    def _architectures(self) -> dict[str, Architecture]:
+        """By the names of the parts that they are for."""
+        from cidatf.features.depths import DepthWeights
+        from cidatf.model.architecture import Architecture
+        from cidatf.model.validation import check_architecture
+
+        parts = {
+            "weights": (self.manifest, BACKBONE_FILE, "depths"),
+            "parent": (self.manifest.get("parent"), BACKBONE_FILE, "depths"),
+            "student": (self.manifest.get("student"), STUDENT_FILE, "student_depths"),
+        }
+        found = {}
+        with self.reading():
+            for name, (fields, file, part) in parts.items():
+                if fields:
+                    depths = DepthWeights(**self._stored(part)) if self.has(part) else None
+                    check_architecture(
+                        own := Architecture.from_dict(fields, self.path / file, depths)
+                    )
+                    found[name] = own.with_range(self._range) if self._range else own
+        return found
+
+    @property
+    def architecture(self) -> Architecture:
+        return self._architectures["weights"]
 
     def _checked_files(self, images_in: Path | None, only_served: bool) -> dict[str, Path]:
         digests = {f"{name}.npz": digest for name, digest in self.digests.items()}
-        if student := self._manifest.get("student"):
+        if student := self.manifest.get("student"):
             digests[STUDENT_FILE] = student["backbone"]["sha256"]
-        if (backbone := self._manifest["backbone"]) and not (student and only_served):
+        if (backbone := self.manifest["backbone"]) and not (student and only_served):
             digests[BACKBONE_FILE] = backbone["sha256"]
         files = {}
         for name, digest in digests.items():
@@ -150,14 +129,19 @@ class ModelFolder:
         place = str(self.path / MANIFEST)
         return InputError(f"--model: {place!r} is damaged: {' '.join(cause.split())[:200]}")
 
-    def with_range(self, pixel_range: PixelRange | None) -> "ModelFolder":
+    def with_range(self, pixel_range: PixelRange | None) -> ModelFolder:
         """The same model, which reads images that are not 8-bit in this range, if one is given."""
         folder = copy.copy(self)
         if pixel_range:
-            folder.architecture = self.architecture.with_range(pixel_range)
-            folder._parent = self._parent and self._parent.with_range(pixel_range)
-            folder._student = self._student and self._student.with_range(pixel_range)
+            folder._range = pixel_range
+            vars(folder).pop("_architectures", None)
         return folder
+
+    @property
+    def pixel_range(self) -> PixelRange | None:
+        with self.reading():
+            stored = self.manifest.get("pixel_range")
+            return self._range or (PixelRange(**stored) if stored else None)
 
     @property
     def file_names(self) -> set[str]:
@@ -168,7 +152,7 @@ class ModelFolder:
 
     def arrays(self, part: str) -> Arrays:
         """Empty for a part that the model lacks."""
-        return current_arrays(part, self._manifest, self.path, self._stored)
+        return current_arrays(part, self.manifest, self.path, self._stored)
 
     def _stored(self, part: str) -> Arrays:
         if not self.has(part):
@@ -178,9 +162,10 @@ class ModelFolder:
 
     def predictor(self, part: str = "weights", precision: str = "float32") -> Predictor:
         """`part` may also be "specialist", or "parent" for the model that this run started from."""
-        architecture = {"parent": self._parent, "student": self._student}.get(
-            part
-        ) or self.architecture
+        from cidatf.model.classifier import Classifier
+        from cidatf.model.predictor import Predictor
+
+        architecture = self._architectures.get(part, self.architecture)
         try:
             return Predictor.of_arrays(Classifier(architecture, None, precision), self.arrays(part))
         except InputError:
@@ -189,23 +174,18 @@ class ModelFolder:
             raise self._damaged(error) from error
 
     def model(self, precision: str = "float32", part: str = "weights") -> Model:
-        memory = Memory(
-            Prototypes(**self.arrays("prototypes")),
-            ReplayGaussians(**self.arrays("sketches")),
-            self.texts,
-            profiles_of_arrays(self.arrays("domains")),
-            self.marks,
-            Examples(**self.arrays("examples")) if self.has("examples") else None,
-        )
+        from cidatf.model.model import Memory, Model
+
+        memory = Memory.of_arrays(self.arrays, "sketches", self.marks)
         return Model(self.predictor(part, precision), memory)
 
     @property
     def is_distilled(self) -> bool:
-        return bool(self._student)
+        return bool(self.manifest.get("student"))
 
     @property
     def served_architecture(self) -> Architecture:
-        return self._student or self.architecture
+        return self._architectures.get("student", self.architecture)
 
     @property
     def point(self) -> OperatingPoint | None:
@@ -213,18 +193,16 @@ class ModelFolder:
         return OperatingPoint.of(stored) if stored else None
 
     def served_predictor(self) -> Predictor:
-        return self.predictor("student" if self._student else "weights").deciding(self.point)
+        return self.predictor("student" if self.is_distilled else "weights").deciding(self.point)
 
     def served_model(self) -> Model:
-        if not self._student:
-            model = self.model()
-            return Model(model.predictor.deciding(self.point), model.memory)
-        # No student is upgraded by CIDA, so it needs no prototypes of its own.
-        memory = Memory(
-            Prototypes(**self.arrays("prototypes")),
-            ReplayGaussians(**self.arrays("student_sketches")),
-            marks=self.served_marks,
-        )
+        from cidatf.model.model import Memory, Model
+
+        replay = "student_sketches" if self.is_distilled else "sketches"
+        memory = Memory.of_arrays(self.arrays, replay, self.served_marks)
+        if self.is_distilled:
+            # No student is upgraded by CIDA, so it needs no prototypes of its own.
+            memory = Memory(memory.prototypes, memory.replay, marks=memory.marks)
         return Model(self.served_predictor(), memory)
 
     @property
@@ -233,8 +211,26 @@ class ModelFolder:
 
     @property
     def served_marks(self) -> np.ndarray:
-        return self.arrays("student_marks")["marks"] if self._student else self.marks
+        return self.arrays("student_marks")["marks"] if self.is_distilled else self.marks
 
     @property
     def texts(self) -> np.ndarray | None:
         return self.arrays("texts").get("vectors")
+
+
+def _check_record(manifest: dict[str, Any]) -> None:
+    lineage = manifest["lineage"]
+    last = lineage["runs"][-1]
+    require_field(isinstance(lineage["name"], str) and isinstance(lineage["id"], str), "lineage")
+    require_field(isinstance(last["verdict"], str), "verdict")
+    if "point" in last:
+        point = OperatingPoint.of(last["point"])
+        require_field(point.promise.good in (None, *manifest["class_names"]), "point")
+        require_field(0 <= point.pass_below <= point.reject_from, "point")
+    is_sequence = last["method"] == "f2l" or "domains" in last
+    if is_sequence:
+        require_field(
+            last["domains"] and all(isinstance(d, dict) for d in last["domains"]), "domains"
+        )
+    parts = _PARTS.union(_F2L_PARTS * is_sequence, STUDENT_PARTS * bool(manifest.get("student")))
+    require_field(manifest["sha256"].keys() >= parts, "sha256")

@@ -1,15 +1,16 @@
 """A model: a predictor, and the memory that lets it learn more without its training data."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from cidatf.features.spaces import InputSpace
 from cidatf.model.classifier import Classifier
+from cidatf.model.migrations import Arrays
 from cidatf.model.predictor import Predictor
-from cidatf.model.profiles import Profile
+from cidatf.model.profiles import Profile, profiles_of_arrays
 from cidatf.model.prototypes import Prototypes
 from cidatf.model.replay import ReplayGaussians
 from cidatf.model.unknown import UnknownScore
@@ -48,6 +49,18 @@ class Memory:
     profiles: tuple[Profile, ...] = ()
     marks: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
     examples: Examples | None = None
+
+    @classmethod
+    def of_arrays(cls, part: Callable[[str], Arrays], replay: str, marks: np.ndarray) -> "Memory":
+        """`part` gives those of a model's folder by name, and none for one that it lacks."""
+        return cls(
+            Prototypes(**part("prototypes")),
+            ReplayGaussians(**part(replay)),
+            part("texts").get("vectors"),
+            profiles_of_arrays(part("domains")),
+            marks,
+            Examples(**examples) if (examples := part("examples")) else None,
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

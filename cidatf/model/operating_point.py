@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from keras import ops
 
 from cidatf.results import PASS, REJECT, REVIEW
 
@@ -31,6 +30,8 @@ class Promise:
 
     def suspicion(self, class_names: Sequence[str], probabilities: Any, unknown: Any) -> Any:
         """(N,) within 0..1: that an image is not good or, with no good class, is misread."""
+        from keras import ops
+
         if len(class_names) == 1:
             return unknown
         if self.good is None:
@@ -64,6 +65,8 @@ class OperatingPoint:
         self, class_names: Sequence[str], probabilities: Any, unknown: Any, threshold: float
     ) -> Any:
         """(N,) positions among the promise's `decisions`. The arguments may be symbolic."""
+        from keras import ops
+
         names = self.promise.decisions(class_names)
         suspicion = self.promise.suspicion(class_names, probabilities, unknown)
         is_sure = ops.logical_and(suspicion < self.pass_below, unknown <= threshold)

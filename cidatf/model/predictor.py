@@ -76,7 +76,7 @@ class Predictor:
         return self._of_pixels
 
     def __repr__(self) -> str:
-        network = self.space.describe(self.classifier.architecture.encoder)
+        network = self.classifier.architecture.describe()
         return f"<cidatf model: {len(self.class_names)} classes, {network}>"
 
     @property

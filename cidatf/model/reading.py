@@ -1,11 +1,13 @@
 """Reads the images that a flag names, for a model."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cidatf.config.shared import ReadingConfig
 from cidatf.config.values import Data, is_path
 from cidatf.data import readers, sheets
 from cidatf.data.domain import Domain
@@ -16,9 +18,12 @@ from cidatf.data.names import check_spellings
 from cidatf.data.photos import is_marked
 from cidatf.data.ranges import PixelRange
 from cidatf.errors import InputError, some, warn
-from cidatf.model.architecture import Architecture
 from cidatf.storage.atomic import file_digest
 from cidatf.storage.ownership import bears
+
+if TYPE_CHECKING:
+    from cidatf.config.shared import ReadingConfig
+    from cidatf.model.architecture import Architecture
 
 
 def stated_range(pixel_range: str | None) -> PixelRange | None:

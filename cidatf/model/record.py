@@ -3,26 +3,28 @@
 from typing import Any
 
 from cidatf.model.folder import ModelFolder
+from cidatf.model.manifest import network_text
 
 Record = dict[str, Any]
 
 
 def record_of(model: ModelFolder) -> Record:
     """It names runs, and holds no path. The first release stored no dates or sizes."""
-    architecture, lineage, teacher = model.served_architecture, model.lineage, model.architecture
-    backbone = architecture.backbone
-    return {
-        "name": lineage.name,
-        "id": lineage.id,
-        "classes": list(architecture.class_names),
-        "backbone": backbone.name if backbone else None,
-        **({"backbone_revision": backbone.revision} if backbone and backbone.revision else {}),
-        "network": architecture.space.describe(architecture.encoder),
-        **({"teacher": teacher.space.describe(teacher.encoder)} if model.is_distilled else {}),
-        "input_shape": list(architecture.preprocessing.shape),
-        "verdict": lineage.runs[-1]["verdict"],
-        "lineage": [_step(run) for run in lineage.runs],
-    }
+    own, lineage = model.manifest.get("student") or model.manifest, model.lineage
+    with model.reading():
+        backbone, size = own["backbone"] or {}, own["preprocessing"]
+        return {
+            "name": lineage.name,
+            "id": lineage.id,
+            "classes": list(model.class_names),
+            "backbone": backbone.get("name"),
+            **({"backbone_revision": backbone["revision"]} if backbone.get("revision") else {}),
+            "network": network_text(own),
+            **({"teacher": network_text(model.manifest)} if model.is_distilled else {}),
+            "input_shape": [size["size"], size.get("width") or size["size"], size["channels"]],
+            "verdict": lineage.runs[-1]["verdict"],
+            "lineage": [_step(run) for run in lineage.runs],
+        }
 
 
 def _step(run: dict[str, Any]) -> Record:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cidatf.checks.estimates import wilson
+from cidatf.reports.shares import share_text
 
 _CELL = 17
 _GROUPS = {
@@ -13,12 +14,6 @@ _GROUPS = {
     "all_class_mean": "ALL, mean over classes",
     "private_class_mean": "PRIV, mean over classes",
 }
-
-
-def share_text(value: float | None, interval: Sequence[float] | None) -> str:
-    if value is None or interval is None:
-        return "-"
-    return f"{value:.1%} ({100 * interval[0]:.0f}-{100 * interval[1]:.0f})"
 
 
 def evaluation_text(scores: Mapping[str, Any]) -> str:

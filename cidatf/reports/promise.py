@@ -4,10 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cidatf.errors import warn
+from cidatf.reports.shares import share_text
 
 Stored = Mapping[str, Any]
 # Each promised share, and the measured rate that is its complement.
 _MISSES = {"recall": "escapes", "precision": "errors"}
+RATE_NAMES = {
+    "escapes": "escapes",
+    "false_rejects": "false rejects",
+    "errors": "wrong answers",
+    "reviewed": "sent to a person",
+}
+REFUTED_TEXT = "It does not keep that promise on these images. `cidatf edit --test` sets it anew."
 
 
 def promise_text(point: Stored) -> str:
@@ -35,3 +43,19 @@ def warn_if_weaker(earlier: Sequence[Stored], later: Sequence[Stored]) -> None:
     if before and (not after or any((after[n] or 0) < (before[n] or 0) for n in _MISSES)):
         now = promise_text(after) if after else "It gives no decisions."
         warn(f"the model in service promises less now. {now} Before: {promise_text(before)}")
+
+
+def rate_cells(row: Stored) -> dict[str, str]:
+    rates = {name: row[key] or [None] for key, name in RATE_NAMES.items() if key in row}
+    return {name: share_text(rate[0], rate[1:]) for name, rate in rates.items()}
+
+
+def point_lines(point: Stored | None) -> list[str]:
+    if not point:
+        return []
+    measured = ", ".join(f"{name} {cell}" for name, cell in rate_cells(point).items())
+    return [
+        f"Decides  {promise_text(point)}",
+        *[f"         On the test: {measured}."] * bool(measured),
+        *[f"         {REFUTED_TEXT}"] * is_refuted(point),
+    ]

@@ -4,7 +4,7 @@ import numpy as np
 
 from cidatf.errors import some
 from cidatf.model.record import Record
-from cidatf.reports.trade import point_lines
+from cidatf.reports.promise import point_lines
 from cidatf.results import IN_SERVICE
 
 

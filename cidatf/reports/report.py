@@ -19,8 +19,8 @@ from cidatf.learn.labeling.evidence import ABSTAINS, PseudoLabels
 from cidatf.learn.labeling.graph import embed
 from cidatf.model.classifier import Classifier
 from cidatf.model.predictor import Predictor
-from cidatf.reports.evaluation import share_text
 from cidatf.reports.pages import grid_chart, line_chart, thumbnails
+from cidatf.reports.shares import share_text
 from cidatf.reports.templating import render
 
 _THUMBNAILS = 6

@@ -6,18 +6,10 @@ import numpy as np
 
 from cidatf.checks.promises import NEVER, Trial, without_needless_escapes
 from cidatf.model.operating_point import OperatingPoint, Promise
-from cidatf.reports.evaluation import share_text
-from cidatf.reports.promise import is_refuted, promise_text
+from cidatf.reports.promise import RATE_NAMES, point_lines, promise_text, rate_cells
 from cidatf.reports.templating import render
 
 TITLE = "What each threshold costs"
-_REFUTED = "It does not keep that promise on these images. `cidatf edit --test` sets it anew."
-_NAMES = {
-    "escapes": "escapes",
-    "false_rejects": "false rejects",
-    "errors": "wrong answers",
-    "reviewed": "sent to a person",
-}
 _ESCAPES = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
 _ANSWERED = (0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
 _CURVE = 60
@@ -51,22 +43,6 @@ def trade(trial: Trial, promise: Promise, point: OperatingPoint | None) -> dict[
     return {"table": rows(limits), "curve": rows(np.quantile(suspicion, np.linspace(0, 1, _CURVE)))}
 
 
-def _cells(row: Row) -> dict[str, str]:
-    rates = {name: row[key] or [None] for key, name in _NAMES.items() if key in row}
-    return {name: share_text(rate[0], rate[1:]) for name, rate in rates.items()}
-
-
-def point_lines(point: Row | None) -> list[str]:
-    if not point:
-        return []
-    measured = ", ".join(f"{name} {cell}" for name, cell in _cells(point).items())
-    return [
-        f"Decides  {promise_text(point)}",
-        *[f"         On the test: {measured}."] * bool(measured),
-        *[f"         {_REFUTED}"] * is_refuted(point),
-    ]
-
-
 def _plotted(scores: Row) -> tuple[list[str], list[list[float]], list[float] | None]:
     """The names of both axes, the curve, and the point."""
     first = scores["trade"]["curve"][0]
@@ -76,7 +52,7 @@ def _plotted(scores: Row) -> tuple[list[str], list[list[float]], list[float] | N
     rows = [*scores["trade"]["curve"], *filter(None, [scores["point"]])]
     places = [[row[key][0] for key in keys] for row in rows if all(map(row.get, keys))]
     return (
-        [_NAMES[key] for key in keys],
+        [RATE_NAMES[key] for key in keys],
         places,
         places.pop() if places and scores["point"] else None,
     )
@@ -86,7 +62,7 @@ def _table(scores: Row) -> list[tuple[bool, str, dict[str, str]]]:
     rows = [*scores["trade"]["table"], *filter(None, [scores["point"]])]
     by_limit = {row["pass_below"]: row for row in rows}
     return [
-        (row is scores["point"], f"{n:.4g}", _cells(row)) for n, row in sorted(by_limit.items())
+        (row is scores["point"], f"{n:.4g}", rate_cells(row)) for n, row in sorted(by_limit.items())
     ]
 
 

@@ -16,6 +16,13 @@ def write_digests(export: Path) -> None:
     write_json(asset(export, _DIGESTS), digests)
 
 
+def own_files(export: Path) -> list[str]:
+    """Their paths within it. An earlier release listed none."""
+    digests = read_record(asset(export, _DIGESTS))
+    more = (asset(export, name).relative_to(export).as_posix() for name in (_DIGESTS, RECORD))
+    return [*digests, *more] if digests else []
+
+
 def require_whole(version: Version) -> None:
     if digests := read_record(asset(version.path, _DIGESTS)):
         files = {version.path / name: digest for name, digest in digests.items()}

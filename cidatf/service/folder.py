@@ -111,6 +111,15 @@ class ServingFolder:
         newest = [version for kind in FORMATS[1:] for version in self.versions(kind)[-1:]]
         return max(newest, key=lambda version: version.entry()["date"] or "", default=None)
 
+    def previous(self) -> Version | None:
+        """What a rollback restores. A second goes further back, past what the first took out."""
+        if (served := self.in_service()) is None:
+            return None
+        passed_over = self.rolled_back() | {served.key}
+        return next(
+            (v for v in self.versions(served.channel)[::-1] if v.key not in passed_over), None
+        )
+
     def history(self) -> list[Entry]:
         """Every change, the oldest first."""
         return [*self.written_history(), *self.unwritten_history()]

@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from cidatf.config.values import FORMATS
-from cidatf.model.architecture import BACKBONE_FILE, STUDENT_FILE
 from cidatf.model.folder import ModelFolder
 from cidatf.model.lineage import now
-from cidatf.model.manifest import IMAGE_MEMORY, MANIFEST
+from cidatf.model.manifest import BACKBONE_FILE, IMAGE_MEMORY, MANIFEST, STUDENT_FILE
 from cidatf.model.record import record_of
 from cidatf.reports.promise import warn_if_weaker
 from cidatf.service.folder import (
@@ -25,8 +23,7 @@ from cidatf.service.folder import (
     SPECIALIST,
     ServingFolder,
 )
-from cidatf.service.formats.package import write_package
-from cidatf.service.publishing import link_or_copy, locked, publish
+from cidatf.service.publishing import link_equal_files, link_or_copy, locked, publish
 from cidatf.storage.atomic import relative, replacing, scratch, sweep
 
 
@@ -86,6 +83,8 @@ def promote(
             if found and not grounds.force:
                 return Admission({}, found)
             _keep_copy(folder, model)
+            for draft in drafts.values():
+                link_equal_files(draft, folder)
             channels = {role: _channel(role, kind) for role in roles}
             by_channel = {channels[role]: draft for role, draft in drafts.items()}
             if kind == FORMATS[0] and (GENERALIST in roles or folder.versions(GENERALIST)):
@@ -138,6 +137,11 @@ def _write(
     draft: Path,
     int8_images: np.ndarray | None,
 ) -> None:
+    # A model that stays held needs no TensorFlow.
+    import tensorflow as tf
+
+    from cidatf.service.formats.package import write_package
+
     told = {name: entry[name] for name in ("date", "action", "evidence", "forced")}
     record = record_of(model) | {"export": form | told}
     predictor = (
@@ -160,3 +164,4 @@ def _keep_copy(folder: ServingFolder, model: ModelFolder) -> None:
         for name in model.file_names - {IMAGE_MEMORY}:
             transfer = link_or_copy if name in (BACKBONE_FILE, STUDENT_FILE) else shutil.copyfile
             transfer(model.path / name, draft / name)
+        link_equal_files(draft, folder)

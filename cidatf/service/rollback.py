@@ -40,11 +40,8 @@ def roll_back(folder: ServingFolder, number: int | None) -> tuple[Version, Versi
 
 
 def _previous(served: Version) -> Version:
-    """A second rollback goes further back, and never restores what the first took out."""
-    passed_over = served.folder.rolled_back() | {served.key}
-    for version in served.folder.versions(served.channel)[::-1]:
-        if version.key not in passed_over:
-            return version
+    if version := served.folder.previous():
+        return version
     raise InputError(
         f"--model: {str(served.folder.path)!r} has no earlier model to go back to; "
         "`cidatf inspect` lists its versions, and --to picks one"

@@ -39,7 +39,7 @@ def require_text(architecture: Architecture, wanted_by: str) -> None:
     if not backbone or not backbone.reads_text:
         raise InputError(
             f"{wanted_by} needs a frozen backbone that reads text, and this model has the "
-            f"{architecture.space.describe(architecture.encoder)}; "
+            f"{architecture.describe()}; "
             "train a first model with --backbone=siglip, or give --shots"
         )
 

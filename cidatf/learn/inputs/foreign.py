@@ -20,7 +20,7 @@ from cidatf.features.opaque import Opaque
 from cidatf.features.preparation import Preparer
 from cidatf.model import reading
 from cidatf.model.architecture import Architecture
-from cidatf.model.networks.encoders import ADOPTED, ADOPTED_SMALL
+from cidatf.model.manifest import ADOPTED, ADOPTED_SMALL
 from cidatf.model.networks.heads import Level
 from cidatf.progress import bar
 from cidatf.recipes import ADOPTION, LARGEST_SMALL_IMAGE

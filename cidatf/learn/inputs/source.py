@@ -57,7 +57,7 @@ class Source:
 
     def describe(self) -> str:
         size, _, channels = self.architecture.preprocessing.shape
-        network = self.architecture.space.describe(self.architecture.encoder)
+        network = self.architecture.describe()
         if self.is_imagined:
             return f"First model: {len(self.train)} classes from their descriptions; {network}."
         if self.architecture.knows_good_parts:

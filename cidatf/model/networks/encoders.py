@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from cidatf.features.forward import apply
+from cidatf.model.manifest import ADOPTED_ENCODERS, ADOPTED_SMALL
 from cidatf.model.networks.layers import batch_norm, dense, glorot
 from cidatf.recipes import ADOPTION, BACKBONE_RATE, GOOD_PARTS, SMALL_BACKBONE_RATE
 
@@ -15,8 +16,6 @@ _TRUNK, ADAPTER = "trunk", "adapter"
 NARROW = "narrow"
 # Of a model that started from good parts alone: how far an image is from them, and a score a class.
 DISTANCE = "distance"
-# Around a user's own classifier, which is their backbone. The second is trained on pixels.
-ADOPTED, ADOPTED_SMALL = ADOPTED_ENCODERS = "adopted", "adopted_small"
 
 
 def build_encoder(

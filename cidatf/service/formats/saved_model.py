@@ -1,13 +1,33 @@
 """A model as a SavedModel for TF Serving, which takes image files or pixels."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
+from cidatf.features.backbones import shared_copy
 from cidatf.model.predictor import Predictor
 from cidatf.service.formats.decoding import checked, decode, refuse_huge
+
+
+class _BackboneApart(tf.train.experimental.ShardingCallback):
+    """Gives a frozen backbone a file of its own, which is then equal in every version."""
+
+    description = "The backbone, and the rest."
+
+    def __init__(self, backbone: keras.Model) -> None:
+        self._frozen = {id(variable.value) for variable in backbone.variables}
+
+    def __call__(self, tensors: Sequence[Any]) -> list[dict[str, Any]]:
+        frozen: dict[str, Any] = {}
+        rest: dict[str, Any] = {}
+        for each in tensors:
+            shard = frozen if id(each.trackable) in self._frozen else rest
+            shard[each.checkpoint_key] = {each.slice_spec: each.tensor}
+        return [shard for shard in (frozen, rest) if shard]
 
 
 def write_saved_model(model: Predictor, folder: Path) -> None:
@@ -52,7 +72,10 @@ def write_saved_model(model: Predictor, folder: Path) -> None:
     archive = keras.export.ExportArchive()
     archive.add_endpoint("serving_default", from_files, [tf.TensorSpec([None], tf.string)])
     archive.add_endpoint("from_pixels", from_pixels, [tf.TensorSpec([None] * 4, tf.uint8)])
-    archive.write_out(str(folder), verbose=False)
+    backbone = model.space.cached_backbone
+    shards = _BackboneApart(shared_copy(backbone)) if backbone else None
+    options = tf.saved_model.SaveOptions(experimental_sharding_callback=shards)
+    archive.write_out(str(folder), options, verbose=False)
     _write_warm_up(preprocessing.shape, folder / "assets.extra" / "tf_serving_warmup_requests")
 
 
