@@ -81,6 +81,66 @@ def test_a_new_class_keeps_its_key(browser, classes, keys):
     ]
 
 
+@pytest.mark.parametrize(
+    ("names", "keys", "labels"),
+    [
+        ([*"0123456789", "blank"], "309q", [*"309", "blank"]),
+        ([str(n) for n in range(20)], "7300", [*"7300"]),
+        (["10", "1", "S", "cup"], "1s4l", ["1", "S", "cup", "10"]),
+    ],
+)
+def test_a_class_that_is_named_by_one_character_has_that_key(browser, names, keys, labels):
+    browser.open(review_of(names, 4))
+    browser.press(*keys)
+    assert [row["label"] for row in saved(browser)] == labels
+
+
+def test_a_class_keeps_its_key_on_every_page_of_a_lineage(browser, photo_base, light_exports):
+    def keys(page):
+        browser.open(Path(page))
+        own = texts(browser, "#choices kbd:first-child")
+        return dict(zip(texts(browser, "#choices .name"), own, strict=True))
+
+    names = dict(zip("0123", ("west", "south", "north", "east"), strict=True))
+    cidatf.edit(photo_base, "named", rename=names, quiet=True)
+    write_textures("june", *textures(range(6), 9, style=1))
+    cidatf.edit("savedmodels/photos", "fewer", retire="south", quiet=True)
+    cidatf.review("savedmodels/photos", "june", "sheet", quiet=True)
+    assert keys("sheet/review.html") == {"west": "1", "north": "3", "east": "4"}
+    shots = textures([4, 5], 1, style=1, seed=1)[0], ["zenith", "down"]
+    options = QUICK | {"export": True, "target": "june", "shots": shots}
+    assert cidatf.upgrade("savedmodels/photos", output_dir="held", **options).held
+    assert keys("held/compare.html") == keys("sheet/review.html") | {"zenith": "5", "down": "6"}
+
+
+def test_no_image_is_answered_or_skipped_unseen(browser):
+    browser.open(review_of(SIGNS))
+    x, y = browser.value("(r => [r.x + 9, r.y + 9])(part('choices').getBoundingClientRect())")
+    for count in (1, 2):
+        for kind in ("mousePressed", "mouseReleased"):
+            where = {"x": x, "y": y, "button": "left", "clickCount": count}
+            browser.send("Input.dispatchMouseEvent", type=kind, **where)
+    browser.press("n", *"Junk", "Enter", "g", "ArrowLeft")
+    assert texts(browser, "#count") == ["Image 2 of 6 · 2 labeled"]
+    browser.press("g")
+    assert [row["label"] for row in saved(browser)] == ["danger", "(junk)", "", "", "", ""]
+
+
+def test_back_returns_to_an_image_that_the_skipped_tour_has_just_labeled(browser):
+    browser.open(review_of(SIGNS, 4))
+    browser.press("s", "1", "s", "1")
+    click(browser, "#skipped")
+    browser.press("2", "ArrowLeft", "3", "4")
+    assert [row["label"] for row in saved(browser)] == ["limit 30", "danger", "limit 50", "danger"]
+
+
+def test_the_class_buttons_are_in_sight_in_half_a_window(tmp_path, request):
+    narrow = Browser(tmp_path / "profile", width=683)
+    request.addfinalizer(narrow.close)
+    narrow.open(review_of(SIGNS))
+    assert narrow.value("part('choices').getBoundingClientRect().bottom <= innerHeight")
+
+
 def test_a_slip_makes_no_class_unasked(browser):
     browser.open(review_of(SIGNS, 4))
     browser.press("c", *"dnager", "Enter")
@@ -98,7 +158,7 @@ def test_undo_takes_a_mistyped_class_back_and_s_a_clicked_answer(browser):
     click(browser, "#grid button")
     browser.press("s")
     click(browser, "#skipped")
-    browser.press("s", "ArrowLeft", "ArrowLeft", "s", "1", "g")
+    browser.press("s", "ArrowLeft", "ArrowLeft", "s", "s", "1", "g")
     assert [row["label"] for row in saved(browser)] == ["yield", "", "danger", ""]
 
 
@@ -153,6 +213,9 @@ def test_the_report_opens_with_what_a_user_asks_first(browser, photo_base, light
     assert "refuted" in texts(browser, "#claims .marked td") and verdict["level"] == "failed"
     shown = "[...document.querySelectorAll('#classes tr:not(#junk) img')].map(n => n.alt)"
     assert set(browser.value(shown)) <= set(map(str, paths)) and texts(browser, "#junk")
+    phone = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.send("Emulation.setDeviceMetricsOverride", **phone)
+    assert browser.value("document.documentElement.scrollWidth") <= 390
     cidatf.promote(run, force=True, quiet=True)
     browser.open(Path("run/report.html"))
     assert texts(browser, "#summary td")[:2] == [
@@ -163,7 +226,7 @@ def test_the_report_opens_with_what_a_user_asks_first(browser, photo_base, light
 
 
 def test_drift_and_groups_say_what_to_run(tmp_path, photo_base, request):
-    narrow = Browser(tmp_path / "profile", width=683)
+    narrow = Browser(tmp_path / "profile", width=390)
     request.addfinalizer(narrow.close)
     same, moved = "a_folder_with_a_rather_long_name/january", "a_folder_with_a_rather_long_name/may"
     write_textures(same, *textures(range(4), 12, seed=1))
@@ -173,7 +236,7 @@ def test_drift_and_groups_say_what_to_run(tmp_path, photo_base, request):
     assert batch["message"] in texts(narrow, "#finding")[0]
     assert texts(narrow, "#verdict code") == [batch["next"]]
     assert len(texts(narrow, "tr:nth-child(3) .marked")) == len(batch["alarms"]) > 0
-    assert narrow.value("document.documentElement.scrollWidth") <= 683
+    assert narrow.value("document.documentElement.scrollWidth") <= 390
     assert narrow.value("[...document.querySelectorAll('svg text')].every(n => n.getBBox().x >= 0)")
     for images, step in (moved, "cida --model"), (same, "review --model"):
         cidatf.discover(photo_base, images, "found", overwrite=True, quiet=True)

@@ -24,6 +24,7 @@ from cidatf.learn.inputs.source import Source
 from cidatf.learn.inputs.upgrade import UpgradeData
 from cidatf.learn.learners import learner_of
 from cidatf.learn.upgrade import CIDA, Findings, UpgradeMethod
+from cidatf.model.lineage import in_order
 from cidatf.model.model import Model
 from cidatf.model.predictor import Predictor
 from cidatf.reports.evaluation import upgrade_lines
@@ -63,7 +64,14 @@ def _work(config: CidaConfig, method: UpgradeMethod, data: UpgradeData, job: Job
         candidate = Candidate(model.with_texts(data.texts), parent)
         metrics["disputed_shots"] = findings.disputed
     counts = image_counts(origin, target=data.unlabeled, shots=data.shots, reject=data.rejects)
-    facts = {"upgrade": name, "images": counts, "new_classes": list(data.new_classes)}
+    facts: dict[str, Any] = {
+        "upgrade": name,
+        "images": counts,
+        "new_classes": list(data.new_classes),
+    }
+    # New classes follow as the sheet has them, which is how its page gave them keys.
+    typed = [*parent.class_names, *(data.shots.required_labels() if data.shots else ())]
+    facts["order"] = in_order(job.ancestry.order, [*typed, *data.new_classes])
     facts |= {"splits": list(findings.result.splits)} if findings else {}
     model = Model(plainly(candidate.model.predictor.in_float32), candidate.model.memory)
     candidate = Candidate(

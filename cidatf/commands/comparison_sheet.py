@@ -36,7 +36,7 @@ def draw_sheet(
         for place, (mark, _) in enumerate(drawn, start=1)
     ]
     shown = answers, decision, asked, comparison.pictures, comparison.class_names
-    write_text(output.page, comparison_page(*shown, rows))
+    write_text(output.page, comparison_page(*shown, comparison.lineage.order, rows))
     save_pixels(comparison.keeper, run, {mark: comparison.pictures[mark] for mark, _ in drawn})
     write_text(output.sheet, sheets.sheet_text(rows))
     return {"pair": name, "asked": len(rows), "against": comparison.rival.key}

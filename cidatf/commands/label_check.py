@@ -23,6 +23,7 @@ from cidatf.learn.inputs.start import with_weighed_depths
 from cidatf.learn.labeling.noisy import lead, out_of_fold_scores
 from cidatf.model import reading
 from cidatf.model.architecture import Architecture
+from cidatf.model.lineage import in_order
 from cidatf.model.manifest import ADOPTED_ENCODERS
 from cidatf.model.networks.encoders import ADAPTER
 from cidatf.recipes import REVIEW
@@ -34,9 +35,8 @@ from cidatf.storage.atomic import write_text
 def run_check(config: ReviewConfig) -> Path:
     output = SheetFolder(Path(config.output_dir))
     output.require_free(config.overwrite)
-    own = (
-        open_to_look(config.model, config.pixel_range).folder.architecture if config.model else None
-    )
+    folder = open_to_look(config.model, config.pixel_range).folder if config.model else None
+    own = folder.architecture if folder else None
     listed = reading.read(config, "images", config.images, own, labeled=True)
     limits.require_within(listed.origin, len(listed), limits.MOST_CHECKED, "images")
     labeled, junk = without_junk(listed)
@@ -69,6 +69,9 @@ def run_check(config: ReviewConfig) -> Path:
     offered, never = scores + 10 * np.eye(len(names))[labels], np.zeros(len(picks), bool)
     questions = Questions(images, names, picks, offered, never, never, np.arange(len(images)), ())
     questions = dataclasses.replace(questions, notes=[*doubts.values()])
+    if folder:
+        order = in_order(folder.lineage.order, folder.class_names)
+        questions = dataclasses.replace(questions, order=order)
     write_text(output.page, review_page(questions, rows))
     write_text(output.sheet, sheet_text(rows))
     if not config.quiet:
@@ -117,7 +120,8 @@ def _doubts(
     def twin(row: int, among: np.ndarray) -> str:
         other = np.flatnonzero(among)[0]
         kind = "a copy" if files[row] == files[other] else "a near copy"
-        return f"{kind} of {Path(images.ids[other]).name}, which is labeled {names[labels[other]]}"
+        name, theirs = Path(images.ids[other]).name, names[labels[other]]
+        return f"labeled {names[labels[row]]}, and is {kind} of {name}, which is labeled {theirs}"
 
     for row in np.flatnonzero(np.bincount(copies)[copies] > 1).tolist():
         if (rivals := (copies == copies[row]) & (labels != labels[row])).any():

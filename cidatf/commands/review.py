@@ -57,6 +57,7 @@ def run_review(config: ReviewConfig) -> Path:
     else:
         keeper = Keeper.of_model(config, opened)
         questions = _lessons(config, folder.model(), listed, earlier, session, keeper)
+    questions = dataclasses.replace(questions, order=folder.lineage.order)
     span = architecture.preprocessing.pixel_range
     asked = questions.images.take(questions.picks)
     picked = zip(

@@ -10,12 +10,18 @@ from cidatf.learn.candidate import Candidate
 from cidatf.learn.f2l import storage
 from cidatf.model.architecture import Architecture
 from cidatf.model.folder import ModelFolder
+from cidatf.model.lineage import in_order
 from cidatf.model.reading import require_classes
 
 
 def edited(folder: ModelFolder, changes: dict[str, str | None]) -> Candidate:
     last = folder.lineage.last
     facts = {"changes": changes, "settings": last.get("settings", {})}
+    order = in_order(folder.lineage.order, folder.class_names)
+    # A class that another is merged into keeps its own place.
+    kept = {name for name in order if name not in changes}
+    moved = {old: None if new in kept else new for old, new in changes.items()}
+    facts["order"] = [name and moved.get(name, name) for name in order]
     student = folder.served_model().regrouped(changes) if folder.is_distilled else None
     if not storage.is_sequence(folder):
         return Candidate(folder.model().regrouped(changes), facts=facts, student=student)

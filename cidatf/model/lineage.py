@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 Step = dict[str, Any]
@@ -45,6 +45,7 @@ class Lineage:
         held: Whether it was kept out of service, so that only labels or --force let it in.
         examples, learnt: The way from its run to the example store, or False where none is
             wanted; and the domains that it learnt from there.
+        order: Of the classes, which fixes their keys on the pages.
         point, asked: Its operating point, if it has one, and whether flags asked for that.
     """
 
@@ -64,6 +65,11 @@ class Lineage:
     def keys(self) -> list[str]:
         """Of all its models."""
         return [key_of(self.runs[: count + 1]) for count in range(len(self.runs))]
+
+    @property
+    def order(self) -> list[str | None]:
+        """Of its classes, as last recorded. One that is gone leaves a gap, so no other moves."""
+        return next((run["order"] for run in self.runs[::-1] if "order" in run), [])
 
     def extended(self, run: Step) -> "Lineage":
         return dataclasses.replace(self, runs=[*self.runs, run])
@@ -112,6 +118,13 @@ class Lineage:
         keys = {key_of(other[: count + 1]) for count in range(len(other))}
         own = (self.runs[: count + 1] for count in range(len(self.runs)))
         return [runs for runs in own if key_of(runs) not in keys]
+
+
+def in_order(order: Sequence[str | None], names: Iterable[str]) -> list[str | None]:
+    """With those of these classes that it lacks at its end, and with gaps for any others."""
+    left = dict.fromkeys(names)
+    places = [name if left.pop(name or "", False) is None else None for name in order]
+    return [*places, *left]
 
 
 def renamed(name: str | None, edits: Sequence[Mapping[str, str | None]]) -> str | None:

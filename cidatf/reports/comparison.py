@@ -20,10 +20,11 @@ def comparison_page(
     asked: Mapping[int, str],
     pictures: Mapping[str, Any],
     class_names: Sequence[str],
+    order: Sequence[str | None],
     rows: Sequence[SheetRow],
 ) -> str:
     """`asked` has the rows of `answers` that the sheet's `rows` show, and what each is drawn as."""
-    names, items, examples = sorted(class_names), [], []
+    names, items, examples = [*class_names], [], []
     for row in asked:
         given = answers.before[row], answers.after[row]
         choices = [position for position, name in enumerate(names) if name in given]
@@ -38,9 +39,9 @@ def comparison_page(
         **{"evidence": GATE.evidence, "stakes": STAKES, "mostAsked": GATE.most_asked},
         **{"defect": DEFECT, "never": NEVER},
     }
-    parts = {"items": items, "classes": names, "examples": examples, "gate": gate}
+    parts = {"items": items, "examples": examples, "gate": gate}
     title = "Which model is right? Label these images in order"
-    return sheet_page(title, "compare.csv", rows, **parts, isBlind=True)
+    return sheet_page(title, "compare.csv", rows, names, order, **parts, isBlind=True)
 
 
 def _testable(claim: Claim, found: Tally, asked: Mapping[int, str]) -> dict[str, Any]:

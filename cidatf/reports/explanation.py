@@ -7,7 +7,7 @@ from cidatf.model.heat_maps import heat_maps
 from cidatf.model.predictor import Predictor
 from cidatf.reports.pages import embedded
 from cidatf.reports.templating import render
-from cidatf.results import Predictions
+from cidatf.results import REJECT, REVIEW, Predictions
 from cidatf.storage.atomic import write_text
 from cidatf.storage.ownership import bears, is_taken, refuse_foreign
 
@@ -35,5 +35,6 @@ def write_explanation(page: Path, model: Predictor, images: Domain, answers: Pre
         }
         for row, (picture, heat) in enumerate(zip(images.images, maps, strict=True))
     ]
+    rows.sort(key=lambda row: (row["decision"] != REJECT, row["decision"] != REVIEW))
     of_good_parts = model.classifier.architecture.knows_good_parts
     write_text(page, render("explain", title=_TITLE, rows=rows, of_good_parts=of_good_parts))

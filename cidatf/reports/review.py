@@ -10,6 +10,7 @@ from cidatf.data.domain import Domain
 from cidatf.data.lists import SKIPPED
 from cidatf.data.names import JUNK
 from cidatf.data.sheets import Checked, SheetRow, Stratum, sheet_cells, sheet_id, sheet_text
+from cidatf.model.lineage import in_order
 from cidatf.reports.pages import embedded
 from cidatf.reports.templating import render
 
@@ -30,6 +31,7 @@ class Questions:
         labeled: The rows that have labels already, which make the best examples.
         strata: For an audit: the group that each pick was drawn from.
         notes, heat_maps: For each pick, if there are any.
+        order: Of its lineage's classes, which fixes their keys.
     """
 
     images: Domain
@@ -43,6 +45,7 @@ class Questions:
     has_guesses: bool = True
     notes: Sequence[str] = ()
     heat_maps: Sequence[np.ndarray] = ()
+    order: Sequence[str | None] = ()
 
     @property
     def guesses(self) -> list[str]:
@@ -69,14 +72,21 @@ def review_page(questions: Questions, rows: Sequence[SheetRow]) -> str:
     examples = [_examples(questions, label) for label in range(len(questions.class_names))]
     titles = {Stratum: "Audit these images", Checked: "Check these labels"}
     title = titles.get(type(rows[0].drawn_from), "Label these images")
-    return sheet_page(
-        title, "labels.csv", rows, items=items, classes=[*questions.class_names], examples=examples
-    )
+    parts = {"items": items, "examples": examples}
+    return sheet_page(title, "labels.csv", rows, questions.class_names, questions.order, **parts)
 
 
-def sheet_page(title: str, file: str, rows: Sequence[SheetRow], **parts: Any) -> str:
+def sheet_page(
+    title: str,
+    file: str,
+    rows: Sequence[SheetRow],
+    classes: Sequence[str],
+    order: Sequence[str | None],
+    **parts: Any,
+) -> str:
     """`file` is the name that Save gives the sheet, and `parts` are what review.js reads."""
     sheet = {"file": file, "cells": sheet_cells(rows), "mostShown": MOST_SHOWN}
+    sheet |= {"classes": [*classes], "order": in_order(order, classes)}
     sheet |= {"junk": JUNK, "skipped": SKIPPED, "isBlind": False, "gate": None, **parts}
     return render("review", title=title, sheet=sheet, sheet_id=sheet_id(sheet_text(rows)))
 

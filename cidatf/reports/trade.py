@@ -6,7 +6,7 @@ import numpy as np
 
 from cidatf.checks.promises import NEVER, Trial, without_needless_escapes
 from cidatf.model.operating_point import OperatingPoint, Promise
-from cidatf.reports.promise import RATE_NAMES, point_lines, promise_text, rate_cells
+from cidatf.reports.promise import RATE_NAMES, point_lines, rate_cells
 from cidatf.reports.templating import render
 
 TITLE = "What each threshold costs"
@@ -92,8 +92,11 @@ def trade_text(scores: Row) -> str:
 def trade_page(scores: Row) -> str:
     axes, curve, chosen = _plotted(scores)
     top = max((y for _, y in [*curve, *filter(None, [chosen])]), default=0) or 1
-    said = (
-        promise_text(scores["point"]) if scores["point"] else f"No promise: {scores['shortfall']}."
-    )
+    if point := scores["point"]:
+        said = [line.removeprefix("Decides").strip() for line in point_lines(point)]
+    else:
+        said = [f"No promise: {scores['shortfall']}."]
     plot = {"axes": axes, "curve": curve, "chosen": chosen, "top": top}
-    return render("trade", title=TITLE, said=said, table=_table(scores), **plot)
+    return render(
+        "trade", title=TITLE, said=said, is_marked=bool(point), table=_table(scores), **plot
+    )

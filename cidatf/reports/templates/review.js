@@ -1,18 +1,19 @@
 "use strict";
 // Users' text reaches the page through textContent alone.
 const part = (id) => document.getElementById(id);
-const { file, cells, items, classes, examples, junk, skipped, mostShown, gate } = JSON.parse(part("sheet").textContent);
+const { file, cells, items, classes, order, examples, junk, skipped, mostShown, gate } = JSON.parse(part("sheet").textContent);
 const storageKey = "cidatf " + document.querySelector("meta[name=cidatf-sheet]").content;
-// None of them is an action's.
+// None of them is an action's. A class that is named by one character takes even an action's key.
 const KEYS = [..."1234567890qwertiopadfkl"];
 const MOST_FOUND = 9;
 const [LABEL, GUESS] = [1, 2];
 const positions = new Map(classes.map((name, position) => [name, position]));
 const showsAll = classes.length <= mostShown;
-const firstNewKey = showsAll ? classes.length : Math.max(...items.map((item) => item.choices.length));
+const mostLikely = Math.max(...items.map((item) => item.choices.length));
 
-// `made` are the new classes. `tour` is "all", "skipped", or "one" for an answer that is mended.
-let state = { at: 0, labels: items.map(() => ""), history: [], made: [], tour: "all", time: 0 };
+// `made` are the new classes. `tour` is "all", "one" for an answer that is mended, or "skipped"
+// for the images that are `toured`.
+let state = { at: 0, labels: items.map(() => ""), history: [], made: [], tour: "all", toured: [], time: 0 };
 // [key, class] pairs.
 let offered = [];
 let makesNew = false;
@@ -72,22 +73,47 @@ function lookalikes(typed) {
 
 function found(typed) {
   const same = known().filter((name) => plain(name) === plain(typed));
+  if (!same.length && plain(`(${typed})`) === junk) same.push(junk);
   const like = known().filter((name) => !same.includes(name) && plain(name).includes(plain(typed)));
   like.sort((a, b) => plain(a).indexOf(plain(typed)) - plain(b).indexOf(plain(typed)));
   if (same.length) return [...same, ...like];
   return makesNew ? [typed, ...like] : [...like.slice(0, MOST_FOUND - 1), typed];
 }
 
+const ownKey = (name) => ([...name].length === 1 ? name.toLowerCase() : undefined);
+
+// A class's place in the lineage's `order` fixes its key. Of many classes, the likeliest get the first keys.
+function keysOf(likely) {
+  const keys = new Map([...classes, ...state.made].filter(ownKey).map((name) => [name, ownKey(name)]));
+  const taken = new Set(keys.values());
+  const unnamed = KEYS.filter((key) => !taken.has(key));
+  const ranked = Array.from({ length: mostLikely }, (_, rank) => likely[rank]);
+  const [places, pool] = showsAll ? [order, KEYS] : [ranked, unnamed];
+  const wanted = [...places, ...state.made].map((name, place) => [name, pool[place]]).filter(([name]) => name && !keys.has(name));
+  const spare = unnamed.filter((key) => !wanted.some(([, own]) => own === key));
+  for (const [name, key] of wanted) keys.set(name, key && !taken.has(key) ? key : spare.pop());
+  return keys;
+}
+
+const likely = () => (showsAll ? classes : items[state.at].choices.map((position) => classes[position]));
+
+function classOf(key) {
+  if (state.at >= items.length) return undefined;
+  if (unconfirmed) return new Map(offered).get(key);
+  return [...keysOf(likely())].find(([, own]) => own === key)?.[0];
+}
+
 function choices() {
   if (unconfirmed) {
-    return [...lookalikes(unconfirmed).slice(0, MOST_FOUND).map((name, n) => [KEYS[n], name]), ["y", unconfirmed]];
+    const keys = keysOf(likely());
+    return [...lookalikes(unconfirmed).slice(0, MOST_FOUND).map((name) => [keys.get(name), name]), ["y", unconfirmed]];
   }
   const typed = part("search").value.trim();
   if (typed) return found(typed).slice(0, MOST_FOUND).map((name) => [undefined, name]);
-  const likely = showsAll ? classes : items[state.at].choices.map((position) => classes[position]);
-  const keyed = [...likely.map((name, n) => [KEYS[n], name]), ...state.made.map((name, n) => [KEYS[firstNewKey + n], name])];
+  const keys = keysOf(likely());
+  const keyed = [...likely(), ...state.made].map((name) => [keys.get(name), name]);
   const lacksMarked = marked() && !keyed.some(([, name]) => name === marked());
-  return lacksMarked ? [...keyed, [undefined, marked()]] : keyed;
+  return lacksMarked ? [...keyed, [keys.get(marked()), marked()]] : keyed;
 }
 
 // What Enter gives. It never confirms a new class.
@@ -161,6 +187,7 @@ function draw() {
   const near = offered.length > 1 ? `Did you mean “${offered[0][1]}”? Enter takes that. ` : "";
   part("ask").textContent = `There is no class “${unconfirmed}”. ${near}Y makes it, and Escape goes back.`;
   part("choices").replaceChildren(...offered.map(choiceButton));
+  for (const button of part("actions").children) button.firstChild.hidden = classOf(button.dataset.key) !== undefined;
 }
 
 function choose(name) {
@@ -177,8 +204,7 @@ function choose(name) {
 
 function next() {
   if (state.tour === "all") return state.at + 1;
-  const skip = items.findIndex((_, at) => at > state.at && isSkipped(at));
-  return state.tour === "skipped" && skip >= 0 ? skip : items.length;
+  return (state.tour === "skipped" && state.toured.find((at) => at > state.at)) || items.length;
 }
 
 // Passing over an image leaves its label, unless it was clicked to be mended.
@@ -188,11 +214,12 @@ function answer(label, clears = false) {
   const number = state.at + 1;
   state.history.push([state.at, state.labels[state.at]]);
   const kept = clears ? "" : state.labels[state.at];
+  const listed = cells[number][LABEL];
   state.labels[state.at] = label || kept;
   state.at = next();
   const isDoubt = Boolean(label) && sure && label !== guess;
   const doubt = isDoubt ? ` The model is sure that it is “${guess}”. If you slipped, press U.` : "";
-  const told = label ? `“${label}”.${doubt}` : kept ? `still “${kept}”.` : "skipped.";
+  const told = label ? `“${label}”.${doubt}` : kept ? `still “${kept}”.` : listed ? "its label stays." : "skipped.";
   changed(`Image ${number}: ${told}`, isDoubt);
 }
 
@@ -213,9 +240,15 @@ function goTo(at, tour = "all", message = "") {
 }
 
 function back() {
-  if (state.tour !== "skipped" || state.at >= items.length) return goTo(state.at - 1);
-  const skip = items.findLastIndex((_, at) => at < state.at && isSkipped(at));
-  goTo(skip < 0 ? state.at : skip, "skipped");
+  // An answer beyond the last image that was shown would make all between count as skipped.
+  if (state.at >= items.length) return goTo(items.findLastIndex((_, at) => wasSeen(at)));
+  const earlier = state.tour === "skipped" ? state.toured.findLast((at) => at < state.at) : undefined;
+  goTo(earlier ?? state.at - 1, state.tour === "skipped" ? "skipped" : "all");
+}
+
+function tourSkipped() {
+  state.toured = items.map((_, at) => at).filter(isSkipped);
+  goTo(state.toured[0], "skipped");
 }
 
 function toggleHeat() {
@@ -266,7 +299,6 @@ const actions = new Map([
   ["u", undo],
   ["h", toggleHeat],
   ["ArrowLeft", back],
-  ...[...KEYS, "y"].map((key) => [key, () => choose(new Map(offered).get(key))]),
 ]);
 const whileTyping = new Map([
   ["Enter", () => part("search").value.trim() && choose(preferred())],
@@ -276,14 +308,18 @@ const withControl = new Map([["s", save]]);
 
 document.addEventListener("keydown", (event) => {
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const usual = event.target === part("search") ? whileTyping : actions;
-  const action = (event.ctrlKey || event.metaKey ? withControl : usual).get(key);
+  const table = event.ctrlKey || event.metaKey ? withControl : event.target === part("search") ? whileTyping : actions;
+  const name = table === actions ? classOf(key) : undefined;
+  const action = name === undefined ? table.get(key) : () => choose(name);
   const pressesButton = key === "Enter" && event.target.tagName === "BUTTON";
   if (!action || pressesButton || event.altKey || event.isComposing) return;
   event.preventDefault();
   // A key that is held down would accept guesses that nobody has looked at.
   if (!event.repeat) action();
 });
+// The second click of a double click would answer an image that nobody has looked at.
+const answersAtOnce = (event) => event.detail > 1 && event.target.closest("#choices, #actions");
+document.addEventListener("click", (event) => answersAtOnce(event) && event.stopPropagation(), true);
 for (const button of part("actions").children) {
   button.onclick = () => {
     button.blur();
@@ -291,7 +327,7 @@ for (const button of part("actions").children) {
   };
 }
 part("save").onclick = save;
-part("skipped").onclick = () => goTo(items.findIndex((_, at) => isSkipped(at)), "skipped");
+part("skipped").onclick = tourSkipped;
 part("onward").onclick = () => goTo(items.findIndex((_, at) => !wasSeen(at)));
 part("search").oninput = () => {
   unconfirmed = "";
