@@ -103,13 +103,6 @@ def _spread(seen: Observations, images: np.ndarray) -> Finding:
     return Finding(min(float(after / before), 1), seen.most_of(seen.labels)[:1])
 
 
-def _recognised(seen: Observations, images: np.ndarray) -> Finding:
-    rows = seen.labels < len(seen.incumbent.class_names)
-    same = seen.before[0].argmax(axis=1)[rows] == seen.labels[rows]
-    share = (same.sum() + 1) / (len(same) + 1)
-    return Finding(float(share), seen.most_of(seen.labels[rows][~same]))
-
-
 def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
     """How well each class's mean correlates with its best Gaussian, averaged over the images.
 
@@ -147,7 +140,6 @@ def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
     return Finding(mean, seen.most_of(classes, sizes * (1 - values)))
 
 
-_CLOSER = "Adapt to a nearer domain first, or give shots of these classes"
 _RESEMBLANCE = Check(
     "resemblance",
     "Likeness of known classes to their own past, over that to others'",
@@ -155,7 +147,7 @@ _RESEMBLANCE = Check(
     0.2,
     0.05,
     "The images look like none of the known classes",
-    _CLOSER,
+    "Adapt to a nearer domain first, or give shots of these classes",
 )
 LABEL_FREE = (
     Check(
@@ -175,15 +167,6 @@ LABEL_FREE = (
         None,
         "A class has lost most of its sure images",
         "Check that no shot of a new class shows it",
-    ),
-    Check(
-        "recognised",
-        "Images of known classes on which the parent agrees",
-        _of_images(_recognised),
-        0.65,
-        None,
-        "The domain may be too far from the last, so that classes got wrong names",
-        _CLOSER,
     ),
     Check(
         "spread",
