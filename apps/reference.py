@@ -16,7 +16,8 @@ def tables() -> str:
     takers = defaultdict(list)
     for command in COMMANDS:
         for name, flag in app(command).FLAGS.items():
-            takers[name, described_flag(name, flag)[1], flag.option.required].append(command)
+            is_required = flag.option.required and flag.default is None
+            takers[name, described_flag(name, flag)[1], is_required].append(command)
     rows = defaultdict(list)
     for (name, text, is_required), commands in takers.items():
         meaning = re.sub(r"--\w+|\S*<[^>]*>\S*", r"`\g<0>`", text) + " Required." * is_required

@@ -6,6 +6,7 @@ A model learns most classes of half of a domain. Its batches of 100 come from th
 other domains, and from mixtures with those or with the classes that it lacks.
 """
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,12 +16,13 @@ import numpy as np
 import cidatf
 from benchmarks import harness
 from benchmarks.natural_runs import DATA_SETS, first_part
-from cidatf.config.shared import ReadingConfig
+from cidatf.config.shared import ExamplesConfig, ReadingConfig
 from cidatf.data.domain import Domain
 from cidatf.data.readers import read
 from cidatf.runtime import start_tensorflow
 
 _BATCH, _BATCHES, _HARM, _KNOWN_SHARE = 100, 10, 0.1, 0.7
+_EXAMS, _PROFILES = "the exams alone", "the profiles alone"
 _KINDS = ("fresh", "other domain", "half from another", "a quarter new")
 
 
@@ -47,10 +49,12 @@ def _batches(
 def _measure(
     records: harness.Records, data_set: str, seed: int, folder: Path
 ) -> list[list[object]]:
-    """For each batch: its kind, whether the accuracy fell by ten points, and the finding."""
-    from cidatf.checks.drift import Batch, examine
+    """For each batch: its kind, whether accuracy fell by ten points, and what raised an alarm."""
+    from cidatf.checks.drift import UNLIKE_EXAMS, Batch, alarms_of, examine
+    from cidatf.commands.drift import stored_exams
+    from cidatf.commands.keeper import Keeper
+    from cidatf.commands.opening import open_model
     from cidatf.features.preparation import Preparer
-    from cidatf.model.folder import ModelFolder
 
     rng, places = np.random.default_rng(seed), DATA_SETS[data_set]
     home, *others = (
@@ -63,8 +67,11 @@ def _measure(
     names = rng.permutation(first.class_names()).tolist()
     first = first.only(names[: round(_KNOWN_SHARE * len(names))])
     source = list(first.images), first.labels
-    run = cidatf.train(source, folder, seed=seed, **records.options)
-    model = ModelFolder(run).model()
+    folder.mkdir(exist_ok=True)
+    with contextlib.chdir(folder):
+        run = cidatf.train(source, "run", seed=seed, **records.options | {"keep_examples": True})
+        model = (opened := open_model(run)).folder.model()
+        exams = stored_exams(Keeper.of_model(ExamplesConfig(quiet=True), opened), model)
     prepare = Preparer(model.space, ReadingConfig(quiet=True))
     known = list(model.class_names)
     fresh, *others = filter(None, prepare(fresh, *others))
@@ -74,8 +81,9 @@ def _measure(
 
     usual, rows = accuracy(fresh.only(known)), []
     for kind, batch in _batches(fresh, others, known, rng):
-        cause, _ = examine(Batch.of(model, batch.images))
-        rows.append([kind, accuracy(batch) <= usual - _HARM, cause and cause.name])
+        alarms = alarms_of(examine(Batch.of(model, batch.images, exams))[1])
+        by = {_EXAMS if check is UNLIKE_EXAMS else _PROFILES for check in alarms}
+        rows.append([kind, accuracy(batch) <= usual - _HARM, [*by]])
     return rows
 
 
@@ -88,6 +96,8 @@ def main() -> None:
         runs = map(records.measured, (f"{name}_{seed}" for seed in options.seeds), work)
         found[name] = [row for run in runs for row in run]
     found["all"] = [row for rows in found.values() for row in rows]
+    for name in (_EXAMS, _PROFILES):
+        found[f"all, by {name}"] = [(kind, hurts, name in by) for kind, hurts, by in found["all"]]
     harness.print_header("data", "false alarms", *(f"found: {k}" for k in (*_KINDS[1:], "all")))
     for name, rows in found.items():
         alarms = [[bool(cause) for kind, _, cause in rows if kind == "fresh"]]

@@ -26,13 +26,14 @@ import cidatf
 from benchmarks import harness
 from benchmarks.natural_runs import METERS
 from benchmarks.person import Person
+from cidatf.checks.scores import calibration_error
 from cidatf.config.shared import ReadingConfig
 from cidatf.data.domain import Domain
 from cidatf.data.files import picture_of
 from cidatf.data.readers import read
 
 _SERVED, _QUIET = "savedmodels/first", {"quiet": True, "report": False}
-_SAVED, _REVIEWED, _LABELS_A_CLASS = Path("saved.csv"), 20, 5
+_SAVED, _REVIEWED, _LABELS_A_CLASS, _BATCH = Path("saved.csv"), 20, 5, 100
 NO_LABELS, REVIEW, NO_STORE, SHOTS = "no labels", "20 labels", "20 labels, no store", "5 a class"
 
 
@@ -141,6 +142,23 @@ class Project:
         parts = np.split(np.array(answers.labels), np.cumsum([*map(len, tests)])[:-1])
         return [float(np.mean(part == t.labels)) for part, t in zip(parts, tests, strict=True)]
 
+    def drift(self) -> list[dict[str, Any]]:
+        """The finding on 100 held-out images of each site, or on all that it has."""
+        batches = [[*test.images[:_BATCH]] for test in self.tests.values()]
+        found = cidatf.drift(_SERVED, batches, quiet=True)["batches"]
+        return [{key: each[key] for key in ("needs_action", "domain", "alarms")} for each in found]
+
+    def calibration(self) -> list[float]:
+        """The error over all sites, and the widest gap of confidence and accuracy on one."""
+        tests = self.tests.values()
+        answers = [cidatf.predict(_SERVED, [*test.images], quiet=True) for test in tests]
+        right = [np.array(a.labels) == t.labels for a, t in zip(answers, tests, strict=True)]
+        sure = [each.confidences for each in answers]
+        weights = np.concatenate([np.full(len(each), 1 / len(each)) for each in right])
+        gaps = (abs(s.mean() - r.mean()) for s, r in zip(sure, right, strict=True))
+        pooled = calibration_error(np.concatenate(sure), np.concatenate(right), weights)
+        return [float(pooled), float(max(gaps))]
+
     def plain_classifier(self, typed: dict[Any, str]) -> list[float]:
         """On the source and these labels: a ridge head on a backbone, or else HOG and an SVM."""
         from skimage.feature import hog
@@ -181,10 +199,13 @@ def _follow(records: harness.Records, task: str, way: str, seed: int, folder: Pa
         for pool in project.pools.values():
             project.person.meet(pool)
         scores, runs = [project.accuracies()], []
+        watched, first_calibration = [], project.calibration()
         for site in fleet.sites[1:]:
+            watched += [project.drift()] if way == REVIEW else []
             runs.append(project.take_in(site, way))
             scores.append(project.accuracies())
         found: dict[str, Any] = {"plain": project.plain_classifier(project.typed)}
+        found |= {"drift": watched, "calibration": [*first_calibration, *project.calibration()]}
         if way == SHOTS:
             found["on_shots"] = project.plain_classifier(project.shots_typed)
     return found | {"scores": scores, "runs": runs, "at_the_gate": project.at_the_gate}
@@ -196,9 +217,26 @@ def _worst_loss(scores: Sequence[Sequence[float]]) -> float:
     return max(float(np.max(np.maximum.accumulate(each) - each)) for each in columns)
 
 
+def _drift_cells(fleet: Fleet, runs: Sequence[Any]) -> list[str]:
+    """Before each upgrade. A new site is harmful if it reads 10 points below the learnt ones."""
+    known, harmful = [], []
+    for run in runs:
+        for step, (found, scores) in enumerate(zip(run["drift"], run["scores"], strict=False)):
+            is_learnt = np.zeros(len(found), bool)
+            is_learnt[: step + 1] = [True, *(is_in for is_in, _ in run["runs"][:step])]
+            usual = np.mean(scores, where=is_learnt)
+            for site, each, score, was in zip(fleet.sites, found, scores, is_learnt, strict=True):
+                known += [(each["needs_action"], each["domain"] == site)] if was else []
+                if not was and score <= usual - 0.1:
+                    harmful.append((each["needs_action"], "unlike_exams" in each["alarms"]))
+    columns = (*np.reshape(harmful, (-1, 2)).T, *np.transpose(known))
+    return [f"{column.sum():.0f} of {len(column)}" for column in columns]
+
+
 def main() -> None:
-    options = harness.arguments(__doc__, FLEETS, range(511, 514))
+    options = harness.arguments(__doc__, FLEETS, range(513, 516))
     records, by_site = harness.Records(options, "fleet"), list[tuple[str, np.ndarray]]()
+    drift_rows, calibration_rows = [], []
     titles = "no adaptation", "plain classifier", "cidatf", "worst loss"
     harness.print_header("fleet", "each site has", *titles, "held", "labels at the gate", "seconds")
     for task in options.tasks:
@@ -211,6 +249,10 @@ def main() -> None:
             entered = [is_in for run in runs for is_in, _ in run["runs"]]
             costs = f"{entered.count(False)} of {len(entered)}", f"{labels:.1f}", f"{seconds:.0f}"
             harness.print_row(task, way, *map(harness.spread, cells), *costs)
+            errors = np.transpose([run["calibration"] for run in runs])
+            calibration_rows.append([task, way, *map(harness.spread, errors)])
+            if way == REVIEW:
+                drift_rows.append([task, *_drift_cells(FLEETS[task], runs)])
             if way == SHOTS:
                 ends = np.insert(ends, 1, [run["on_shots"] for run in runs], axis=1)
                 by_site += zip(FLEETS[task].sites, ends.T, strict=True)
@@ -218,6 +260,13 @@ def main() -> None:
     harness.print_header("domain", titles[0], "ridge, 5 a class", "ridge, all labels", titles[2])
     for site, rows in by_site:
         harness.print_row(site, *map(harness.spread, rows))
+    drift = "harmful sites found", "by the exams alone", "false alarms", "known sites named"
+    confidence = [f"{at}: {what}" for at in ("first", "last") for what in ("ECE", "widest gap")]
+    for header, table in ((drift, drift_rows), (["each site has", *confidence], calibration_rows)):
+        print()
+        harness.print_header("fleet", *header)
+        for row in table:
+            harness.print_row(*row)
 
 
 if __name__ == "__main__":

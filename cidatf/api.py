@@ -364,10 +364,11 @@ def review(model: Any = None, images: Data = None, output_dir: Any = None, **opt
 
 @takes(InspectConfig)
 def inspect(model: PathLike, **options: Any) -> dict[str, Any]:
-    """Shows a model's classes and the runs that led to it, and a serving folder's history.
+    """Shows how a model does on each domain, its classes, and the runs that led to it.
 
     Returns:
-        What the JSON holds: `classes`, `backbone`, `lineage`, `history` and more.
+        What the JSON holds: `classes`, `lineage`, `history`, and more. With an example store,
+        `["examples"]["domains"]` has a row for each domain.
 
     Example:
         >>> cidatf.inspect("savedmodels/base", quiet=True)["history"][-1]["forced"]

@@ -812,6 +812,8 @@ class Review:
         pseudo_worth: How many labels the pseudo-labels of a class weigh, in ranking by doubt.
         doubted_a_pick: Picks that differ are chosen among so many times as many doubtful images.
         agreed_share: Of an audit of two models, the share that is drawn where they agree.
+        widest_interval: `inspect` advises an audit of a domain whose accuracy is less well known.
+        tolerated_gap: It advises labels for one that is surely so far below the best domain.
     """
 
     labels_a_class: int = 5
@@ -827,6 +829,8 @@ class Review:
     fewest_audited: int = 10
     most_bands: int = 4
     agreed_share: float = 0.2
+    widest_interval: float = 0.2
+    tolerated_gap: float = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -837,11 +841,13 @@ class Calibration:
         prior_worth: Its error rate is a multiple of how often neighbours get another class. The
             labels need so much dissent, to have half the say on that multiple.
         errors_a_miss: The model errs less than the pseudo-labeller does while shots are hidden.
+        unaudited_worth: In audited labels, of the confidence that a domain had before its audit.
         fewest_witnesses, most_dissent: The neighbours that it takes to dispute a label.
     """
 
     prior_worth: float = 2
     errors_a_miss: float = 0.8
+    unaudited_worth: float = 5
     temperatures: tuple[float, float] = (0.1, 20)
     fewest_images: int = 20
     most_images: int = 3000
@@ -859,8 +865,9 @@ class Drift:
         group_alarm_rate: Of the probes' check. The true rate is mostly lower, but higher on series.
         shift_deviations: How far above its mean the sampling error of a shift is allowed for.
         same_domain: A profile that a new one explains so well gives way to it.
-        least_shift, least_far, least_shares: What is too small to matter, beyond chance.
-            Images come in series, so real batches differ by more than chance.
+        least_shift, least_far, least_rank, least_shares: What is too small to matter, beyond
+            chance. Images come in series, so real batches differ by more than chance.
+        matching_share: A batch is of the domain to which so many of its images lie nearest.
         assumed_images: At most so many are behind the means of a model that has no profile.
         unmoved_share, least_move: A batch has moved as a whole if all but this share of its images
             have gone this share of the mean's way.
@@ -886,7 +893,9 @@ class Drift:
     same_domain: float = 0.012
     least_shift: float = 0.005
     least_far: float = 0.06
+    least_rank: float = 0.1
     least_shares: float = 0.1
+    matching_share: float = 0.8
     assumed_images: int = 100
     unmoved_share: float = 0.15
     least_move: float = 0.35
@@ -1018,6 +1027,10 @@ class StudentRecipe:
         feature_axes, feature_weight: The teacher's main axes to learn, and that loss's weight.
         balancing: How far the classes are evened out in a batch, from 0 to 1.
         least_area, stretch: Of a crop. The second is a logarithm.
+        views_an_image, most_answers: The teacher answers so many crops of each image too, and at
+            most so many images and crops in all. --effort scales the whole.
+        least_view_area, blended_share: Of those crops. A blended one has another laid over it.
+        learning_power: A student's disagreements fall as this power of its number of images.
     """
 
     backbone: str = "mobilenet4"
@@ -1031,7 +1044,7 @@ class StudentRecipe:
     past_worth: float = 20
     fewest_shots: int = 10
     folds: int = 5
-    tuning: Training = Training(12, (120, 2000), 1, 1e-2, 32, warm_up_share=0.1)
+    tuning: Training = Training(5, (120, 2000), 1, 1e-2, 32, warm_up_share=0.1)
     first_tuned_stage: int = 3
     feature_axes: int = 256
     feature_weight: float = 5
@@ -1039,6 +1052,11 @@ class StudentRecipe:
     balancing: float = 0.5
     least_area: float = 0.5
     stretch: float = 0.15
+    views_an_image: int = 6
+    most_answers: int = 3000
+    least_view_area: float = 0.3
+    blended_share: float = 0.5
+    learning_power: float = 0.35
 
 
 @dataclasses.dataclass(frozen=True)

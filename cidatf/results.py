@@ -89,6 +89,13 @@ class Predictions:
         return [self.class_names[index] for index in self.probabilities.argmax(axis=1)]
 
     @property
+    def names_or_blanks(self) -> list[str]:
+        """A model of good parts alone has no name for those that it stops."""
+        if len(self.class_names) > 1 or not self.decisions:
+            return self.labels
+        return [self.class_names[0] if made == PASS else "" for made in self.decisions]
+
+    @property
     def confidences(self) -> np.ndarray:
         return self.probabilities.max(axis=1)
 

@@ -1,7 +1,8 @@
-"""Show a model's classes, its network, and each step that led to it.
+"""Show how a model does on each domain, what it holds, and each step that led to it.
 
 Examples:
-  cidatf inspect --model=runs/store
+  cidatf inspect --model=savedmodels/base
+  cidatf inspect --model=savedmodels/base --page=domains.html --labels=labels.csv
   cidatf inspect --model=savedmodels/base/3 --json
 """
 

@@ -10,6 +10,7 @@ import scipy.stats
 from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
 
 from cidatf.checks.check import Check, Finding, Unmeasured, heaviest
+from cidatf.checks.two_sample import Exams, Placement
 from cidatf.learn.labeling.shift import unexplained
 from cidatf.model.model import Model
 from cidatf.model.probes import independent_count
@@ -17,8 +18,8 @@ from cidatf.model.profiles import Profile, flat, views_of
 from cidatf.recipes import DRIFT
 
 _NO_PROFILE = Unmeasured(
-    "the model holds no profile of this domain, which needs a newer run on "
-    f"{DRIFT.fewest_profiled} images or more"
+    f"the model has no profile that fits these images. It keeps one for each of its last "
+    f"{DRIFT.most_profiles} domains that had {DRIFT.fewest_profiled} images or more"
 )
 
 
@@ -30,10 +31,12 @@ class Batch:
     points: np.ndarray
     labels: np.ndarray
     features: np.ndarray
+    placement: Placement | None = None
 
     @classmethod
-    def of(cls, model: Model, inputs: np.ndarray) -> "Batch":
-        return cls(model, *views_of(model.classifier, inputs))
+    def of(cls, model: Model, inputs: np.ndarray, exams: Exams | None = None) -> "Batch":
+        points, labels, features = views_of(model.classifier, inputs)
+        return cls(model, points, labels, features, exams.place(points) if exams else None)
 
     @functools.cached_property
     def centres(self) -> np.ndarray:
@@ -141,6 +144,12 @@ def _unmoved(batch: Batch) -> Finding | Unmeasured:
     return Finding(1 / (1 + max(batch.excess_shift, 0)))
 
 
+def _like_exams(batch: Batch) -> Finding | None:
+    if batch.placement is None:
+        return None
+    return Finding(1 - max(batch.placement.excess(batch.scenes), 0))
+
+
 def _counts(now: int, rate: float, then: float) -> Any:
     """The distribution of hits among `now` images, if their rate was measured on `then` others."""
     return scipy.stats.betabinom(now, rate * then + 0.5, (1 - rate) * then + 0.5)
@@ -219,6 +228,13 @@ NEW_GROUP = dataclasses.replace(
     measure=_classifiable,
     doubtful=DRIFT.group_alarm_rate,
 )
+UNLIKE_EXAMS = dataclasses.replace(
+    UNKNOWN_IMAGES,
+    name="unlike_exams",
+    title="Nearness to the stored images, beside that of the exams, allowing for chance",
+    measure=_like_exams,
+    doubtful=1 - DRIFT.least_rank,
+)
 CLASS_SHARES = Check(
     "class_shares",
     "Overlap with the class shares of a known domain, allowing for chance",
@@ -228,7 +244,7 @@ CLASS_SHARES = Check(
     "The images look as before, but the classes come in other shares",
     "cidatf review --audit --model={model} --images={images} --output_dir=SHEET",
 )
-DRIFT_CHECKS = (SHIFTED, UNKNOWN_IMAGES, NEW_GROUP, CLASS_SHARES)
+DRIFT_CHECKS = (SHIFTED, UNKNOWN_IMAGES, NEW_GROUP, UNLIKE_EXAMS, CLASS_SHARES)
 Measured = dict[Check[Batch], Finding | Unmeasured | None]
 
 
@@ -243,7 +259,7 @@ def examine(batch: Batch) -> tuple[Check[Batch] | None, Measured]:
     if SHIFTED in alarms and (not batch.model.memory.profiles or batch.has_moved_whole):
         return SHIFTED, measured
     # Only labels can teach a new class, so it has the benefit of the doubt.
-    if {SHIFTED, UNKNOWN_IMAGES, NEW_GROUP}.intersection(alarms):
+    if {SHIFTED, UNKNOWN_IMAGES, NEW_GROUP, UNLIKE_EXAMS}.intersection(alarms):
         return UNKNOWN_IMAGES, measured
     return next(iter(alarms), None), measured
 

@@ -150,10 +150,9 @@ class Comparison:
         return marks.tolist()
 
     def _names(self, answers: Predictions, is_rivals: bool) -> np.ndarray:
-        """As the candidate names its classes. A model of good parts has no name for the others."""
+        """As the candidate names its classes."""
         edits = self.lineage.edits_since(self.rival.steps) if is_rivals else []
-        names = objects([renamed(name, edits) or "" for name in answers.labels])
-        return np.where(_stopped(answers) & (len(answers.class_names) == 1), "", names)
+        return objects([renamed(name, edits) or "" for name in answers.names_or_blanks])
 
     def _sets_point(self, labels: np.ndarray) -> np.ndarray:
         """The defects set a threshold for a recall, and the good parts any other."""

@@ -25,9 +25,6 @@ from cidatf.model.reading import require_classes
 from cidatf.results import REVIEW
 from cidatf.service.requirements import due_point
 
-# An audit of one model draws evenly, but for rounding.
-_MOST_UNEVEN = 1.5
-
 
 def asked_for(
     config: PromiseConfig, class_names: list[str], earlier: dict[str, Any] | None
@@ -56,7 +53,7 @@ def is_fair(config: ReadingConfig, data: Any, test: Domain) -> bool:
     if not (strata := sheets.read_strata(sheet, test)):
         return False
     weights = strata[1] / np.bincount(strata[0])
-    return bool(weights.max() <= _MOST_UNEVEN * weights.min())
+    return bool(weights.max() <= sheets.MOST_UNEVEN * weights.min())
 
 
 def require_fair(config: ReadingConfig, data: Any, test: Domain) -> None:

@@ -11,6 +11,7 @@ from cidatf.checks.estimates import Answers, Sample, ranking
 from cidatf.checks.promises import CannotPromise, Trial, point_for
 from cidatf.checks.scores import by_class, calibration_error, predicted_names
 from cidatf.commands.deciding import asked_for, is_fair, require_fair
+from cidatf.commands.domains import note_answers
 from cidatf.commands.keeper import Keeper
 from cidatf.commands.opening import open_to_look
 from cidatf.commands.predict import classify
@@ -70,9 +71,11 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
     listed, faults = test, faults_of(test.images, model.architecture.preprocessing.pixel_range)
     fair, learnt = _unlearnt(_readable(test, faults), [model, other] if other else [model], config)
     answers = answers.take(np.isin(test.ids, fair.ids))
-    test, predictions = classify(model.served_predictor(), fair, config)
+    predictor = model.served_predictor()
+    test, predictions = classify(predictor, fair, config)
     with (keeper := Keeper.of_model(config, opened)).aside(test):
         keeper.keep_judging(test, config.domain)
+        note_answers(keeper, model.lineage.key, lambda: predictor)
     groups = (groups_of if len(test) <= COPIES.most_tested else named_groups)(test)
     answers = answers.clustered(groups)
     sample = answers.labeled
@@ -123,6 +126,8 @@ def run_evaluate(config: EvaluateConfig) -> dict[str, Any]:
         print(*parts, sep="\n\n")
         if promise and scores["point"]:
             print(f"Next     {_edit_command(config, promise)}")
+        elif keeper.has_store:
+            print(f"Next     {command('inspect', model=config.model)}")
     if faults:
         report_faults(faults, [listed], config.skip_bad_images, has_gone_on=True)
     return scores

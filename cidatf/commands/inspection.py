@@ -1,43 +1,106 @@
-"""`inspect`: what a run or an export holds, and how it came about."""
+"""`inspect`: how a model does on each domain, what it holds, and how it came about."""
 
+import contextlib
+import csv
+import io
 import json
 from pathlib import Path
 
 import numpy as np
 
+from cidatf.commands.domains import Examined, domain_rows
 from cidatf.commands.keeper import Keeper
-from cidatf.commands.opening import has_model_copy, open_model
+from cidatf.commands.opening import Opened, has_model_copy, open_model, open_version
 from cidatf.config.shared import ExamplesConfig
 from cidatf.config.using import InspectConfig
+from cidatf.data.lists import as_cell
 from cidatf.errors import InputError
+from cidatf.examples.labels import current_labels
+from cidatf.examples.store import LISTS, ExampleStore
 from cidatf.model.folder import ModelFolder
 from cidatf.model.manifest import MANIFEST, REPORT, model_path
 from cidatf.model.record import Record, record_of
+from cidatf.reports.domains import TITLE, domains_page
 from cidatf.reports.record import record_text
-from cidatf.service.folder import CLASS_NAMES, RECORD, ServingFolder, asset, version_at
-from cidatf.storage.atomic import read_record
+from cidatf.service.folder import CLASS_NAMES, MAIN, RECORD, ServingFolder, asset, version_at
+from cidatf.storage.atomic import file_digest, read_record, write_text
+from cidatf.storage.ownership import bears, is_taken, refuse_foreign
+
+_COLUMNS = ["path", "label", "domain", "role", "given_as", "date"]
+_MOST_VERSIONS = 20
 
 
 def run_inspect(config: InspectConfig) -> Record:
     path = Path(config.model)
     record = _of_run(path) if (model_path(path) / MANIFEST).is_file() else _of_export(path)
-    record["examples"] = _examples(path)
+    if config.page and is_taken(page := Path(config.page)) and not bears(page, TITLE):
+        refuse_foreign([page], "page")
+    record["examples"], written = None, []
+    if (opened := _opened(path)) and (keeper := _keeper(opened)):
+        assert keeper.store is not None
+        rows = domain_rows(keeper, opened.folder, config.model)
+        record["examples"] = {"folder": str(keeper.store.path), "domains": rows}
+        if config.labels:
+            _write_labels(keeper, Path(config.labels))
+            written.append(f"Labels   {config.labels}")
+        if config.page:
+            write_text(page, domains_page(str(path), rows, _versions(keeper, opened)))
+            written.append(f"Page     {config.page}")
+    elif config.page or config.labels:
+        raise InputError("--page and --labels need an example store, and --model has none")
     if config.json:
         print(json.dumps(record, indent=2))
     elif not config.quiet:
-        print(record_text(record))
+        print(record_text(record), *written, sep="\n")
     return record
 
 
-def _examples(path: Path) -> Record | None:
-    """The store of a run, or of a serving folder's model in service."""
+def _opened(path: Path) -> Opened | None:
+    """A run, or a serving folder's model in service. An export alone has no store."""
     version = version_at(path)
-    if not (has_model_copy(version) if version else (model_path(path) / MANIFEST).is_file()):
-        return None
-    keeper = Keeper.of_model(ExamplesConfig(), open_model(path, only_served=True))
-    if not (keeper.has_store and keeper.store):
-        return None
-    return {"folder": str(keeper.store.path), "domains": keeper.store.summary()}
+    is_whole = has_model_copy(version) if version else (model_path(path) / MANIFEST).is_file()
+    return open_model(path, only_served=True) if is_whole else None
+
+
+def _keeper(model: Opened) -> Keeper | None:
+    keeper = Keeper.of_model(ExamplesConfig(quiet=True), model)
+    return keeper if keeper.has_store else None
+
+
+def _versions(keeper: Keeper, model: Opened) -> dict[int, dict[str, float]]:
+    """The accuracies of the newest versions of its serving folder."""
+    found, channel = {}, model.version.channel if model.version else MAIN
+    versions = model.home.versions(channel) if model.home else []
+    for version in [*filter(has_model_copy, versions)][-_MOST_VERSIONS:]:
+        exams = Examined.of(keeper, open_version(version, only_served=True)).exams
+        found[version.number] = {n: e.accuracy.value for n, e in exams.items() if e.accuracy}
+    return found
+
+
+def _write_labels(keeper: Keeper, file: Path) -> None:
+    """Each image's newest label, under today's name of its class."""
+    assert keeper.store is not None
+    if is_taken(file) and not (file.is_file() and _is_unchanged(file, keeper.store)):
+        refuse_foreign([file], "labels")
+    rows = [_COLUMNS]
+    with keeper.store.read_only() as contents:
+        images, dates = contents.images(), {r["image"]: r["date"] for r in contents.labels()[::-1]}
+        for image, label in current_labels(contents, keeper.lineage, lambda _: False).items():
+            about = images[image]["domain"], images[image]["role"], label.kind, dates[image]
+            if label.name:
+                rows.append(
+                    [*map(as_cell, (str(contents.file(image).absolute()), label.name, *about))]
+                )
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    write_text(file, "\N{BYTE ORDER MARK}" + text.getvalue())
+    with contextlib.suppress(OSError), keeper.store.opened(keeper.lineage.id) as contents:
+        contents.note(LISTS, file_digest(file), True)
+
+
+def _is_unchanged(file: Path, store: ExampleStore) -> bool:
+    """Someone may have corrected labels in it."""
+    with store.read_only() as contents:
+        return file_digest(file) in contents.notes(LISTS)
 
 
 def _of_run(path: Path) -> Record:

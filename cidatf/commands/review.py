@@ -5,30 +5,29 @@ from pathlib import Path
 
 import numpy as np
 
+from cidatf.commands.audit import audit_of_exams, audit_of_images
 from cidatf.commands.keeper import Keeper
 from cidatf.commands.monitor import Progress
 from cidatf.commands.opening import open_to_look
-from cidatf.commands.predict import classify
 from cidatf.commands.sampling import distinct_sample
 from cidatf.commands.sheet_folder import SheetFolder, has_row
 from cidatf.config.using import ReviewConfig
-from cidatf.data.domain import Domain
+from cidatf.data.domain import Domain, objects
 from cidatf.data.lists import EARLIER, SKIPPED_EARLIER
 from cidatf.data.names import check_spellings
 from cidatf.data.photos import distinct, is_among
-from cidatf.data.sheets import Stratum, oldest_first, sheet_at, sheet_text, skipped_in, without_junk
+from cidatf.data.sheets import oldest_first, sheet_at, sheet_text, skipped_in, without_junk
 from cidatf.errors import InputError, warn
 from cidatf.features.preparation import Preparer
 from cidatf.learn.adaptation.target import Target
 from cidatf.learn.finishing import disputed_labels
 from cidatf.learn.inputs.shots import check_shots, slips
-from cidatf.learn.labeling import picks
 from cidatf.learn.learners import learner_of
 from cidatf.learn.training.stages import Session
 from cidatf.model import reading
+from cidatf.model.architecture import Architecture
 from cidatf.model.heat_maps import heat_maps
 from cidatf.model.model import Model
-from cidatf.model.predictor import Predictor
 from cidatf.recipes import REVIEW
 from cidatf.reports.commands import command, place_of
 from cidatf.reports.review import Questions, review_page
@@ -40,23 +39,19 @@ def run_review(config: ReviewConfig) -> Path:
     output.require_free(config.overwrite)
     opened = open_to_look(config.model, config.pixel_range)
     folder, architecture = opened.folder, opened.folder.architecture
-    listed = reading.read(config, "images", config.images, architecture, labeled=False)
-    earlier, skipped = None, listed.images[:0]
-    if config.labels is not None:
-        earlier = reading.read(config, "labels", config.labels, architecture, labeled=True)
-        if sheet := sheet_at("labels", config.labels, config.data_dir):
-            rows_of_it = reading.read(config, "labels", config.labels, architecture, labeled=False)
-            skipped = skipped_in(sheet, rows_of_it, earlier).images
-            earlier = oldest_first(sheet, earlier)
-    if len(skipped) and not (listed := listed.take(~has_row(listed.images, skipped))):
-        raise InputError("--images has no image but those that were skipped in --labels")
     augment = architecture.augmenting(["auto"])
     session = Session(config.seed, config.effort, augment=augment, monitor=Progress(config.quiet))
-    if config.audit:
-        questions = _audit(config, folder.served_predictor(), listed, session)
+    earlier, skipped = None, objects([])
+    if config.images is None:
+        questions = audit_of_exams(config, folder, Keeper.of_model(config, opened), session)
+        listed = questions.images
     else:
-        keeper = Keeper.of_model(config, opened)
-        questions = _lessons(config, folder.model(), listed, earlier, session, keeper)
+        listed, earlier, skipped = _read(config, architecture)
+        if config.audit:
+            questions = audit_of_images(config, folder.served_predictor(), listed, session)
+        else:
+            keeper = Keeper.of_model(config, opened)
+            questions = _lessons(config, folder.model(), listed, earlier, session, keeper)
     questions = dataclasses.replace(questions, order=folder.lineage.order)
     span = architecture.preprocessing.pixel_range
     asked = questions.images.take(questions.picks)
@@ -86,6 +81,23 @@ def run_review(config: ReviewConfig) -> Path:
         f"  {_next_command(config, output)}"
     )
     return output.sheet
+
+
+def _read(
+    config: ReviewConfig, architecture: Architecture
+) -> tuple[Domain, Domain | None, np.ndarray]:
+    """The images to pick from, the labels of earlier rounds, and the files that those skipped."""
+    listed = reading.read(config, "images", config.images, architecture, labeled=False)
+    earlier, skipped = None, listed.images[:0]
+    if config.labels is not None:
+        earlier = reading.read(config, "labels", config.labels, architecture, labeled=True)
+        if sheet := sheet_at("labels", config.labels, config.data_dir):
+            rows_of_it = reading.read(config, "labels", config.labels, architecture, labeled=False)
+            skipped = skipped_in(sheet, rows_of_it, earlier).images
+            earlier = oldest_first(sheet, earlier)
+    if len(skipped) and not (listed := listed.take(~has_row(listed.images, skipped))):
+        raise InputError("--images has no image but those that were skipped in --labels")
+    return listed, earlier, skipped
 
 
 def _lessons(
@@ -130,40 +142,9 @@ def _lessons(
     )
 
 
-def _audit(config: ReviewConfig, model: Predictor, listed: Domain, session: Session) -> Questions:
-    """A random sample, from groups that make its estimates more precise."""
-    rng, names = session.rng("audit"), list(model.class_names)
-    other = config.against and open_to_look(config.against, config.pixel_range, "against").folder
-    sample = listed.take(np.sort(rng.permutation(len(listed))[: REVIEW.most_images]))
-    images, answers = classify(model, sample, config)
-    scores, count = answers.probabilities, min(config.budget or REVIEW.audited, len(images))
-    if other:
-        _, theirs = classify(other.served_predictor(), images, config)
-        differs = np.array(answers.labels) != np.array(theirs.labels)
-        rows, groups = picks.audit_of_disagreement(differs, count, rng)
-        session.monitor.say(f"The two models differ on {differs.mean():.1%} of the images.")
-        names = list(dict.fromkeys([*names, *theirs.class_names]))
-        scores = np.zeros((len(images), len(names)))
-        # A person tends to accept the guess, so each model gives it half of the time.
-        leads = rng.random(len(images)) < 0.5
-        for each, is_first in ((answers, leads), (theirs, ~leads)):
-            columns = [names.index(name) for name in each.class_names]
-            is_best = each.probabilities == each.confidences[:, None]
-            scores[:, columns] += each.probabilities + is_best * (3 + 3 * is_first[:, None])
-    else:
-        sureness = answers.confidences if len(names) > 1 else -answers.unknown
-        rows, groups = picks.audit_by_confidence(sureness, count, rng)
-    sizes = np.round(np.bincount(groups) * len(listed) / len(sample)).astype(int)
-    drawn = np.bincount(groups[rows])
-    strata = [Stratum(int(g) + 1, int(sizes[g]), int(drawn[g])) for g in groups[rows]]
-    never = np.zeros(len(rows), bool)
-    return Questions(images, names, rows, scores, never, never, rows[:0], strata, len(names) > 1)
-
-
 def _next_command(config: ReviewConfig, output: SheetFolder) -> str:
     place = place_of(config.images, config.data_dir)
+    known = {"model": config.model, "domain": config.domain}
     if config.audit:
-        return command("evaluate", model=config.model, test=output.sheet, against=config.against)
-    return command(
-        "cida", model=config.model, target=place, shots=output.sheet, output_dir="NEW_RUN"
-    )
+        return command("evaluate", **known, test=output.sheet, against=config.against)
+    return command("cida", **known, target=place, shots=output.sheet, output_dir="NEW_RUN")

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cidatf.checks.verdict import Verdict, stated, worst
+from cidatf.commands.calibrating import with_audited_confidence
 from cidatf.commands.comparison import Comparison, Shown
 from cidatf.commands.comparison_sheet import draw_sheet
 from cidatf.commands.deciding import trial_of, with_point
+from cidatf.commands.domains import note_answers
 from cidatf.commands.evidence_file import EvidenceFile
 from cidatf.commands.job import Job, Metrics
 from cidatf.commands.judging import Case, Judgement, judge
@@ -78,7 +80,7 @@ def save_early(job: Job, candidate: Candidate) -> None:
 
 def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
     if job.method != "edit":
-        candidate, test = with_point(job, outcome.candidate)
+        candidate, test = with_point(job, with_audited_confidence(job.keeper, outcome.candidate))
         outcome = dataclasses.replace(outcome, candidate=candidate, test=test)
     candidate, config = outcome.candidate, job.config
     step = _step(job, candidate, outcome.advice)
@@ -103,6 +105,8 @@ def _conclude(job: Job, outcome: Outcome) -> tuple[str, Metrics]:
         metrics["point"] = point_scores(point, trial)
     _save(folder, candidate, lineage, metrics)
     job.keeper.conclude(lineage, verdict["level"], has_setback=bool(outcome.setback))
+    if job.method != "edit":
+        note_answers(job.keeper, lineage.key, lambda: candidate.served.predictor)
     if comparison and objections and not (config.force or outcome.setback):
         service["comparison"] = draw_sheet(comparison, judged.answers, judged.decision, folder.path)
     if comparison:

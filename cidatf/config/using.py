@@ -87,7 +87,9 @@ class DiscoverConfig(SurveyConfig, EffortConfig):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReviewConfig(SurveyConfig, ExamplesConfig, EffortConfig):
     model: PathLike = option(None, "A run's folder, or a serving folder. --check needs none.")
-    images: Data = required("Unlabeled images, or labeled ones to --check.")
+    images: Data = option(
+        None, "Unlabeled images, or labeled ones to --check. Without any, --audit uses the exams."
+    )
     check: bool = option(False, "Pick the labels that look wrong, and the copies.")
     explain: bool = option(False, "Give the page heat maps of what spoke for the model's guess.")
     budget: int | None = option(
@@ -113,6 +115,9 @@ class ReviewConfig(SurveyConfig, ExamplesConfig, EffortConfig):
             f"--budget must be at least {fewest}, got {self.budget}",
         )
         limits.require_within("--budget", self.budget or 0, limits.MOST_REVIEWED, "images")
+        require(
+            self.images is not None or (self.audit and not self.against), "--images is required"
+        )
         require(self.check or self.model is not None, "--model is required")
         require(
             not self.check or not (self.audit or self.explain or self.labels is not None),
@@ -126,7 +131,7 @@ class ReviewConfig(SurveyConfig, ExamplesConfig, EffortConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DriftConfig(SurveyConfig):
+class DriftConfig(SurveyConfig, ExamplesConfig):
     images: Data = required("A batch of unlabeled images, or several in order, divided by commas.")
     output_dir: PathLike = option(
         "runs/drift", "Where drift.json and drift.html go.", required=True
@@ -182,6 +187,16 @@ class RollbackConfig(QuietConfig):
 class InspectConfig(QuietConfig):
     model: PathLike = required("A run, an export, or a serving folder.")
     json: bool = option(False, "Print JSON, and not text.")
+    page: PathLike | None = option(
+        None, "An HTML file to write, with each domain's accuracy over the versions."
+    )
+    labels: PathLike | None = option(None, "A CSV file to write all stored labels to.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for flag, suffix in (("page", ".html"), ("labels", ".csv")):
+            name = str(getattr(self, flag) or suffix)
+            require(name.lower().endswith(suffix), f"--{flag} must end in {suffix}")
 
 
 def _check_output(

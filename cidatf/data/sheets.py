@@ -21,7 +21,9 @@ from cidatf.data.text import read_lines
 from cidatf.errors import InputError
 
 PAGE = "review.html"
-_DRAWN_FROM, _CHECKED = "drawn_from", "label check: "
+# An audit of one model draws evenly, but for rounding.
+MOST_UNEVEN = 1.5
+_DRAWN_FROM, _CHECKED, _OF_EXAM = "drawn_from", "label check: ", " of a stored exam"
 # In words, so that no spreadsheet takes them for dates or numbers. They are found by these words,
 # whatever has become of the header.
 _STRATUM = re.compile(r"group (\d+) of (\d+) images(?: \((\d+) drawn\))?", re.IGNORECASE)
@@ -33,9 +35,11 @@ class Stratum(NamedTuple):
     group: int
     size: int
     drawn: int
+    is_exam: bool = False
 
     def __str__(self) -> str:
-        return f"group {self.group} of {self.size} images ({self.drawn} drawn)"
+        drawn = f"group {self.group} of {self.size} images ({self.drawn} drawn)"
+        return drawn + _OF_EXAM if self.is_exam else drawn
 
 
 class Disputed(NamedTuple):
@@ -145,6 +149,13 @@ def picks_of(labeled: Domain, data_dir: PathLike | None) -> Path | None:
 
 def is_audit(sheet: Path) -> bool:
     return any(map(_STRATUM.search, read_lines(sheet)))
+
+
+def is_even_audit(sheet: Path) -> bool:
+    """Whether the images of one domain had about the same chance of being drawn."""
+    lines = (line for line in read_lines(sheet) if _OF_EXAM not in line.casefold())
+    chances = [int(m[3] or 1) / max(int(m[2]), 1) for m in map(_STRATUM.search, lines) if m]
+    return max(chances, default=0) <= MOST_UNEVEN * min(chances, default=0)
 
 
 def _draws(

@@ -7,7 +7,7 @@ from pathlib import Path
 from cidatf.errors import InputError, some
 from cidatf.examples.keeping import whereabouts
 from cidatf.examples.labels import edits_of, renamed
-from cidatf.examples.store import AUDIT, SOURCE, TEST, Contents
+from cidatf.examples.store import AUDIT, CONTEST, SOURCE, TEST, Contents
 from cidatf.model.lineage import Lineage
 
 
@@ -58,6 +58,7 @@ def withdraw(contents: Contents, file: Path) -> str:
         )
     # What came as a test or an audit leaves the exam, and so may teach one day.
     left = {row["image"] for row in contents.labels()}
-    contents.delete_images({row["image"] for row in own if row["kind"] in (TEST, AUDIT)} - left)
+    judged = {row["image"] for row in own if row["kind"] in (TEST, AUDIT, CONTEST)}
+    contents.delete_images(judged - left)
     contents.trim()
     return f"Withdrew {len(given):,} labels of {str(file)!r}. They teach no later run."

@@ -16,6 +16,7 @@ from cidatf.examples.labels import edits_of
 from cidatf.examples.places import domain_name
 from cidatf.examples.store import (
     AUDIT,
+    CONTEST,
     EXAM,
     SHEET,
     SOURCE,
@@ -93,11 +94,11 @@ class Intake:
 
         An audit joins the exam, whatever it was given as.
         """
-        is_audit = bool((sheet := self.sheet_of(labeled)) and sheets.is_audit(sheet))
         digests = self._add(labeled, domains, TEACH)
-        if is_audit:
+        if (sheet := self.sheet_of(labeled)) and sheets.is_audit(sheet):
             self.contents.set_role(digests, EXAM)
-        self._label(labeled, digests, AUDIT if is_audit else kind)
+            kind = AUDIT if sheets.is_even_audit(sheet) else CONTEST
+        self._label(labeled, digests, kind)
         return digests
 
     def sheet_of(self, labeled: Domain) -> Path | None:

@@ -81,8 +81,9 @@ class Recalled:
         return self.images.required_labels()
 
 
-def all_images(contents: Contents) -> Domain:
-    """Whatever their roles and domains. Their ids are their digests."""
-    found = {image: contents.pixels(image) for image in contents.images()}
+def all_images(contents: Contents, digests: Sequence[str] | None = None) -> Domain:
+    """Or those with these digests, whatever their roles and domains. Their ids are the digests."""
+    wanted = contents.images() if digests is None else digests
+    found = {image: contents.pixels(image) for image in wanted}
     ids = [image for image, pixels in found.items() if pixels is not None]
     return Domain(_ORIGIN, objects([found[image] for image in ids]), objects(ids))

@@ -25,6 +25,12 @@ INDEX, STORE_VERSION = "index.sqlite", 1
 TEACH, EXAM = "teach", "exam"
 # Where labels come from. Only those of a test give way when the store is full.
 SOURCE, SHOTS, SHEET, AUDIT, TEST = "source", "shots", "sheet", "audit", "test"
+# An audit that was drawn where two models differ.
+CONTEST = "audit of two models"
+# Notes, of which only the newest are kept: a model's answers on the exams, a domain's last
+# finding, and the checksum of a list of all labels.
+ANSWERS, FINDINGS, LISTS = "answers", "finding", "list"
+_MOST_NOTES = {ANSWERS: 30, FINDINGS: 500, LISTS: 30}
 _IMAGE_FILE = re.compile(r"[0-9a-f]{32}\.png")
 _TABLES = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value);
@@ -161,6 +167,16 @@ class Contents:
 
     def set(self, name: str, value: object) -> None:
         self.rows("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
+
+    def notes(self, kind: str) -> dict[str, Any]:
+        rows = self.rows("SELECT * FROM settings WHERE name GLOB ? ORDER BY rowid", f"{kind}: *")
+        return {row["name"].removeprefix(f"{kind}: "): json.loads(row["value"]) for row in rows}
+
+    def note(self, kind: str, name: str, value: object) -> None:
+        """The oldest of its kind gives way."""
+        self.set(f"{kind}: {name}", json.dumps(value))
+        older = "SELECT name FROM settings WHERE name GLOB ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
+        self.rows(f"DELETE FROM settings WHERE name IN ({older})", f"{kind}: *", _MOST_NOTES[kind])
 
     def domains(self) -> dict[str, bool]:
         """Whether each is retired."""

@@ -1,6 +1,7 @@
 """How sure a model may be, and which given labels it doubts. Neighbours tell both."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.optimize
@@ -92,3 +93,18 @@ def calibrated_by_labels(model: Model, unseen: Labeled) -> Model:
     probabilities = model.classifier.probabilities(images)
     errors = np.sum(probabilities.argmax(axis=1) != labels)
     return calibrated(model, probabilities, (errors + 0.5) / (len(labels) + 1))
+
+
+def calibrated_by_audits(model: Model, exams: Sequence[Labeled]) -> Model:
+    """Its confidence on each domain's exam stands until audited labels correct it.
+
+    An image that no audit has labeled has the label -1.
+    """
+    parts = [model.classifier.probabilities(images) for images, _ in exams]
+    errors, worth = [], CALIBRATION.unaudited_worth
+    for probabilities, (_, labels) in zip(parts, exams, strict=True):
+        believed = 1 - np.max(model.predictor.tempered(probabilities), axis=1).mean()
+        wrong = (probabilities.argmax(axis=1) != labels)[labels >= 0]
+        errors.append((worth * believed + wrong.sum()) / (worth + len(wrong)))
+    error = float(np.average(errors, weights=[*map(len, parts)]))
+    return calibrated(model, np.concatenate(parts), error)

@@ -4,6 +4,7 @@ import numpy as np
 
 from cidatf.errors import some
 from cidatf.model.record import Record
+from cidatf.reports.domains import domain_lines
 from cidatf.reports.promise import point_lines
 from cidatf.results import IN_SERVICE
 
@@ -29,7 +30,12 @@ def record_text(record: Record) -> str:
         lines.append(" ".join([f"Service  {status}.", *service.get("reasons", ())]))
     held = "; ".join(f"{name} holds {what}" for name, what in record["images"].items()) or "none"
     averages = ". It holds averages of each class's images" * record["holds_averages"]
-    lines += [f"Images   {held}{averages}", *_examples(record["examples"]), "", "Lineage"]
+    lines += [f"Images   {held}{averages}"]
+    if store := record["examples"]:
+        lines = [*domain_lines(store["domains"]), "", *lines]
+        count = sum(domain["teach"] + domain["exam"] for domain in store["domains"])
+        lines.append(f"Examples {store['folder']} holds {count:,} images of the domains above.")
+    lines += ["", "Lineage"]
     for number, step in enumerate(record["lineage"], start=1):
         date = _date(step["date"])
         forced = ", with --force" * bool(step.get("forced"))
@@ -38,16 +44,6 @@ def record_text(record: Record) -> str:
         )
         lines += [f"     {detail}" for detail in _details(step)]
     return "\n".join([*lines, *_history(record.get("history", []))])
-
-
-def _examples(store: Record | None) -> list[str]:
-    if not store:
-        return []
-    lines = [f"Examples {store['folder']} holds images of these domains:"]
-    for domain in store["domains"]:
-        counts = "{teach:,} to teach, {exam:,} in its exam, {labels:,} labeled".format(**domain)
-        lines.append(f"  {domain['name']!r}: {counts}{'; retired' if domain['retired'] else ''}")
-    return lines
 
 
 def _details(step: Record) -> list[str]:

@@ -1,0 +1,66 @@
+"""A two-sample test of a batch against the stored exams, which also tells its domain.
+
+No training has seen either. So if the batch is of a known domain, its images lie no farther from
+the stored teaching images than those of that domain's exam do. The test compares their ranks.
+"""
+
+import dataclasses
+
+import numpy as np
+import scipy.stats
+from sklearn.metrics import pairwise_distances_argmin_min
+
+from cidatf.recipes import DRIFT
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """Where a batch's images lie among the stored ones.
+
+    Attributes:
+        domains: (N,) that of each image's nearest teaching image.
+        ranks: (N,) the share of that domain's exam that lies nearer. It is 0.5 if there is none.
+        exam_sizes: (N,) of that domain.
+    """
+
+    domains: np.ndarray
+    ranks: np.ndarray
+    exam_sizes: np.ndarray
+
+    def excess(self, scenes: float) -> float:
+        """The mean rank beyond what chance gives a batch of so many independent images."""
+        _, firsts, counts = np.unique(self.domains, return_index=True, return_counts=True)
+        of_exams = np.sum((counts / counts.sum()) ** 2 / (self.exam_sizes[firsts] + 1))
+        deviation = ((1 / scenes + of_exams) / 12) ** 0.5
+        chance = scipy.stats.norm.isf(DRIFT.false_alarm_rate, 0.5, deviation)
+        return float(self.ranks.mean() - chance)
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Of the domains, the largest first."""
+        names, counts = np.unique(self.domains, return_counts=True)
+        return {str(names[n]): float(counts[n] / counts.sum()) for n in np.argsort(-counts)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Exams:
+    """(N, D) teaching images with their domains, and the sorted distances of each domain's exam."""
+
+    points: np.ndarray
+    domains: np.ndarray
+    distances: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, points: np.ndarray, domains: np.ndarray, is_exam: np.ndarray) -> "Exams | None":
+        if is_exam.all() or not is_exam.any():
+            return None
+        gaps = pairwise_distances_argmin_min(points[is_exam], points[~is_exam])[1]
+        distances = {name: np.sort(gaps[domains[is_exam] == name]) for name in {*domains}}
+        return cls(points[~is_exam], domains[~is_exam], distances)
+
+    def place(self, points: np.ndarray) -> Placement:
+        nearest, gaps = pairwise_distances_argmin_min(points, self.points)
+        exams = [self.distances[name] for name in self.domains[nearest]]
+        nearer = np.array([*map(np.searchsorted, exams, gaps)])
+        sizes = np.array([*map(len, exams)])
+        return Placement(self.domains[nearest].astype(str), (nearer + 0.5) / (sizes + 1), sizes)
