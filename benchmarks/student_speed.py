@@ -19,7 +19,6 @@ from PIL import Image
 import cidatf
 from benchmarks import harness
 from benchmarks.speed import seconds
-from benchmarks.students import PEER
 from cidatf.data.domain import objects
 from cidatf.runtime import start_tensorflow
 
@@ -111,7 +110,7 @@ def _runtimes(options: argparse.Namespace) -> None:
         name = f"`--format={kind}{' --int8' * int8}` ({_megabytes(export)})"
         rates[name] = functools.partial(_best_rate, runner(kind, export), pixels, (1, 8))
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*PEER, "serve", str(folder)], **pipes) as peer:
+    with subprocess.Popen([*harness.peer("student_peer"), str(folder)], **pipes) as peer:
 
         def ask(runtime: str) -> float:
             assert peer.stdin and peer.stdout

@@ -1029,6 +1029,7 @@ class StudentRecipe:
         least_area, stretch: Of a crop. The second is a logarithm.
         views_an_image, most_answers: The teacher answers so many crops of each image too, and at
             most so many images and crops in all. --effort scales the whole.
+        view_worth: In shots, of a crop where the head is fitted. A crop may miss the object.
         least_view_area, blended_share: Of those crops. A blended one has another laid over it.
         learning_power: A student's disagreements fall as this power of its number of images.
     """
@@ -1044,7 +1045,7 @@ class StudentRecipe:
     past_worth: float = 20
     fewest_shots: int = 10
     folds: int = 5
-    tuning: Training = Training(5, (120, 2000), 1, 1e-2, 32, warm_up_share=0.1)
+    tuning: Training = Training(5, (120, 2000), 1, 5e-3, 32, warm_up_share=0.1)
     first_tuned_stage: int = 3
     feature_axes: int = 256
     feature_weight: float = 5
@@ -1053,6 +1054,7 @@ class StudentRecipe:
     least_area: float = 0.5
     stretch: float = 0.15
     views_an_image: int = 6
+    view_worth: float = 0.05
     most_answers: int = 3000
     least_view_area: float = 0.3
     blended_share: float = 0.5

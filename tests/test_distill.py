@@ -176,6 +176,7 @@ def test_where_agreement_cannot_bound_the_loss_labels_do(pupil, photo_base, ligh
     assert apps.distill.main([*flags, "--effort=0.1", "--output_dir=small", "--unattended"]) == 3
     said = capsys.readouterr().out
     assert "images a second" in said and "at most 3 points worse" in said and not EDGE.exists()
+    assert "more --images" in said
     assert not cidatf.promote("small", "images", export_dir=EDGE).in_service
     shutil.copytree("small", "copy")
     for images, is_enough in (
@@ -209,6 +210,28 @@ def test_the_sheet_of_a_held_student_holds_only_images_that_it_never_saw(
     assert run.held and 0 < len(rows) <= run.metrics["student"]["held_out_images"] / 2 + 2
     sheet = write_rows("filled.csv", [row | {"label": true_label(row)} for row in rows])
     assert cidatf.promote(run, sheet, export_dir=EDGE, quiet=True).in_service
+
+
+def test_the_teacher_answers_the_very_crops_that_teach_and_effort_buys_more(
+    pupil, photo_base, monkeypatch
+):
+    seen = []
+
+    def look(architecture, views, config, session):
+        seen.append((views.originals, views.pixels(np.arange(len(views))), views.probabilities))
+        return architecture.backbone
+
+    monkeypatch.setattr(teaching, "tuned_backbone", look)
+    images = textures(CLASSES, 15, seed=1)[0]
+    for effort in (0.5, 1):
+        cidatf.distill(
+            photo_base, images, f"{effort}", **SMALL | {"effort": effort, "export": False}
+        )
+    (_, fewer, _), (originals, pixels, answers) = seen
+    assert originals < len(fewer) == len(pixels) // 2
+    assert len(np.unique(pixels, axis=0)) > 0.95 * len(pixels), "a crop may be the whole image"
+    teachers = cidatf.predict(photo_base, pixels[originals:]).probabilities
+    assert (answers[originals:].argmax(axis=1) == teachers.argmax(axis=1)).all()
 
 
 def test_a_killed_run_goes_on_to_the_same_student(pupil, photo_base, capsys):

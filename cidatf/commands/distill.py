@@ -2,7 +2,10 @@
 
 import dataclasses
 
+import numpy as np
+
 from cidatf import recipes
+from cidatf.checks.tally import most_share
 from cidatf.checks.verdict import stated
 from cidatf.commands.comparison import tests_shown
 from cidatf.commands.job import Job
@@ -24,6 +27,7 @@ from cidatf.results import Run
 from cidatf.service.formats.runtimes import images_a_second
 
 _TIMED_IMAGES = {"teacher": 8, "student": 64}
+_MOST_FACTOR = 1000
 
 
 def run_distill(config: DistillConfig) -> Run:
@@ -80,10 +84,23 @@ def _distill(config: DistillConfig, job: Job, parent: Opened, data: DistillData)
             outcome.metrics[role]["images_a_second"] = _speed(
                 model, lessons.images.take(slice(_TIMED_IMAGES[role]))
             )
-        outcome.metrics["student"]["tuned"] = student.is_tuned
+        own = outcome.metrics["student"]
+        own["tuned"] = student.is_tuned
+        given = len(lessons.images), held_out, 1 - own["agreement"], config.margin / 100
+        own["images_needed"] = images_needed(*given)
         return outcome
 
     return plainly(conclude)
+
+
+def images_needed(images: int, held_out: int, differing: float, margin: float) -> int | None:
+    """About how many more would let it in with no labels. None if no likely number would."""
+    for factor in np.geomspace(1, _MOST_FACTOR, 49):
+        checked = round(factor * held_out)
+        count = round(differing * factor**-recipes.STUDENT.learning_power * checked)
+        if most_share(count, checked) <= margin:
+            return int(float(f"{(factor - 1) * images:.2g}"))
+    return None
 
 
 def _speed(model: Model, images: Domain) -> float:

@@ -1,6 +1,7 @@
 """A student on a given backbone: a linear head, an unknown score, and a memory."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from cidatf.features.preparation import Preparer
 from cidatf.learn.confidence import calibrated
 from cidatf.learn.inputs.start import with_weighed_depths
 from cidatf.learn.student.lessons import Lessons
+from cidatf.learn.student.views import Views
 from cidatf.learn.training.least_squares import Weighted, solve
 from cidatf.model.architecture import Architecture
 from cidatf.model.classifier import Classifier
@@ -39,7 +41,11 @@ class Student:
 
 
 def with_fresh_head(
-    architecture: Architecture, teacher: Model, lessons: Lessons, config: ReadingConfig
+    architecture: Architecture,
+    teacher: Model,
+    lessons: Lessons,
+    config: ReadingConfig,
+    views: Views | None = None,
 ) -> Student:
     """A first student. The `architecture` has yet to weigh its depths."""
     (images,) = Preparer(architecture.space, config)(lessons.images)
@@ -47,7 +53,13 @@ def with_fresh_head(
     taught = images.take(lessons.is_taught)
     architecture, (images,) = with_weighed_depths(architecture, taught, taught, [images])
     assert images is not None
-    return _fitted(Classifier(architecture), teacher, lessons, images, None)
+    more = []
+    if views and len(views) > views.originals:
+        preparer = Preparer(architecture.space, dataclasses.replace(config, quiet=True))
+        features = np.concatenate([preparer.load(part).images for part in views.made()])
+        worths = np.full(len(features), STUDENT.view_worth)
+        more.append((features, views.labels[views.originals :], worths))
+    return _fitted(Classifier(architecture), teacher, lessons, images, None, more)
 
 
 def with_refitted_head(
@@ -80,14 +92,19 @@ def _past(earlier: Model) -> Weighted:
 
 
 def _fitted(
-    classifier: Classifier, teacher: Model, lessons: Lessons, images: Domain, earlier: Model | None
+    classifier: Classifier,
+    teacher: Model,
+    lessons: Lessons,
+    images: Domain,
+    earlier: Model | None,
+    more: Sequence[Weighted] = (),
 ) -> Student:
     taught, is_shot = images.take(lessons.is_taught), lessons.is_shot[lessons.is_taught]
     features, labels = taught.labeled_by(classifier.class_names)
 
-    def fit(worth: float, rows: np.ndarray | slice = slice(None)) -> None:
+    def fit(worth: float, rows: np.ndarray | slice = slice(None), *views: Weighted) -> None:
         own = features[rows], labels[rows], np.where(is_shot, 1, worth)[rows]
-        solve(classifier, [own, _past(earlier)] if earlier else [own])
+        solve(classifier, [own, _past(earlier)] if earlier else [own, *views])
 
     def left_out(worth: float) -> np.ndarray:
         folds, given = np.full(len(labels), -1), labels.copy()
@@ -104,7 +121,10 @@ def _fitted(
         # The teacher knows more than a few shots, unless they say otherwise by a standard error.
         trusts = bool(gains.sum() <= np.abs(gains).sum() ** 0.5)
         shots_right = None if trusts else answers[0] == labels[is_shot]
-    fit(STUDENT.answer_worth if trusts else STUDENT.doubted_worth)
+    if trusts:
+        fit(STUDENT.answer_worth, slice(None), *more)
+    else:
+        fit(STUDENT.doubted_worth)
     replay = ReplayGaussians.of_domain(features, labels, is_shot, np.random.default_rng(0))
     memory = _remembered(teacher, earlier, replay, marks_of(images.take(~lessons.is_held_out)))
     unknown = _unknown_score(memory, lessons, images, earlier)

@@ -11,6 +11,7 @@ from cidatf.features.depths import DepthWeights
 from cidatf.learn.student.head import Student, with_fresh_head, with_refitted_head
 from cidatf.learn.student.lessons import Lessons
 from cidatf.learn.student.tuning import tuned_backbone
+from cidatf.learn.student.views import answered_views
 from cidatf.learn.training.stages import Session
 from cidatf.model.architecture import Architecture
 from cidatf.model.model import Model
@@ -48,9 +49,10 @@ def first_student(
             "The student does better on the shots alone than on the teacher's answers."
         )
         return frozen
-    backbone = tuned_backbone(architecture, lessons, config, session)
-    architecture = dataclasses.replace(architecture, backbone=backbone)
-    tuned = plainly(lambda: with_fresh_head(architecture, teacher, lessons, config))
+    with answered_views(teacher, lessons, architecture.preprocessing, config, session) as views:
+        backbone = tuned_backbone(architecture, views, config, session)
+        architecture = dataclasses.replace(architecture, backbone=backbone)
+        tuned = plainly(lambda: with_fresh_head(architecture, teacher, lessons, config, views))
     if tuned.likely_accuracy < frozen.likely_accuracy:
         session.monitor.say(
             "On the held-out images the pretrained backbone did better, so it stays."
