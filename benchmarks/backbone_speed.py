@@ -18,17 +18,17 @@ from cidatf.config.values import PRETRAINED
 from cidatf.data.domain import objects
 from cidatf.runtime import start_tensorflow
 
-_SMALLER = {"siglip": 160, "dinov2": 154}
 _TURNS, _SKIPPED, _TIMED = 3, 12, 36
 
 
-def _rate(name: str, size: int | None, photos: list[Path]) -> float:
+def _rate(name: str, in_bfloat16: bool, photos: list[Path]) -> float:
     """With decoding and resizing, and after the batches that compile the network."""
     from cidatf.features.cache import fetch_backbone
     from cidatf.features.extraction import extract
 
-    config = CidaConfig(output_dir="unused", source="unused", image_size=size)
-    batches = extract(*fetch_backbone(name, config), objects(photos[: _SKIPPED + 2 * _TIMED]))
+    config = CidaConfig(output_dir="unused", source="unused")
+    images = objects(photos[: _SKIPPED + 2 * _TIMED])
+    batches = extract(*fetch_backbone(name, config), images, in_bfloat16)
     times = [time.perf_counter() for batch in batches for _ in batch]
     # The threads finish batches in bursts, so a line is fitted through them all.
     return 1 / np.polyfit(range(2 * _TIMED), times[_SKIPPED:], 1)[0]
@@ -44,13 +44,13 @@ def _turns(name: str, photos: list[Path]) -> Iterator[dict[str, float]]:
         assert peer.stdin and peer.stdout
         peer.stdout.readline()
         for _ in range(_TURNS):
-            rates = {"cidatf": ours(None), f"cidatf at {_SMALLER[name]} px": ours(_SMALLER[name])}
+            rates = {"cidatf, float32": ours(False), "cidatf, bfloat16": ours(True)}
             print(file=peer.stdin, flush=True)
             yield rates | json.loads(peer.stdout.readline())
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, _SMALLER)
+    options = harness.arguments(__doc__, ["siglip"])
     start_tensorflow()
     photos = sorted((options.data_dir / "caltech10").rglob("*.jpg"))
     harness.print_header("backbone", "runtime", "images a second")

@@ -1,4 +1,4 @@
-"""Images a second of a backbone in other runtimes, in float32. It needs no cidatf.
+"""Images a second of a backbone in other runtimes. It needs no cidatf.
 
 It prints one JSON line when ready, and one more for each line that it reads.
 """
@@ -45,10 +45,12 @@ def main() -> None:
         session = onnxruntime.InferenceSession(f"{folder}/tower.onnx", settings)
         exact = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_HYPER_THREADING": True}
         compiled = openvino.compile_model(f"{folder}/tower.onnx", "CPU", exact)
+        usual = openvino.compile_model(f"{folder}/tower.onnx", "CPU")
         passes = {
-            "PyTorch": lambda: network(pixels),
-            "ONNX Runtime": lambda: session.run(None, {"pixels": pixels.numpy()}),
-            "OpenVINO": lambda: compiled(pixels.numpy()),
+            "PyTorch, float32": lambda: network(pixels),
+            "ONNX Runtime, float32": lambda: session.run(None, {"pixels": pixels.numpy()}),
+            "OpenVINO, float32": lambda: compiled(pixels.numpy()),
+            "OpenVINO, its own default": lambda: usual(pixels.numpy()),
         }
         while True:
             print(json.dumps({name: _rate(each) for name, each in passes.items()}), flush=True)
