@@ -186,7 +186,10 @@ def test_an_older_or_withdrawn_ask_does_not_weaken_the_promise_in_service(
     monkeypatch.setattr("cidatf.commands.shipping.now", dates.__next__)
     trial = cidatf.edit("served", "trial", test="checked", recall=0.6, export=False, quiet=True)
     cidatf.edit("served", "strict", test="checked", recall=0.9, **SHIP)
-    assert "promises less now. It passes '0', and stops 90%" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert (
+        "promises less now. It passes most parts of the class '0', and stops at least 90%" in said
+    )
     loose = cidatf.edit("served", "loose", test="checked", recall=0.7, **SHIP)
     cidatf.rollback("served", quiet=True)
     for parent in trial, loose:

@@ -18,7 +18,7 @@ from cidatf.model.profiles import Profile, flat, views_of
 from cidatf.recipes import DRIFT
 
 _NO_PROFILE = Unmeasured(
-    f"the model has no profile that fits these images. It keeps one for each of its last "
+    f"the model keeps no summary of a domain like this one. It has one for each of its last "
     f"{DRIFT.most_profiles} domains that had {DRIFT.fewest_profiled} images or more"
 )
 
@@ -224,14 +224,14 @@ UNKNOWN_IMAGES = Check(
 NEW_GROUP = dataclasses.replace(
     UNKNOWN_IMAGES,
     name="new_group",
-    title="Chance of so many images that lie between the classes",
+    title="Chance that a known domain gives this many ambiguous images",
     measure=_classifiable,
     doubtful=DRIFT.group_alarm_rate,
 )
 UNLIKE_EXAMS = dataclasses.replace(
     UNKNOWN_IMAGES,
     name="unlike_exams",
-    title="Nearness to the stored images, beside that of the exams, allowing for chance",
+    title="How near the batch lies to the stored images, compared with their exams",
     measure=_like_exams,
     doubtful=1 - DRIFT.least_rank,
 )

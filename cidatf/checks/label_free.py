@@ -142,7 +142,7 @@ def _resemblance(seen: Observations, images: np.ndarray) -> Finding | None:
 
 _RESEMBLANCE = Check(
     "resemblance",
-    "Likeness of known classes to their own past, over that to others'",
+    "How much more each class resembles its own earlier images than other classes",
     _of_images(_resemblance),
     0.2,
     0.05,
@@ -152,7 +152,7 @@ _RESEMBLANCE = Check(
 LABEL_FREE = (
     Check(
         "overturned",
-        "The parent's sure answers on familiar images that stay",
+        "Share of the parent's confident answers that this model keeps",
         _of_images(_overturned),
         0.75,
         None,
@@ -161,16 +161,16 @@ LABEL_FREE = (
     ),
     Check(
         "vanished",
-        "Sure answers that stay, for the class that keeps fewest",
+        "Share of confident answers that is kept, in the class where it is lowest",
         _of_images(_vanished),
         0.5,
         None,
         "A class has lost most of its sure images",
-        "Check that no shot of a new class shows it",
+        "Check that no shot of a new class is really an image of this class",
     ),
     Check(
         "spread",
-        "Images outside the largest class, as a share of the parent's",
+        "Images outside the largest class, divided by the parent's count of those",
         _of_images(_spread),
         0.4,
         0.1,

@@ -100,8 +100,8 @@ def obstacle_text(claim: Claim, found: Tally) -> str:
     title = claim.title.replace("It ", "it ", 1) if claim.title.startswith("It ") else claim.title
     if found.status == REFUTED:
         return (
-            f"The labels refute that {title}: only the other model is right on {found.losses:,} "
-            f"images, and only this one on {found.wins:,}."
+            f"The labels refute the claim that {title}. Where the two models differ, the earlier "
+            f"one is right on {found.losses:,} images, and this one on {found.wins:,}."
         )
     if not claim.images and not len(claim.rows):
         return f"No image is at hand to show that {title}."

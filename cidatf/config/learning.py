@@ -54,6 +54,12 @@ def _one_of_or_own(flag: str, value: str, choices: Collection[str]) -> None:
         require(value in choices, f"--{flag} must be {wanted}, got {value!r}")
 
 
+_TEST_HELP = (
+    "Labeled images that are never trained on. They give the scores, serve the gate, and set any "
+    "operating point. Half of them join the exam."
+)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class JobConfig(ShippingConfig, ExamplesConfig):
     """What every command that leaves a model takes."""
@@ -205,7 +211,7 @@ class CidaConfig(RunConfig):
     descriptions: Descriptions | None = option(
         None, "A file of label,description rows. A class in it needs no shot."
     )
-    test: Data = option(None, "Labeled images, for the scores and the verdict only.")
+    test: Data = option(None, _TEST_HELP)
     source_test: Data = option(None, "Labeled images of an earlier domain, to score what is kept.")
     reject: Data = option(None, "Examples of images that belong to no class.", TRAINING)
     new_classes: Sequence[str] = option(
@@ -351,7 +357,7 @@ class FollowConfig(RunConfig):
 
     targets: Sequence[Data] = option((), "The unlabeled domains, in order.")
     tests: Sequence[Data] = option(
-        (), "Labeled images of each domain, the source first. For the scores and the verdict only."
+        (), "Labeled images of each domain, the source first. They serve as --test does."
     )
     shots: Data = option(
         None, "Labels for some of their images, such as a sheet of `cidatf review`."
@@ -539,7 +545,7 @@ class DistillConfig(JobConfig, EffortConfig, ModelConfig):
 
     images: Data = required("Unlabeled images: a folder of each domain, divided by commas.")
     shots: Data = option(None, "Labeled images. Their labels outrank the teacher's answers.")
-    test: Data = option(None, "Labeled images, for the scores and the verdict only.")
+    test: Data = option(None, _TEST_HELP)
     source_test: Data = option(None, "Labeled images of earlier domains, to show them kept.")
     margin: float = option(
         recipes.STUDENT.margin, "The points of accuracy that it may lose.", least=0.5, most=50

@@ -111,7 +111,7 @@ def sequence_lines(metrics: Mapping[str, Any]) -> list[str]:
         lines.append(f"{'on':>10}" + "".join(f"{f'D{j}':>7}" for j in range(len(matrix))))
         lines += [row(f"after D{i}", values) for i, values in enumerate(matrix)]
         lines.append(row("images", [count or None for count in counts], ","))
-        lines.append(row("90% within", [*map(_widest_margin, zip(*matrix, strict=True), counts)]))
+        lines.append(row("± at 90%", [*map(_widest_margin, zip(*matrix, strict=True), counts)]))
         lines += ["  " + "  ".join(f"{n} {row('', [v]).strip()}" for n, v in scores.items()), ""]
     if stopped := metrics.get("stopped_at"):
         lines.append(f"Stopped at domain {stopped}. The model is that of domain {stopped - 1}.")

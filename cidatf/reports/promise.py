@@ -15,17 +15,18 @@ RATE_NAMES = {
     "errors": "wrong answers",
     "reviewed": "sent to a person",
 }
+_ASKS = "It sends doubtful images to a person."
 REFUTED_TEXT = "It does not keep that promise on these images. `cidatf edit --test` sets it anew."
 
 
 def promise_text(point: Stored) -> str:
     good, recall, precision = point["good"], point["recall"], point["precision"]
     if good is None:
-        return f"It answers where {100 * precision:g}% or more are right, and else asks a person."
-    text = f"It passes {good!r}"
-    text += f", and stops {100 * recall:g}% or more of the rest." if recall else ", but for a few."
+        return f"At least {100 * precision:g}% of its answers are right. {_ASKS}"
+    text = f"It passes most parts of the class {good!r}"
+    text += f", and stops at least {100 * recall:g}% of the other parts." if recall else "."
     if precision:
-        text += f" It rejects where {100 * precision:g}% or more are bad, and else asks a person."
+        text += f" At least {100 * precision:g}% of the parts that it rejects are defects. {_ASKS}"
     return text
 
 

@@ -26,7 +26,10 @@ from cidatf.reports.templating import render
 _THUMBNAILS = 6
 _MAPPED = 500
 _CHANGED_PAIRS = 12
-_NOT_SERVED = " Before is its parent, and the verdict is against another model: the one in service."
+_NOT_SERVED = (
+    " The figures before the run are its parent's. The verdict compares it with another model, "
+    "which is the one in service."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -172,7 +175,7 @@ def _heat_maps(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
     for role in ("generalist", "specialist"):
         if scores := metrics.get("test", {}).get(role):
             matrix = np.array(scores["matrix"], float)
-            title = f"The {role}: % right after (rows) and on (columns) each domain"
+            title = f"The {role}'s accuracy on each domain (columns) after each step (rows)"
             names = [f"D{index}" for index in range(len(matrix))]
             charts.append(grid_chart(title, names, 100 * matrix, matrix**2))
     return charts

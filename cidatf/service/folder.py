@@ -133,8 +133,8 @@ class ServingFolder:
                 raise ValueError("an entry names no model")
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(
-                f"{str(file)!r} is damaged ({error}). Mend it, or move it away: the versions "
-                "then start a new one"
+                f"{str(file)!r} is damaged ({error}). Repair it, or move it away, so that "
+                "cidatf can start a new history"
             ) from error
         return entries
 
@@ -198,7 +198,7 @@ class ServingFolder:
     def require_own(self, lineage: Lineage) -> None:
         self.require_usable()
         if self.exists and not self.belongs_to(lineage):
-            raise self._unrelated(", and `cidatf promote` if it is to replace that one")
+            raise self._unrelated(". Afterwards, `cidatf promote` can still replace that model")
 
     def _unrelated(self, advice: str = "") -> InputError:
         return InputError(

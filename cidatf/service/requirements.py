@@ -20,8 +20,8 @@ def unmet(folder: ServingFolder, lineage: Lineage, class_names: Sequence[str]) -
             )
     if owed_point(folder, lineage):
         reasons.append(
-            "It gives no decisions that keep the promise made: a threshold holds for one model, "
-            "and must be set anew from labels."
+            "It gives no decisions yet, because each model needs its own threshold to keep the "
+            "promised recall or precision. `cidatf edit --test` sets one from labels."
         )
     return reasons
 
