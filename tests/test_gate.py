@@ -520,7 +520,7 @@ def test_the_page_and_promote_show_the_same_claims_after_every_label(served, tmp
     browser.press("Enter", "s", "j")
     rows[1]["label"], is_enough = "junk", False
     for row in rows[2:]:
-        browser.press("5")
+        browser.press("4")
         row["label"] = "4"
         is_enough = not browser.value("document.getElementById('enough').hidden")
         result = cidatf.promote("held", write_rows("so_far.csv", rows), quiet=True)

@@ -38,7 +38,9 @@ def assert_predicts_as_stored(model, name, tolerance=1e-3):
 
 
 # The changelog names what takes their place.
-DELETED_CHECKS = [f"verdict.checks.{name}" for name in ("swollen", "neighbours", "split", "views")]
+DELETED_CHECKS = [
+    f"verdict.checks.{name}" for name in ("swollen", "neighbours", "split", "views", "recognised")
+]
 
 
 def lacking(path_lists, value):

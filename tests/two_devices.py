@@ -5,7 +5,7 @@ It is a program of its own, because devices are fixed when TensorFlow starts.
 
 import dataclasses
 import json
-import types
+from unittest import mock
 
 import keras
 import numpy as np
@@ -115,9 +115,7 @@ def replicas_see_different_draws(model):
 
 def devices_that_extract():
     copies = []
-    stand_in = types.SimpleNamespace(
-        reads_text=False, load=lambda: copies.append(backbone()) or copies[-1]
-    )
+    stand_in = mock.Mock(reads_text=False, load=lambda: copies.append(backbone()) or copies[-1])
     images, preprocessing = textures([0], 5)[0], Preprocessing(32, 3)
     features = np.concatenate(list(extract(stand_in, preprocessing, images)))
     expected = backbone()(tf.cast(preprocessing(images), tf.float32))

@@ -176,8 +176,10 @@ class _Progress:
         count, cache = count * self.workers, self.preparer.cache
         if self.bar is None and count < self.images and cache and not self.is_quiet:
             estimate = tqdm.format_interval((self.images - count) * seconds / count)
+            backbone = self.preparer.space.cached_backbone
+            assert backbone is not None
             print(
-                f"{self.images:,} images are new to the backbone, which will take about "
+                f"{self.images:,} images are new to {backbone.name}, which will take about "
                 f"{estimate} ([h:]m:s). Their features are kept in {cache.path.parent}.",
                 file=sys.stderr,
             )
