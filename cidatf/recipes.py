@@ -910,15 +910,12 @@ class DriftProbe:
 
     Attributes:
         doubted_share: Of a domain's own unseen images.
-        fewest_a_class: A network that was trained on fewer independent images knows them by heart,
-            so that a probe of its features would doubt all others.
         copy_distance, unrelated_neighbour: An image is a near copy of another, as in a series, if
             it lies within this share of the distance to that one's neighbour of this rank.
     """
 
     penalty: float = 1
     doubted_share: float = 0.06
-    fewest_a_class: int = 25
     copy_distance: float = 0.8
     unrelated_neighbour: int = 10
 

@@ -74,9 +74,10 @@ def test_a_budget_goes_where_accuracy_is_least_known():
     assert shared_out(1000, exams).tolist() == [50, 50, 50, 2]
 
 
-def test_the_two_sample_test_keeps_its_rate_and_finds_a_new_domain():
+@pytest.mark.parametrize("exam_step", [6, 120], ids=["exams of 20", "exams of one"])
+def test_the_two_sample_test_keeps_its_rate_and_finds_a_new_domain(exam_step):
     rng, alarms = np.random.default_rng(0), []
-    domains, is_exam = np.repeat(["a", "b"], 120), np.arange(240) % 6 == 0
+    domains, is_exam = np.repeat(["a", "b"], 120), np.arange(240) % exam_step == 0
 
     def points(names):
         """The second domain lies apart, and is three times as wide."""

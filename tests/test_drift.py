@@ -156,6 +156,9 @@ def test_a_new_class_that_moves_the_mean_is_sent_to_review(photo_base, known_eac
     assert found["finding"] == "unknown_images" and "cidatf review" in found["next"]
 
 
-def test_a_network_that_knows_its_few_images_by_heart_gets_no_probe():
-    run = cidatf.train(digits("012", name="mnist", each=20), "run", **QUICK)
-    assert [profile.probe for profile in model_of(run).memory.profiles] == [None]
+def test_the_probe_of_a_network_of_few_images_raises_no_alarm_on_fresh_ones():
+    images, labels = digits("012", name="mnist", each=60)
+    is_taught = np.arange(len(images)) % 3 == 0
+    run = cidatf.train((images[is_taught], labels[is_taught]), "run", **QUICK | {"effort": 0.1})
+    (found,) = cidatf.drift(run, images[~is_taught], quiet=True)["batches"]
+    assert found["checks"]["new_group"] > 0.1

@@ -55,8 +55,15 @@ class Exams:
         if is_exam.all() or not is_exam.any():
             return None
         gaps = pairwise_distances_argmin_min(points[is_exam], points[~is_exam])[1]
-        distances = {name: np.sort(gaps[domains[is_exam] == name]) for name in {*domains}}
-        return cls(points[~is_exam], domains[~is_exam], distances)
+        taught, names = points[~is_exam], domains[~is_exam]
+        distances = {}
+        for name in {*domains}:
+            own = gaps[domains[is_exam] == name]
+            # Ranks among a few say nothing, so teaching images fill in, each without itself.
+            rows = np.flatnonzero(names == name)[: max(DRIFT.fewest_images - len(own), 0)]
+            left_out = [_distance_to_others(taught, row) for row in rows]
+            distances[name] = np.sort([*own, *left_out])
+        return cls(taught, names, distances)
 
     def place(self, points: np.ndarray) -> Placement:
         nearest, gaps = pairwise_distances_argmin_min(points, self.points)
@@ -64,3 +71,8 @@ class Exams:
         nearer = np.array([*map(np.searchsorted, exams, gaps)])
         sizes = np.array([*map(len, exams)])
         return Placement(self.domains[nearest].astype(str), (nearer + 0.5) / (sizes + 1), sizes)
+
+
+def _distance_to_others(points: np.ndarray, row: int) -> float:
+    gaps = np.linalg.norm(points - points[row], axis=1)
+    return float(np.min(gaps, where=gaps > 0, initial=np.inf))

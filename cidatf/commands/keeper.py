@@ -370,7 +370,7 @@ def _described(given: Lesson, lesson: Lesson) -> str:
     earlier = lesson.earlier.domains if lesson.earlier else ()
     return (
         f"Domain {some(lesson.domains)}: {aside:,} images are set aside as its exam. "
-        f"The store adds {len(earlier):,} examples of {len({*earlier})} domains."
+        f"The store adds {len(earlier):,} examples of earlier domains."
     )
 
 

@@ -6,7 +6,7 @@ from cidatf.learn.labeling.shift import unexplained
 from cidatf.model.model import Model
 from cidatf.model.probes import Probe
 from cidatf.model.profiles import Profile, flat, relative_size, views_of
-from cidatf.recipes import DRIFT, PROBE
+from cidatf.recipes import DRIFT
 
 
 def profiled(model: Model, inputs: np.ndarray, rng: np.random.Generator) -> Model:
@@ -17,8 +17,7 @@ def profiled(model: Model, inputs: np.ndarray, rng: np.random.Generator) -> Mode
     seed = int(rng.integers(2**31))
     if (profile := Profile.fit(points, counts, seed, not model.space.pretrained)) is None:
         return model
-    probe, is_frozen = Probe.fit(features, labels), model.space.cached_backbone is not None
-    if probe and (is_frozen or probe.count >= PROBE.fewest_a_class * len(probe.rates)):
+    if probe := Probe.fit(features, labels):
         profile = profile.probed_by(probe)
 
     def is_covered(earlier: Profile) -> bool:

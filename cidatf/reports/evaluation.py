@@ -29,7 +29,10 @@ def evaluation_text(scores: Mapping[str, Any]) -> str:
         lines.append(f"Not scored: {learnt:,} images that were trained on with their labels.")
     if audit := scores["audit"]:
         accuracy = share_text(audit["accuracy"], audit["interval"])
-        lines += ["", f"Accuracy on the whole folder of {audit['images']:,} images: {accuracy}"]
+        lines += [
+            "",
+            f"Accuracy on all {audit['images']:,} images that were drawn from: {accuracy}",
+        ]
         lines += [
             "Classes that the model lacks count as errors there, and junk is left out."
         ] * bool(others)
