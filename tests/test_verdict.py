@@ -1,6 +1,7 @@
 """The advice of the checks without labels, and the verdict that labels make of it."""
 
 import dataclasses
+import html
 import json
 from pathlib import Path
 
@@ -118,4 +119,4 @@ def test_f2l_stops_at_a_failed_domain_with_its_last_good_state(photo_base):
     cidatf.follow(photo_base, targets=[good, NOISE, good], tests=tests, output_dir="run", **options)
     assert not Path("savedmodels").exists()
     assert cidatf.export(run)[0] == Path("savedmodels/photos/generalist/1")
-    assert "The specialist: % right" in Path("run/report.html").read_text()
+    assert "The specialist's accuracy" in html.unescape(Path("run/report.html").read_text())
