@@ -42,11 +42,15 @@ class Fleet:
     folder: str
     sites: Sequence[str]
     ways: Sequence[str]
+    first_options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 FLEETS = {
     "meters": Fleet("meters", METERS, (NO_LABELS, REVIEW, NO_STORE)),
     "meters, from iskra": Fleet("meters", METERS[4:] + METERS[:4], (NO_LABELS, REVIEW)),
+    "meters, from iskra, by SigLIP": Fleet(
+        "meters", METERS[4:] + METERS[:4], (REVIEW,), {"backbone": "siglip"}
+    ),
     "meters, backwards": Fleet("meters", METERS[::-1], (NO_LABELS, REVIEW)),
     "PACS": Fleet("pacs", ("photo", "art_painting", "cartoon", "sketch"), (SHOTS,)),
     "blood": Fleet("bloodcells", ("jtsc", "cellavision", "bccd"), (SHOTS,)),
@@ -190,7 +194,9 @@ def _follow(records: harness.Records, task: str, way: str, seed: int, folder: Pa
     with filelock.FileLock(f"{first}.lock"), contextlib.chdir(first):
         if not Path(_SERVED).exists():
             source = project.deliver(fleet.sites[0], by_class=True)
-            cidatf.train(source, "runs/first", seed=seed, force=True, **_QUIET)
+            cidatf.train(
+                source, "runs/first", seed=seed, force=True, **_QUIET | fleet.first_options
+            )
             shutil.rmtree(source)
     shutil.rmtree(folder, ignore_errors=True)
     project.truth.clear()
