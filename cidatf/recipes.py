@@ -1055,7 +1055,7 @@ class StudentRecipe:
     most_answers: int = 3000
     least_view_area: float = 0.3
     blended_share: float = 0.5
-    learning_power: float = 0.35
+    learning_power: float = 0.3
 
 
 @dataclasses.dataclass(frozen=True)
