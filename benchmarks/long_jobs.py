@@ -17,7 +17,9 @@ from pathlib import Path
 import cidatf
 from benchmarks import harness
 
-_FILES, _PHOTOS = (20_000, 200_000), 1024
+_FILES = 20_000, 2_000_000
+# The difference between the two runs leaves out the time that a worker takes to start.
+_PHOTOS = 32, 1024
 _PREDICT = [sys.executable, "-m", "apps.predict", "--quiet"]
 _LISTING = (
     "from cidatf.data.readers import read; import sys; read('images', sys.argv[1], labeled=False)"
@@ -71,14 +73,16 @@ def _seconds(workers: int, flags: Sequence[str], folder: Path) -> float:
 def _workers(records: harness.Records) -> None:
     run, folder = records.folder / "photos", records.folder
     cidatf.train("bloodcells/cellavision", run, **records.options)
-    photos = _listed(sorted(records.data_dir.glob("caltech10/*/*.jpg")), _PHOTOS, folder / "p.txt")
-    flags = [f"--model={run}", f"--images={photos}", "--force"]
+    photos = sorted(records.data_dir.glob("caltech10/*/*.jpg"))
     outputs = {workers: folder / f"rows of {workers}.csv" for workers in (1, 2)}
-    harness.print_header("workers", f"seconds for {_PHOTOS:,} photos, with the start")
+    counts = (f"seconds for {count:,} photos" for count in _PHOTOS)
+    harness.print_header("workers", *counts, "further photos a second")
     for workers, output in outputs.items():
-        harness.print_row(
-            workers, f"{_seconds(workers, [*flags, f'--output={output}'], folder):.0f}"
-        )
+        flags = [f"--model={run}", f"--output={output}", "--force"]
+        lists = (_listed(photos, count, folder / "photos.txt") for count in _PHOTOS)
+        few, many = (_seconds(workers, [*flags, f"--images={each}"], folder) for each in lists)
+        rate = (_PHOTOS[1] - _PHOTOS[0]) / (many - few)
+        harness.print_row(workers, f"{few:.0f}", f"{many:.0f}", f"{rate:.1f}")
     print("\nThe two files are equal:", outputs[1].read_bytes() == outputs[2].read_bytes())
 
 
