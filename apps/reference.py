@@ -20,7 +20,7 @@ def tables() -> str:
             takers[name, described_flag(name, flag)[1], is_required].append(command)
     rows = defaultdict(list)
     for (name, text, is_required), commands in takers.items():
-        meaning = re.sub(r"--\w+|\S*<[^>]*>\S*", r"`\g<0>`", text) + " Required." * is_required
+        meaning = re.sub(r"--\w+|\S*<[^>]*>(\S*\w)?", r"`\g<0>`", text) + " Required." * is_required
         rows[tuple(commands)].append(f"| `--{name}` | {meaning} |")
     lines = []
     for group in sorted(rows, key=lambda each: (len(each) == 1, -len(each))):

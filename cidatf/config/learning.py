@@ -360,7 +360,7 @@ class FollowConfig(RunConfig):
         (), "Labeled images of each domain, the source first. They serve as --test does."
     )
     shots: Data = option(
-        None, "Labels for some of their images, such as a sheet of `cidatf review`."
+        None, "Labels for some images of --targets, such as a sheet of `cidatf review`."
     )
     memory_size: int | None = option(
         None,
@@ -444,7 +444,9 @@ class AdoptConfig(FirstModelConfig):
         None, "A .keras, .h5, .onnx or .tflite file, a SavedModel, or a keras-hub preset."
     )
     predictions: Any = option(
-        None, "Or any model's answers for --images: path,label or a column for each class."
+        None,
+        "In place of --classifier, any model's answers for --images. The file has the columns "
+        "path and label, or a column for each class.",
     )
     class_names: Sequence[str] = option(
         (), "In the order of the outputs, or a file that lists them."
