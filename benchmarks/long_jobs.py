@@ -14,7 +14,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import cidatf
 from benchmarks import harness
 
 _FILES = 20_000, 2_000_000
@@ -33,6 +32,13 @@ def _listed(files: Sequence[Path], count: int, path: Path) -> Path:
     return path
 
 
+def _train(run: Path, *flags: str) -> None:
+    """In a process of its own, since a child's peak memory starts at its parent's."""
+    plain = "--quiet", "--noexport", "--noreport", "--nokeep_examples"
+    command = [sys.executable, "-m", "apps.cida", f"--output_dir={run}", *flags, *plain]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
 def _peak_megabytes(command: Sequence[str]) -> float:
     _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
     assert status == 0
@@ -42,7 +48,7 @@ def _peak_megabytes(command: Sequence[str]) -> float:
 def _memory(records: harness.Records) -> None:
     """The lists name the same files again and again, which a small network does not notice."""
     site, run = records.data_dir / "meters" / "gmt", records.folder / "small"
-    cidatf.train(site, run, effort=0.02, **records.options)
+    _train(run, f"--source={site}", "--effort=0.02")
     harness.print_header("files", "peak memory, MB", "of reading their names alone", "seconds")
     for count in _FILES:
         listed = _listed(sorted(site.rglob("*.*")), count, records.folder / "files.txt")
@@ -72,7 +78,7 @@ def _seconds(workers: int, flags: Sequence[str], folder: Path) -> float:
 
 def _workers(records: harness.Records) -> None:
     run, folder = records.folder / "photos", records.folder
-    cidatf.train("bloodcells/cellavision", run, **records.options)
+    _train(run, f"--source={records.data_dir}/bloodcells/cellavision")
     photos = sorted(records.data_dir.glob("caltech10/*/*.jpg"))
     outputs = {workers: folder / f"rows of {workers}.csv" for workers in (1, 2)}
     counts = (f"seconds for {count:,} photos" for count in _PHOTOS)

@@ -33,7 +33,7 @@ def _disk(data_dir: Path) -> None:
             name, before = cidatf.load(_SERVED).class_names[0], _megabytes()
             for number in range(count):
                 renamed = f"{name}={(name := f'name {number}')}"
-                cidatf.edit(_SERVED, f"runs/{number}", rename=renamed, **_QUIET)
+                cidatf.edit(_SERVED, f"runs/{number}", rename=renamed, quiet=True)
             after = _megabytes()
             cidatf.export(_SERVED, keep_versions=2, quiet=True)
             harness.print_row(source, count, before, after, _megabytes())
