@@ -32,10 +32,17 @@ def _listed(files: Sequence[Path], count: int, path: Path) -> Path:
     return path
 
 
-def _train(run: Path, *flags: str) -> None:
+def _train(run: Path, source: Path) -> None:
     """In a process of its own, since a child's peak memory starts at its parent's."""
     plain = "--quiet", "--noexport", "--noreport", "--nokeep_examples"
-    command = [sys.executable, "-m", "apps.cida", f"--output_dir={run}", *flags, *plain]
+    command = [
+        sys.executable,
+        "-m",
+        "apps.cida",
+        f"--source={source}",
+        f"--output_dir={run}",
+        *plain,
+    ]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
@@ -48,7 +55,7 @@ def _peak_megabytes(command: Sequence[str]) -> float:
 def _memory(records: harness.Records) -> None:
     """The lists name the same files again and again, which a small network does not notice."""
     site, run = records.data_dir / "meters" / "gmt", records.folder / "small"
-    _train(run, f"--source={site}", "--effort=0.02")
+    _train(run, site)
     harness.print_header("files", "peak memory, MB", "of reading their names alone", "seconds")
     for count in _FILES:
         listed = _listed(sorted(site.rglob("*.*")), count, records.folder / "files.txt")
@@ -78,7 +85,7 @@ def _seconds(workers: int, flags: Sequence[str], folder: Path) -> float:
 
 def _workers(records: harness.Records) -> None:
     run, folder = records.folder / "photos", records.folder
-    _train(run, f"--source={records.data_dir}/bloodcells/cellavision")
+    _train(run, records.data_dir / "bloodcells" / "cellavision")
     photos = sorted(records.data_dir.glob("caltech10/*/*.jpg"))
     outputs = {workers: folder / f"rows of {workers}.csv" for workers in (1, 2)}
     counts = (f"seconds for {count:,} photos" for count in _PHOTOS)
