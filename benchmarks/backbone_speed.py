@@ -21,12 +21,12 @@ from cidatf.runtime import start_tensorflow
 _TURNS, _SKIPPED, _TIMED = 3, 12, 36
 
 
-def _rate(name: str, in_bfloat16: bool, photos: list[Path]) -> float:
+def _rate(name: str, in_bfloat16: bool, photos: list[Path], side: int | None = None) -> float:
     """With decoding and resizing, and after the batches that compile the network."""
     from cidatf.features.cache import fetch_backbone
     from cidatf.features.extraction import extract
 
-    config = CidaConfig(output_dir="unused", source="unused")
+    config = CidaConfig(output_dir="unused", source="unused", image_size=side)
     images = objects(photos[: _SKIPPED + 2 * _TIMED])
     batches = extract(*fetch_backbone(name, config), images, in_bfloat16)
     times = [time.perf_counter() for batch in batches for _ in batch]
@@ -44,7 +44,11 @@ def _turns(name: str, photos: list[Path]) -> Iterator[dict[str, float]]:
         assert peer.stdin and peer.stdout
         peer.stdout.readline()
         for _ in range(_TURNS):
-            rates = {"cidatf, float32": ours(False), "cidatf, bfloat16": ours(True)}
+            rates = {
+                "cidatf, float32": ours(False),
+                "cidatf, bfloat16": ours(True),
+                "cidatf, bfloat16, at 160 px": ours(True, side=160),
+            }
             print(file=peer.stdin, flush=True)
             yield rates | json.loads(peer.stdout.readline())
 

@@ -88,6 +88,7 @@ def test_the_guide_from_good_parts_to_decisions(monkeypatch, capsys):
     write_folder("images/good", parts(["ok"], 150)[:2])
     write_folder("images/week", parts(kinds, [120, 12, 12], seed=1)[:2])
     write_folder("images/checked", parts(kinds, [100, 25, 25], seed=2)[:2])
+    write_folder("images/more_checked", parts(kinds, [20, 5, 5], seed=4)[:2])
     write_folder("images/today", parts(["stain"], 2, seed=3)[:2], flat=True)
     shutil.move("images/today/0001.png", "images/today/1.png")
     codes = follow("decide.md", {"review": lambda: label(*["runs/sheet/labels.csv"] * 2)})

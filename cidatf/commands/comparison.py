@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from cidatf.service.folder import ServingFolder
 
 _UNSTORED = (
-    "Some earlier domains could not be checked on real images, as no example store holds them. "
-    "Give labeled images of each as --source_test."
+    "Some earlier domains could not be checked on real images, because they have no exam in an "
+    "example store. Give labeled images of each as --source_test."
 )
 
 
