@@ -11,9 +11,10 @@ import apps.evaluate
 import apps.predict
 import cidatf
 from cidatf.commands import streaming
-from cidatf.features import bfloat16
+from cidatf.features import bfloat16, preparation
 from cidatf.storage.resumable import ResumableFile
 from tests.support import QUICK, digits, rows_of, write_folder
+from tests.textures import textures
 
 DRAFT, LOG = Path("out.csv.unfinished"), Path("out.csv.unfinished.log")
 
@@ -124,3 +125,28 @@ def test_products_in_bfloat16_are_those_of_rounded_numbers_and_leave_the_network
     np.testing.assert_allclose(fast[1], np.maximum(rows @ kernel + 1, 0), atol=1e-5)
     assert 0 < np.abs(fast[0] - exact[0]).max() < 0.02
     np.testing.assert_array_equal(network(inputs)[0], exact[0])
+
+
+def test_rounding_tips_no_label_since_close_calls_are_settled_in_float32(photo_base, monkeypatch):
+    """Each image lies on the boundary of two classes, where the least rounding decides."""
+    model, (images, _) = cidatf.load(photo_base), textures(range(2), 12, seed=5)
+    left, right = images[:12].astype(float), images[12:].astype(float)
+    for _ in range(12):
+        middle = (left + right) / 2
+        is_left = (
+            np.array(model.predict(middle.astype(np.uint8)).labels)[:, None, None, None] == "0"
+        )
+        left, right = np.where(is_left, middle, left), np.where(is_left, right, middle)
+    given, extract, passes = np.uint8([*left, *right, *images]), preparation.extract, []
+
+    def rounding(backbone, preprocessing, pictures, in_bfloat16):
+        passes.append((in_bfloat16, len(pictures)))
+        for batch in extract(backbone, preprocessing, pictures):
+            yield batch.astype("bfloat16").astype(batch.dtype) if in_bfloat16 else batch
+
+    monkeypatch.setattr(preparation, "extract", rounding)
+    monkeypatch.setattr(bfloat16, "is_fast", lambda: True)
+    monkeypatch.setattr(type(model.space), "bears_bfloat16", True)
+    fast = cidatf.predict(photo_base, given, quiet=True)
+    assert passes[0] == (True, 48) and not passes[1][0] and passes[1][1] <= 24
+    assert fast.labels == cidatf.predict(photo_base, given, exact_features=True, quiet=True).labels

@@ -87,12 +87,23 @@ def stream_of(config: PredictConfig) -> tuple[Stream, Predictor | None]:
     in_bfloat16 = Preparer(model.space, config).in_bfloat16
     identity = short_hash([folder.lineage.key, weights, architecture.to_dict(), in_bfloat16])
     span = architecture.preprocessing.pixel_range
-    return Stream(config, images, lambda p: classify(model, p, strict)[1], span, identity), model
+
+    def answer(part: Domain) -> Predictions:
+        return classify(model, part, strict, as_export=in_bfloat16)[1]
+
+    return Stream(config, images, answer, span, identity), model
 
 
-def classify(model: Predictor, images: Domain, config: ReadingConfig) -> tuple[Domain, Predictions]:
-    """Returns the readable images and their predictions."""
+def classify(
+    model: Predictor, images: Domain, config: ReadingConfig, as_export: bool = False
+) -> tuple[Domain, Predictions]:
+    """Returns the readable images and their predictions.
+
+    `as_export` settles the close calls in float32.
+    """
     preparer = Preparer(model.space, config)
+    in_float32 = dataclasses.replace(config, exact_features=True)
+    exact = Preparer(model.space, in_float32) if as_export else None
     is_student = model.classifier.architecture.encoder == NARROW
     if is_student:
         # A student is done before files could be checked and looked up in the cache.
@@ -100,4 +111,4 @@ def classify(model: Predictor, images: Domain, config: ReadingConfig) -> tuple[D
             return images, model.classify(images)
     (readable,) = preparer.admit(images, fills=not is_student)
     assert readable is not None
-    return readable, model.classify(readable, None if is_student else preparer)
+    return readable, model.classify(readable, None if is_student else preparer, exact)

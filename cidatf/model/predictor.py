@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from scipy.special import logit
 
 from cidatf.config.values import Data
 from cidatf.data import readers
@@ -28,6 +29,8 @@ from cidatf.runtime import keras_defaults
 _BATCH_PIXELS = 8 * 224**2
 # So that some batches are decoded while others run.
 _THREADS = 4
+# In log odds. bfloat16 has tipped answers that lay up to about half as far from a boundary.
+_CLOSE_CALL = 0.02
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -83,13 +86,32 @@ class Predictor:
     def space(self) -> InputSpace:
         return self.classifier.space
 
-    def classify(self, images: Domain, preparer: Preparer | None = None) -> Predictions:
-        """Of listed images. With the `preparer` that admitted them, it uses the feature cache."""
-        if preparer:
-            parts = [apply(self._of_inputs, chunk) for chunk in preparer.chunks(images)]
-        else:
-            parts = self._streamed(images.images)
-        return self._predictions(images, np.concatenate(parts))
+    def classify(
+        self, images: Domain, preparer: Preparer | None = None, exact: Preparer | None = None
+    ) -> Predictions:
+        """Of listed images. With the `preparer` that admitted them, it uses the feature cache.
+
+        `exact` prepares the close calls anew, where the first one's rounding may have tipped them.
+        """
+        outputs = self._outputs(images, preparer)
+        if exact and (rows := self._close_calls(outputs[:, :-1], outputs[:, -1])).any():
+            outputs[rows] = self._outputs(images.take(rows), exact)
+        return self._predictions(images, outputs)
+
+    def _outputs(self, images: Domain, preparer: Preparer | None) -> np.ndarray:
+        if preparer is None:
+            return np.concatenate(self._streamed(images.images))
+        return np.concatenate([apply(self._of_inputs, chunk) for chunk in preparer.chunks(images)])
+
+    def _close_calls(self, probabilities: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+        """(N,): whether the label, the flag of unknown or the decision nearly went another way."""
+        two = np.sort(probabilities)[:, -2:]
+        pairs = [(two[:, -1] / two.sum(axis=1), 0.5), (unknown, float(self.unknown.threshold))]
+        if point := self.point:
+            suspicion = np.array(point.promise.suspicion(self.class_names, probabilities, unknown))
+            pairs += [(suspicion, point.pass_below), (suspicion, point.reject_from)]
+        near = [np.isclose(logit(score), logit(bound), 0, _CLOSE_CALL) for score, bound in pairs]
+        return np.any(near, axis=0)
 
     def classify_prepared(self, images: Domain) -> Predictions:
         return self._predictions(images, apply(self._of_inputs, images.images))
