@@ -29,7 +29,7 @@ from cidatf.runtime import keras_defaults
 _BATCH_PIXELS = 8 * 224**2
 # So that some batches are decoded while others run.
 _THREADS = 4
-# In log odds. bfloat16 has tipped answers that lay up to about half as far from a boundary.
+# In log odds. bfloat16 hardly ever tips an answer that lies further from a boundary.
 _CLOSE_CALL = 0.02
 
 
