@@ -128,7 +128,7 @@ def test_products_in_bfloat16_are_those_of_rounded_numbers_and_leave_the_network
 
 
 def test_rounding_tips_no_label_since_close_calls_are_settled_in_float32(photo_base, monkeypatch):
-    """Each image lies on the boundary of two classes, where the least rounding decides."""
+    """Half of the images lie on the boundary of two classes, where the least rounding decides."""
     model, (images, _) = cidatf.load(photo_base), textures(range(2), 12, seed=5)
     left, right = images[:12].astype(float), images[12:].astype(float)
     for _ in range(12):
